@@ -1,0 +1,1 @@
+"""Parameters, input checks, labels, warnings and scikit-learn protocols. No mathematics."""

@@ -1,0 +1,1 @@
+"""Whole grids of problems: blocks of alphas, warm starts and working sets."""

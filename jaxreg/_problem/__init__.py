@@ -1,0 +1,1 @@
+"""What is being minimised: the design matrix, losses and penalties."""

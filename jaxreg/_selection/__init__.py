@@ -1,0 +1,1 @@
+"""Folds, alpha grids, scores and the choice of alpha."""

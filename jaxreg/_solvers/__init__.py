@@ -1,0 +1,1 @@
+"""Pure numerical kernels. They never warn, and never raise on values."""
