@@ -1,0 +1,64 @@
+"""Check X."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import Array
+from jaxreg._estimators.inputs.convert import as_float, check_finite, is_sparse
+from jaxreg._estimators.inputs.frames import read_table
+
+
+class Features(NamedTuple):
+    values: Array  # (rows, features) NumPy, JAX or canonical CSR, in float32 or float64
+    names: np.ndarray | None  # (features,) objects, if every column is named by a string
+
+
+def check_features(
+    X: Any, *, check_names: Callable[[np.ndarray | None], None] | None = None
+) -> Features:
+    """Return X as a finite float matrix, which may share its memory and must not be written to.
+
+    `check_names` sees the names before the values are judged, since selecting the wrong columns
+    of a frame is a common source of NaN.
+    """
+    sparse = is_sparse(X)
+    values, columns = (X, None) if sparse else read_table(X, "X")
+    named = columns and all(isinstance(column, str) for column in columns)
+    names = np.array(columns, dtype=object) if named else None
+    if check_names is not None:
+        check_names(names)
+    _check_shape(values.shape)
+    values = _canonical(X) if sparse else as_float(values, "X")
+    check_finite(values, "X", columns)
+    return Features(values, names)
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be 2-D, (rows, features), but has shape {shape}. Reshape your data: "
+            "`X.reshape(-1, 1)` makes one feature and `X.reshape(1, -1)` makes one row."
+        )
+    if 0 in shape:
+        raise ValueError(
+            f"X has 0 {'feature' if shape[0] else 'sample'}(s) (shape={shape}) while a minimum "
+            "of 1 is required. Check the step that selected them."
+        )
+
+
+def _canonical(X: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    # Floats come first, or duplicate entries of a small integer type would overflow as they add.
+    if X.format not in ("csr", "csc", "coo"):
+        X = X.tocoo()
+    if (data := as_float(X.data, "X")) is not X.data:
+        layout = (X.coords,) if X.format == "coo" else (X.indices, X.indptr)
+        X = type(X)((data, *layout), shape=X.shape)
+    matrix = csr_array(X)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()  # it may share the caller's arrays
+        matrix.sum_duplicates()
+    return matrix

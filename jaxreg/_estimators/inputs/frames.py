@@ -1,0 +1,61 @@
+"""Read data frames."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxreg._estimators.inputs.convert import Columns, as_array, as_float, refuse_type
+
+
+def read_table(data: Any, name: str) -> tuple[Any, Columns]:
+    """Return a data frame or any dense input as an array, with its column labels if it has any."""
+    # Asking the type keeps a lazy frame from running its query.
+    if not hasattr(type(data), "columns"):
+        return as_array(data, name), None
+
+    import narwhals as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError(f"{name} is a lazy frame. Collect it first.")
+    if not isinstance(frame, nw.DataFrame):
+        return as_array(data, name), None
+
+    pandas = frame.implementation.is_pandas_like()
+    values = _pandas_values(data, name) if pandas else _narwhals_values(frame, name)
+    return as_array(values, name), frame.columns
+
+
+def _pandas_values(frame: Any, name: str) -> Any:
+    # narwhals would visit each column, which on a wide frame takes as long as a fit.
+    dtypes = frame.dtypes.tolist()
+    distinct = set(dtypes)
+    if any(dtype.kind not in "biuf" for dtype in distinct):
+        for column, dtype in zip(frame.columns, dtypes, strict=True):
+            where = f"{name}, column {column!r}"
+            if dtype.name in ("str", "string"):
+                refuse_type(f"{where},", "text")
+            if dtype.kind == "M":
+                refuse_type(f"{where},", "dates")
+            if dtype.kind not in "biuf":  # object and categorical columns may hold numbers
+                as_float(np.asarray(frame[column]), where)
+    return frame.to_numpy(np.float32 if _is_single(distinct) else np.float64, na_value=np.nan)
+
+
+def _narwhals_values(frame: Any, name: str) -> Any:
+    import narwhals as nw
+
+    schema = frame.schema
+    distinct = set(schema.values())
+    if others := {dtype for dtype in distinct if not (dtype.is_numeric() or dtype == nw.Boolean)}:
+        column, dtype = next(item for item in schema.items() if item[1] in others)
+        refuse_type(f"{name}, column {column!r},", "text" if dtype == nw.String else dtype)
+    if distinct not in ({nw.Float32()}, {nw.Float64()}):
+        frame = frame.select(nw.all().cast(nw.Float32 if _is_single(distinct) else nw.Float64))
+    return frame.to_numpy()
+
+
+def _is_single(dtypes: set[Any]) -> bool:
+    """Tell whether the columns, booleans aside, are all floats of at most 32 bits."""
+    names = {str(dtype).lower() for dtype in dtypes} - {"bool", "boolean"}
+    return bool(names) and names <= {"float16", "float32"}

@@ -1,0 +1,187 @@
+"""Prediction and scoring for fitted linear models."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._arrays import Array
+from jaxreg._estimators.base import Estimator
+from jaxreg._estimators.inputs import (
+    check_features,
+    check_offset,
+    check_targets,
+    check_weights,
+    read_labels,
+)
+from jaxreg._selection.scores import REGRESSION_SCORES, predicted_codes
+from jaxreg.exceptions import warn
+
+
+class LinearModel(Estimator):
+    """A model whose predictions are a function of `X @ coef_.T + intercept_`."""
+
+    coef_: Array
+    intercept_: Array
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    def _linear_predictor(self, X: Any, offset: Any = None) -> Array:
+        """Return (rows,) or (rows, outputs): a JAX array for JAX input, and NumPy otherwise."""
+        self._check_fitted()
+        values, _ = check_features(X, check_names=self._check_names)
+        if values.shape[1] != (expected := self.coef_.shape[-1]):
+            raise ValueError(
+                f"X has {values.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{expected} features as input. Pass the columns that it was fitted on."
+            )
+        offset = check_offset(offset, values.shape[0])
+        if isinstance(values, jax.Array):
+            linear = jnp.matmul(values, self.coef_.T, precision=jax.lax.Precision.HIGHEST)
+            linear += jnp.broadcast_to(self.intercept_, linear.shape)
+        else:
+            linear = values @ np.asarray(self.coef_).T
+            linear += np.asarray(self.intercept_)
+            offset = None if offset is None else np.asarray(offset)
+        if offset is not None:
+            linear += offset.astype(linear.dtype).reshape(-1, *[1] * (linear.ndim - 1))
+        return linear
+
+    def _check_names(self, names: np.ndarray | None) -> None:
+        fitted, model = getattr(self, "feature_names_in_", None), type(self).__name__
+        if fitted is None:
+            if names is not None:
+                warn(f"X has feature names, but {model} was fitted without feature names.")
+        elif names is None:
+            warn(f"X does not have valid feature names, but {model} was fitted with feature names.")
+        elif not np.array_equal(names, fitted):
+            mismatch = _listing("unseen at fit time", set(names) - set(fitted))
+            mismatch += _listing("seen at fit time, yet now missing", set(fitted) - set(names))
+            raise ValueError(
+                "The feature names should match those that were passed during fit.\n"
+                + (mismatch or "Feature names must be in the same order as they were in fit.\n")
+                + "Select the columns listed in `feature_names_in_`."
+            )
+
+
+class Regressor(LinearModel):
+    """A linear model of numbers."""
+
+    _kind = "regressor"
+    _score_name: ClassVar[str] = "r2"
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+        offset : array of shape (rows,), optional
+            Added to the linear predictor.
+
+        Returns
+        -------
+        array of shape (rows,) or (rows, targets)
+            A JAX array if X is one, and a NumPy array otherwise.
+        """
+        return self._linear_predictor(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return the share of deviance explained: R², or D² for counts.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+        y : array of shape (rows,) or (rows, targets)
+        sample_weight : array of shape (rows,), optional
+        offset : array of shape (rows,), optional
+            Added to the linear predictor.
+
+        Returns
+        -------
+        float
+            The mean over targets. 1 is perfect, and predicting the mean of y scores 0.
+        """
+        predicted = np.atleast_2d(np.asarray(self.predict(X, offset=offset)).T)
+        n_targets, n_rows = predicted.shape
+        y = np.atleast_2d(np.asarray(check_targets(y, n_rows, multi_output=True)).T)
+        if len(y) != n_targets:
+            raise ValueError(f"y has {len(y)} targets, but the model was fitted on {n_targets}.")
+        if n_rows < 2:
+            warn("The score is not defined for a single row, so it is NaN.")
+        weight = check_weights(sample_weight, n_rows)
+        weight = np.ones(n_rows) if weight is None else weight
+        return float(REGRESSION_SCORES[self._score_name](y, predicted, weight).mean())
+
+
+class Classifier(LinearModel):
+    """A linear model of labels, with one output for two classes and otherwise one per class."""
+
+    _kind = "classifier"
+    classes_: np.ndarray
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """Return the evidence for each class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+        offset : array of shape (rows,), optional
+            Added to the result.
+
+        Returns
+        -------
+        array of shape (rows,) or (rows, classes)
+            With two classes, a positive value stands for `classes_[1]`.
+        """
+        decision = self._linear_predictor(X, offset)
+        return decision[:, 0] if decision.shape[1:] == (1,) else decision
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Predict the labels.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+        offset : array of shape (rows,), optional
+            Added to the decision function.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows,)
+            Entries of `classes_`.
+        """
+        decision = np.atleast_2d(np.asarray(self.decision_function(X, offset)).T)
+        return self.classes_.take(predicted_codes(decision))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return the accuracy.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+        offset : array of shape (rows,), optional
+            Added to the decision function.
+
+        Returns
+        -------
+        float
+            The weighted share of rows whose label is predicted.
+        """
+        predicted = self.predict(X, offset)
+        labels = read_labels(y, len(predicted))
+        if isinstance(labels[0], str) != isinstance(predicted[0], str):
+            raise ValueError(
+                f"y has labels such as {labels[0]!r}, but the classes are {self.classes_}. "
+                "Encode y as it was encoded for `fit`."
+            )
+        weight = check_weights(sample_weight, len(predicted))
+        return float(np.average(predicted == labels, weights=weight))
+
+
+def _listing(title: str, names: set[str], limit: int = 5) -> str:
+    lines = sorted(names)[:limit] + ["..."] * (len(names) > limit)
+    return f"Feature names {title}:\n" + "".join(f"- {line}\n" for line in lines) if lines else ""

@@ -1,0 +1,112 @@
+"""Cross-validation folds as counts over the rows, so that X is never copied for a fold."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+DEFAULT_FOLDS = 5
+
+
+class Folds(NamedTuple):
+    train: np.ndarray  # (folds, rows) how often each row is trained on, as small unsigned integers
+    test: np.ndarray  # (folds, rows) how often each row is scored
+
+
+def make_folds(
+    cv: Any,
+    n_rows: int,
+    *,
+    X: Any = None,
+    y: Any = None,
+    groups: Any = None,
+    stratify: np.ndarray | None = None,
+) -> Folds:
+    """Build folds from None, a number, a splitter or an iterable of (train, test) pairs.
+
+    A number gives consecutive blocks, taken within each class if `stratify` holds class codes.
+    `X`, `y` and `groups` are only handed to a splitter.
+    """
+    if groups is not None:
+        _check_groups(cv, groups, n_rows)
+    if cv is None or isinstance(cv, Integral):
+        return _blocks(DEFAULT_FOLDS if cv is None else int(cv), n_rows, stratify)
+    if hasattr(cv, "split"):
+        X = np.empty((n_rows, 1)) if X is None else X
+        y = stratify if y is None else y
+        cv = cv.split(X, y) if groups is None else cv.split(X, y, groups=np.asarray(groups))
+    pairs = [_count_pair(pair, fold, n_rows) for fold, pair in enumerate(cv)]
+    if not pairs:
+        raise ValueError("cv gave no folds. A generator is spent after one fit: pass a list.")
+    return Folds(*map(np.stack, zip(*pairs, strict=True)))
+
+
+def _blocks(n_folds: int, n_rows: int, stratify: np.ndarray | None) -> Folds:
+    if n_folds < 2:
+        raise ValueError(f"cv must be at least 2 folds; got {n_folds}.")
+    if n_folds > n_rows:
+        raise ValueError(
+            f"cv asks for {n_folds} folds, more than there are rows (n_samples={n_rows}). "
+            "Use fewer folds or more rows."
+        )
+    # Dealing the rows out in turn fixes each fold's size. Sorting then makes the folds blocks.
+    dealt = np.arange(n_rows) % n_folds
+    if stratify is None:
+        fold = np.repeat(np.arange(n_folds), np.bincount(dealt))
+    else:
+        # Classes are dealt in order of first appearance, so that their names do not matter.
+        _, first, codes = np.unique(stratify, return_index=True, return_inverse=True)
+        rank = first[codes]
+        order = np.argsort(rank, kind="stable")
+        fold = np.empty_like(dealt)
+        fold[order] = np.sort(rank[order] * n_folds + dealt) % n_folds
+    test = (fold == np.arange(n_folds)[:, None]).view(np.uint8)
+    return Folds(1 - test, test)
+
+
+def _count_pair(pair: Any, fold: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        train, test = pair
+    except (TypeError, ValueError):
+        raise ValueError(f"Fold {fold} of cv must be a (train, test) pair of indices.") from None
+    return (
+        _count(train, f"The train set of fold {fold} of cv", n_rows),
+        _count(test, f"The test set of fold {fold} of cv", n_rows),
+    )
+
+
+def _count(indices: Any, where: str, n_rows: int) -> np.ndarray:
+    rows = np.asarray(indices)
+    if rows.dtype == bool and rows.shape == (n_rows,):
+        rows = np.flatnonzero(rows)
+    if rows.size == 0:
+        raise ValueError(f"{where} is empty. Give every fold rows to train on and rows to test.")
+    if rows.ndim != 1 or rows.dtype.kind not in "iu":
+        raise ValueError(
+            f"{where} must be integer indices or a boolean mask of {n_rows} rows; "
+            f"got {rows.dtype} of shape {rows.shape}."
+        )
+    rows = rows.astype(np.intp, copy=False)
+    if (outside := (rows < -n_rows) | (rows >= n_rows)).any():
+        raise ValueError(
+            f"{where} has index {rows[outside][0]}, out of range for {n_rows} rows. "
+            "Give positions in X, not the labels of an index."
+        )
+    counts = np.bincount(rows % n_rows, minlength=n_rows)
+    return counts.astype(np.min_scalar_type(counts.max()))
+
+
+def _check_groups(cv: Any, groups: Any, n_rows: int) -> None:
+    # scikit-learn's own splitters declare whether they use groups. Any other is trusted to.
+    declares = type(cv).__module__.startswith("sklearn.")
+    if not hasattr(cv, "split") or (
+        declares and not cv.get_metadata_routing().consumes("split", ["groups"])
+    ):
+        raise ValueError(
+            "groups was given, but cv would ignore it and split groups across folds. "
+            "Pass a splitter such as `cv=GroupKFold()`, or leave groups out."
+        )
+    if np.shape(groups)[:1] != (n_rows,):
+        raise ValueError(
+            f"groups has shape {np.shape(groups)}. Pass one label for each of the {n_rows} rows."
+        )

@@ -1,0 +1,99 @@
+"""Scores of y (targets, rows), predicted (..., targets, rows) and weight (rows,), per target."""
+
+import numpy as np
+
+from jaxreg._arrays import Array, namespace
+from jaxreg._selection.scores.weighted import Score, mean, on_weighted_rows, ratio, unless
+
+
+def _centre(values: Array, weight: Array) -> Array:
+    # Shifting by one of the values first makes a constant come out as exactly zero.
+    shifted = values - values[..., :1]
+    return shifted - mean(shifted, weight)[..., None]
+
+
+def _variance(values: Array, weight: Array) -> Array:
+    return mean(_centre(values, weight) ** 2, weight)
+
+
+def _explained(error: Array, variance: Array) -> Array:
+    """Return 1 − error/variance. Constant y scores 1 if it is predicted exactly, and else 0."""
+    return 1 - ratio(error, variance, otherwise=namespace(error).sign(error))
+
+
+def _too_few(weight: Array) -> Array:
+    return (weight > 0).sum() < 2
+
+
+def _squared_error(y: Array, predicted: Array, weight: Array) -> Array:
+    return mean((predicted - y) ** 2, weight)
+
+
+def _r2(y: Array, predicted: Array, weight: Array) -> Array:
+    explained = _explained(_squared_error(y, predicted, weight), _variance(y, weight))
+    return unless(_too_few(weight), explained)
+
+
+def _explained_variance(y: Array, predicted: Array, weight: Array) -> Array:
+    return _explained(_variance(predicted - y, weight), _variance(y, weight))
+
+
+def _median_error(y: Array, predicted: Array, weight: Array) -> Array:
+    xp = namespace(predicted)
+    error = abs(predicted - y)
+    order = xp.argsort(error, axis=-1)
+    reached = xp.cumsum(weight[order], axis=-1)
+    half = reached[..., -1:] / 2
+    # Where the weight splits evenly, up to rounding, the median lies between two errors.
+    slack = 2 * xp.finfo(weight.dtype).eps * half
+    middle = xp.stack(
+        [(reached >= half - slack).argmax(-1), (reached > half + slack).argmax(-1)], -1
+    )
+    median = xp.take_along_axis(error, xp.take_along_axis(order, middle, -1), -1).mean(-1)
+    return unless(xp.isnan(error).any(-1), median)
+
+
+def _percentage_error(y: Array, predicted: Array, weight: Array) -> Array:
+    scale = namespace(y).maximum(abs(y), float(np.finfo(np.float64).eps))
+    return mean(abs(predicted - y) / scale, weight)
+
+
+def _squared_log_error(y: Array, predicted: Array, weight: Array) -> Array:
+    xp = namespace(predicted)
+    error = _squared_error(xp.log1p(y), xp.log1p(predicted), weight)
+    return unless(xp.isinf(error), error)
+
+
+def _pearson_r(y: Array, predicted: Array, weight: Array) -> Array:
+    y, predicted = _centre(y, weight), _centre(predicted, weight)
+    spread = mean(y**2, weight) ** 0.5 * mean(predicted**2, weight) ** 0.5
+    return ratio(mean(y * predicted, weight), spread)
+
+
+def _poisson_deviance(y: Array, predicted: Array, weight: Array) -> Array:
+    xp = namespace(predicted)
+    deviance = y * xp.log(xp.where(y > 0, y, 1) / predicted) + (predicted - y)
+    return unless(((y < 0) | (predicted <= 0)).any(-1), 2 * mean(deviance, weight))
+
+
+def _d2_poisson(y: Array, predicted: Array, weight: Array) -> Array:
+    null = _poisson_deviance(y, mean(y, weight)[..., None], weight)
+    explained = 1 - _poisson_deviance(y, predicted, weight) / null
+    return unless(_variance(y, weight) == 0, explained)
+
+
+_FORMULAS: dict[str, Score] = {
+    "r2": _r2,
+    "explained_variance": _explained_variance,
+    "pearson_r": _pearson_r,
+    "d2_poisson_score": _d2_poisson,
+    "neg_mean_squared_error": lambda *data: -_squared_error(*data),
+    "neg_root_mean_squared_error": lambda *data: -(_squared_error(*data) ** 0.5),
+    "neg_mean_absolute_error": lambda y, predicted, weight: -mean(abs(predicted - y), weight),
+    "neg_median_absolute_error": lambda *data: -_median_error(*data),
+    "neg_mean_absolute_percentage_error": lambda *data: -_percentage_error(*data),
+    "neg_max_error": lambda y, predicted, _: -abs(predicted - y).max(-1),
+    "neg_mean_squared_log_error": lambda *data: -_squared_log_error(*data),
+    "neg_mean_poisson_deviance": lambda *data: -_poisson_deviance(*data),
+}
+REGRESSION_SCORES = {name: on_weighted_rows(formula) for name, formula in _FORMULAS.items()}
