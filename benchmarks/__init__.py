@@ -1,0 +1,1 @@
+"""Races between jaxreg and its peers. Run them with ``python -m benchmarks``."""

@@ -1,0 +1,34 @@
+"""adelie. Its own cross-validation draws folds at random, so ours drives its path solver."""
+
+import os
+from functools import partial
+
+import adelie
+import numpy as np
+
+from benchmarks.contenders import by_hand
+from benchmarks.problem import Problem, Settings
+
+
+def settings(problem: Problem) -> Settings:
+    solve = partial(by_hand.solve, by_hand.column_major(problem))
+    return {
+        f"n_threads={n_threads}": partial(solve, partial(_path, n_threads=n_threads))
+        for n_threads in (os.cpu_count(), 1)
+    }
+
+
+def _path(
+    X: np.ndarray, y: np.ndarray, alphas: np.ndarray, l1_ratio: float, n_threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    state = adelie.grpnet(
+        X,
+        adelie.glm.gaussian(y),
+        alpha=l1_ratio,
+        lmda_path=alphas,
+        early_exit=False,  # or it would skip the end of the grid
+        max_iters=10**8,  # a total for the whole path
+        n_threads=n_threads,
+        progress_bar=False,
+    )
+    return state.betas.toarray(), state.intercepts

@@ -1,0 +1,125 @@
+"""Turn the saved results of a run into Markdown."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+from benchmarks.roster import CONTENDERS
+
+Row = dict[str, Any]
+
+COLUMNS = (
+    *("workload", "contender", "warm (s)", "first call (s)", "compile (s)", "peak (MiB)", "gap"),
+    *("vs fastest peer", "vs scikit-learn", "notes"),
+)
+LEGEND = (
+    "A ratio is the peer's warm time over jaxreg's, so one below 1 is a loss. "
+    "≥ marks a lower bound: the peer was stopped at the time limit."
+)
+
+
+class Ratio(NamedTuple):
+    value: float
+    is_lower_bound: bool
+
+    def __str__(self) -> str:
+        digits = 0 if self.value >= 100 else 1 if self.value >= 10 else 2
+        return f"{'≥ ' if self.is_lower_bound else ''}{self.value:.{digits}f}×"
+
+
+def markdown(run: dict[str, Any]) -> str:
+    tables = [f"## {suite}\n\n{_table(rows)}" for suite, rows in _group(run["rows"], "suite")]
+    return "\n\n".join([_heading(run), LEGEND, *tables])
+
+
+def speedup(own: Row, peers: Iterable[Row]) -> Ratio | None:
+    """Compare a time of jaxreg's, if it counts, with the fastest of `peers`."""
+    times = [
+        (peer["at_least"] or peer["warm"], peer["status"] != "ok")
+        for peer in peers
+        if peer["status"] == "ok" or peer["at_least"]
+    ]
+    if own["status"] != "ok" or not times:
+        return None
+    seconds, is_lower_bound = min(times)
+    return Ratio(seconds / own["warm"], is_lower_bound)
+
+
+def outcome(row: Row) -> str:
+    """Return the warm time, or the reason why none counts."""
+    return _seconds(row["warm"]) if row["status"] == "ok" else row["status"]
+
+
+def _heading(run: dict[str, Any]) -> str:
+    machine, rows = run["machine"], run["rows"]
+    versions = machine["versions"] | {r["contender"]: r["version"] for r in rows if r["version"]}
+    return "\n".join(
+        [
+            f"- Hardware: {machine['cpu']}, {machine['cores']} cores, "
+            f"{machine['memory_bytes'] / 2**30:.0f} GiB; JAX device: {machine['device']}",
+            "- Versions: " + ", ".join(f"{name} {number}" for name, number in versions.items()),
+            "- BLAS: " + ", ".join(sorted({blas for row in rows for blas in row["blas"]})),
+            f"- Time limit: {run['time_limit']:g} s for one fit"
+            + ("; shrunken inputs, whose times mean little" if run["small"] else ""),
+        ]
+    )
+
+
+def _table(rows: list[Row]) -> str:
+    lines = [COLUMNS, ["---"] * len(COLUMNS)]
+    ratios_by_contender = defaultdict(list)
+    for workload, entrants in _group(rows, "workload"):
+        peers = [row for row in entrants if CONTENDERS[row["contender"]].is_peer]
+        scikit_learn = [row for row in peers if row["contender"] == "scikit-learn"]
+        for row in entrants:
+            ratios = (None, None)
+            if row not in peers:
+                ratios = speedup(row, peers), speedup(row, scikit_learn)
+                ratios_by_contender[row["contender"]].append(ratios)
+            title = workload if row is entrants[0] else ""
+            lines.append([title, *_measurements(row), *(str(r or "") for r in ratios), _notes(row)])
+    for contender, ratios in ratios_by_contender.items():
+        means = map(_mean, zip(*ratios, strict=True))
+        lines.append(["**geometric mean**", contender, *[""] * 5, *means, ""])
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _measurements(row: Row) -> list[str]:
+    return [
+        row["contender"],
+        outcome(row),
+        _seconds(row["first"]),
+        _seconds(row["compile"]),
+        "" if row["peak_bytes"] is None else f"{row['peak_bytes'] / 2**20:.0f}",
+        "" if row["gap"] is None else f"{abs(row['gap']):.1e}",
+    ]
+
+
+def _notes(row: Row) -> str:
+    notes = [row["setting"]]
+    if row["path_gap"] is not None:
+        notes.append(f"whole path {row['path_gap']:.1e}")
+    if row["status"] == "ok" and not row["repeats"]:
+        notes.append("one call")
+    notes += [*row["warnings"][:1], *row["error"].splitlines()[-1:]]
+    return "; ".join(" ".join(note.split())[:80].replace("|", "/") for note in notes if note)
+
+
+def _mean(ratios: tuple[Ratio | None, ...]) -> str:
+    known = [ratio for ratio in ratios if ratio]
+    if not known:
+        return ""
+    mean = Ratio(geometric_mean(r.value for r in known), any(r.is_lower_bound for r in known))
+    return str(mean) if len(known) == len(ratios) else f"{mean} ({len(known)} of {len(ratios)})"
+
+
+def _seconds(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds:.3g}"
+
+
+def _group(rows: list[Row], key: str) -> Iterable[tuple[str, list[Row]]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[key]].append(row)
+    return groups.items()
