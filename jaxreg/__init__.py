@@ -1,0 +1,25 @@
+"""Regularised linear models in JAX, fitted over whole alpha grids and CV folds at once."""
+
+from jaxreg import functional
+from jaxreg._estimators.elastic_net import ElasticNet, Lasso
+from jaxreg._estimators.elastic_net_cv import ElasticNetCV, LassoCV
+from jaxreg._estimators.path_functions import enet_path, lasso_path
+from jaxreg._estimators.ridge import Ridge, RidgeCV
+from jaxreg.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataConversionWarning",
+    "ElasticNet",
+    "ElasticNetCV",
+    "Lasso",
+    "LassoCV",
+    "NotFittedError",
+    "Ridge",
+    "RidgeCV",
+    "enet_path",
+    "functional",
+    "lasso_path",
+]

@@ -1,16 +1,163 @@
-"""One spelling of array code for host arrays, device arrays and tracers."""
+"""One spelling of array code for host arrays, device arrays and tracers.
 
+Everything below the estimators is written once, against `namespace`. Given NumPy arrays it runs
+step by step, with shapes that follow the data, and only the solvers' inner loops are compiled.
+Given JAX arrays it is traced into one program with static shapes.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 # A NumPy array, a JAX array or a tracer. Their stubs share too little to check as a union.
 Array: TypeAlias = Any
+State = TypeVar("State")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def namespace(*arrays: Any) -> ModuleType:
     """Return `jax.numpy` if any of the arrays belongs to JAX, and `numpy` otherwise."""
-    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+    for array in arrays:
+        if type(array) is not np.ndarray and isinstance(array, jax.Array):
+            return jnp
+    return np
+
+
+def on_host(*trees: Any) -> bool:
+    """Tell whether the trees hold no JAX array, so that shapes may depend on values."""
+    return namespace(*jax.tree.leaves(trees)) is np
+
+
+def is_traced(*trees: Any) -> bool:
+    """Tell whether any value in the trees is unknown until the program runs."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def staged(*static: str) -> Callable[[Function], Function]:
+    """Compile a function when it is given JAX arrays, and call it as it is otherwise."""
+
+    def decorate(function: Any) -> Any:
+        compiled = jax.jit(function, static_argnames=static)
+
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return (function if on_host(args) else compiled)(*args, **kwargs)
+
+        return call
+
+    return decorate
+
+
+def while_loop(
+    keep_going: Callable[[State], Array], step: Callable[[State], State], state: State
+) -> State:
+    """Run `lax.while_loop`, or a Python loop on the host."""
+    if not on_host(state):
+        return lax.while_loop(keep_going, step, state)
+    while keep_going(state):
+        state = step(state)
+    return state
+
+
+def when(condition: Array, change: Callable[[State], State], state: State) -> State:
+    """Return `change(state)` if the condition holds, and `state` otherwise."""
+    if not is_traced(condition):
+        return change(state) if condition else state
+    # Under `vmap` a `cond` always runs its branch. A loop runs only if some member needs it.
+    return lax.while_loop(
+        lambda carry: carry[0], lambda carry: (False, change(carry[1])), (condition, state)
+    )[1]
+
+
+def branch(condition: Array, if_true: Callable[[], State], if_false: Callable[[], State]) -> State:
+    """Run `lax.cond`, or a Python `if` when the condition is known."""
+    if is_traced(condition):
+        return lax.cond(condition, if_true, if_false)
+    return if_true() if condition else if_false()
+
+
+def scan(
+    step: Callable[[State, Any], tuple[State, Any]],
+    state: State,
+    inputs: Any,
+    join: Callable[[Sequence[Any]], Any],
+) -> Any:
+    """Collect the outputs of `lax.scan`. On the host they may differ in shape: `join` stacks."""
+    if not on_host(state, inputs):
+        return lax.scan(step, state, inputs)[1]
+    outputs = []
+    for position in range(len(jax.tree.leaves(inputs)[0])):
+        state, output = step(state, select(inputs, position))
+        outputs.append(output)
+    return join(outputs)
+
+
+def select(tree: State, position: Any) -> State:
+    """Index every array of a tree in the same way."""
+    return jax.tree.map(lambda leaf: leaf[position], tree)
+
+
+def stack(trees: Sequence[State]) -> State:
+    """Stack equal trees along a new first axis."""
+    return jax.tree.map(lambda *leaves: namespace(*leaves).stack(leaves), *trees)
+
+
+def concatenate(trees: Sequence[State], axis: int = 0) -> State:
+    """Join equal trees along an axis."""
+    if len(trees) == 1:
+        return trees[0]
+    return jax.tree.map(lambda *leaves: namespace(*leaves).concatenate(leaves, axis), *trees)
+
+
+def assign(array: Array, position: Any, values: Array) -> Array:
+    """Return the array with `values` at `position`. A host array is changed in place."""
+    if namespace(array, values) is jnp:
+        return jnp.asarray(array).at[position].set(values)
+    array[position] = values
+    return array
+
+
+def add_to_diagonal(matrices: Array, values: Array) -> Array:
+    """Return the matrices with `values` added to their diagonals, in place on the host."""
+    diagonal = (..., *np.diag_indices(matrices.shape[-1]))
+    return assign(matrices, diagonal, matrices[diagonal] + values.astype(matrices.dtype))
+
+
+def pad_to(array: Array, shape: Sequence[int]) -> Array:
+    """Extend an array with zeros."""
+    if array.shape == tuple(shape):
+        return array
+    corner = tuple(slice(size) for size in array.shape)
+    return assign(namespace(array).zeros(shape, array.dtype), corner, array)
+
+
+def divide(numerator: Array, denominator: Array) -> Array:
+    """Divide by a non-negative array, giving zero where it is zero."""
+    xp = namespace(numerator, denominator)
+    nonzero = denominator > 0
+    return numerator * nonzero / xp.where(nonzero, denominator, 1)
+
+
+def chunks(length: int, size: int) -> list[slice]:
+    """Cut `range(length)` into the fewest nearly equal slices of at most `size`."""
+    count = max(-(-length // max(size, 1)), 1)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def as_slice(rows: np.ndarray) -> np.ndarray | slice:
+    """Turn increasing indices into a slice if they have no gaps, so that indexing is a view."""
+    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return rows
+
+
+@functools.lru_cache(maxsize=16)
+def probes(count: int, length: int) -> np.ndarray:
+    """Return fixed Gaussian vectors, (count, length), for randomised checks that must repeat."""
+    return np.random.default_rng(0).standard_normal((count, length))

@@ -35,6 +35,12 @@ def check_scalar(name: str, value: Any) -> float:
     return float(value)
 
 
+def check_ratios(name: str, value: Any) -> np.ndarray:
+    """Return a checked `l1_ratio`, or several, as an array."""
+    _enforce(_numbers("a number from 0 to 1", _fraction) | _sequence(_fraction), name, value)
+    return np.ravel(np.asarray(value, np.float64))
+
+
 def _enforce(rule: Rule, name: str, value: Any) -> None:
     if not rule.accepts(value):
         raise ValueError(f"{name} must be {rule.allowed}; got {reprlib.repr(value)}.")

@@ -24,6 +24,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weight = _per_row(sample_weight, "sample_weight", n_rows)
+    if isinstance(weight, jax.core.Tracer):
+        return weight
     if weight.min() < 0:
         raise ValueError(
             f"Negative values in sample_weight: row {weight.argmin()} has {weight.min():g}. "

@@ -29,9 +29,12 @@ def _squared_error(y: Array, predicted: Array, weight: Array) -> Array:
     return mean((predicted - y) ** 2, weight)
 
 
-def _r2(y: Array, predicted: Array, weight: Array) -> Array:
-    explained = _explained(_squared_error(y, predicted, weight), _variance(y, weight))
-    return unless(_too_few(weight), explained)
+def _r2(y: Array, error: Array, weight: Array) -> Array:
+    return unless(_too_few(weight), _explained(error, _variance(y, weight)))
+
+
+def _through_squared_error(formula: Score) -> Score:
+    return lambda y, predicted, weight: formula(y, _squared_error(y, predicted, weight), weight)
 
 
 def _explained_variance(y: Array, predicted: Array, weight: Array) -> Array:
@@ -82,13 +85,17 @@ def _d2_poisson(y: Array, predicted: Array, weight: Array) -> Array:
     return unless(_variance(y, weight) == 0, explained)
 
 
-_FORMULAS: dict[str, Score] = {
+# Scores of y, the mean squared error (..., targets) and weight, which need no predictions.
+FROM_SQUARED_ERROR: dict[str, Score] = {
     "r2": _r2,
+    "neg_mean_squared_error": lambda y, error, weight: -error,
+    "neg_root_mean_squared_error": lambda y, error, weight: -(error**0.5),
+}
+_FORMULAS: dict[str, Score] = {
+    **{name: _through_squared_error(formula) for name, formula in FROM_SQUARED_ERROR.items()},
     "explained_variance": _explained_variance,
     "pearson_r": _pearson_r,
     "d2_poisson_score": _d2_poisson,
-    "neg_mean_squared_error": lambda *data: -_squared_error(*data),
-    "neg_root_mean_squared_error": lambda *data: -(_squared_error(*data) ** 0.5),
     "neg_mean_absolute_error": lambda y, predicted, weight: -mean(abs(predicted - y), weight),
     "neg_median_absolute_error": lambda *data: -_median_error(*data),
     "neg_mean_absolute_percentage_error": lambda *data: -_percentage_error(*data),

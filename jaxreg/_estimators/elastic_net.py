@@ -1,0 +1,128 @@
+"""The lasso and the elastic net at one alpha."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from jaxreg._devices import fitting
+from jaxreg._estimators.fitting import (
+    one_or_many,
+    regression_inputs,
+    report_convergence,
+    solver_options,
+    warm_coef,
+)
+from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.parameters import check_parameters, check_scalar
+from jaxreg._estimators.path_functions import enet_path, lasso_path
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.problem import on_all_rows
+from jaxreg._problem.moments import variance
+
+
+@dataclass(repr=False, eq=False)
+class _SparseRegressor(Regressor):
+    _multi_output = True
+    l1_ratio = 1.0
+
+    alpha: float = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    precompute: Any = False
+    max_iter: int | None = 1000
+    copy_X: bool = True
+    tol: float = 1e-4
+    warm_start: bool = False
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
+        check_parameters(self.get_params())
+        alpha, l1_ratio = check_scalar("alpha", self.alpha), check_scalar("l1_ratio", self.l1_ratio)
+        inputs = regression_inputs(X, y, sample_weight)
+        with fitting(inputs.X) as settings:
+            data, options = (
+                inputs.placed(self.fit_intercept, settings),
+                solver_options(self, settings),
+            )
+            start = warm_coef(self, data)
+            problem = on_all_rows(LeastSquaresProblem, data, options)
+            model = problem.fit(Grid.per_target(alpha, l1_ratio), start).take(0)
+            report_convergence(model.unmet_gap(), options)
+            n_iter = np.asarray(model.n_iter).tolist()
+            return self._commit(
+                **inputs.attributes(model.solution(data.design.shift), self.fit_intercept),
+                dual_gap_=one_or_many(model.gap * variance(data)),
+                n_iter_=n_iter[0] if len(n_iter) == 1 else n_iter,
+            )
+
+    @property
+    def sparse_coef_(self) -> Any:
+        """`coef_` as a sparse array of shape (targets, features)."""
+        from scipy.sparse import csr_array
+
+        self._check_fitted()
+        return csr_array(np.atleast_2d(np.asarray(self.coef_)))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ElasticNet(_SparseRegressor):
+    """Least squares with L1 and L2 penalties.
+
+    Minimises ``‖y − Xw − b‖²/2n + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``, where n is
+    the sum of the weights. Each column of y is its own problem.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+    l1_ratio : float, default=0.5
+    fit_intercept : bool, default=True
+    positive : bool, default=False
+        Forbid negative coefficients.
+    tol : float, default=1e-4
+        The relative duality gap below which no warning is given. The model is then finished on
+        its support, so its gap is usually far smaller.
+    max_iter : int, default=1000
+        The most rounds to spend.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
+    precompute, copy_X, random_state, selection
+        Accepted for scikit-learn's sake. They change nothing.
+
+    Attributes
+    ----------
+    coef_ : array of shape ([targets], features)
+    intercept_, dual_gap_ : float or array of shape (targets,)
+    n_iter_ : int or list of int
+
+    Examples
+    --------
+    >>> from jaxreg import ElasticNet
+    >>> ElasticNet(alpha=1.0).fit([[-1, 0], [1, 0]], [-2, 2]).coef_.round(3)
+    array([1., 0.])
+    """
+
+    path = staticmethod(enet_path)
+
+    l1_ratio: float = 0.5
+
+
+@dataclass(repr=False, eq=False)
+class Lasso(_SparseRegressor):
+    """Least squares with an L1 penalty.
+
+    Minimises ``‖y − Xw − b‖²/2n + alpha ‖w‖₁``. Of identical columns, the first gets all the
+    weight. The parameters and attributes are those of `ElasticNet`, without `l1_ratio`.
+
+    Examples
+    --------
+    >>> from jaxreg import Lasso
+    >>> Lasso(alpha=0.5).fit([[-1, -1], [1, 1]], [-2, 2]).coef_.round(3)
+    array([1.5, 0. ])
+    """
+
+    path = staticmethod(lasso_path)

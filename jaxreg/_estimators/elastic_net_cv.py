@@ -1,0 +1,159 @@
+"""The lasso and the elastic net, tuned by cross-validation."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from jaxreg._arrays import Array
+from jaxreg._devices import fitting
+from jaxreg._estimators.fitting import one_or_many, regression_inputs, solver_options
+from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.parameters import check_parameters, check_ratios
+from jaxreg._estimators.path_functions import descending_grid, enet_path, is_count, lasso_path
+from jaxreg._estimators.tuning import Tuned
+from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._problem.moments import variance
+from jaxreg._selection.folds import make_folds
+from jaxreg._selection.scorers import RegressionScorer
+
+_BY_ERROR = "neg_mean_squared_error"
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class _SparseRegressorCV(Tuned, Regressor):
+    _multi_output = True
+
+    eps: float = 1e-3
+    alphas: Any = 100
+    n_alphas: int | None = None
+    fit_intercept: bool = True
+    precompute: Any = "auto"
+    max_iter: int = 1000
+    tol: float = 1e-4
+    cv: Any = None
+    copy_X: bool = True
+    verbose: int = False
+    n_jobs: int | None = None
+    positive: bool = False
+    random_state: Any = None
+    selection: str = "cyclic"
+    scoring: Any = None
+    alpha_per_target: bool = False
+    store_path: bool = False
+    store_cv_predictions: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
+        check_parameters(self.get_params())
+        l1_ratios = check_ratios("l1_ratio", getattr(self, "l1_ratio", 1.0))
+        make_grid, n_alphas = descending_grid(self.alphas, self.n_alphas, l1_ratios, self.eps)
+        inputs = regression_inputs(X, y, sample_weight)
+        if inputs.y.shape[1:] == (1,):
+            inputs = inputs._replace(y=inputs.y[:, 0])
+        folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
+        with fitting(inputs.X) as settings:
+            data, options = (
+                inputs.placed(self.fit_intercept, settings),
+                solver_options(self, settings),
+            )
+            by_error = RegressionScorer(_BY_ERROR, data.y, data.weight)
+            by_choice, errors = self._scorer(inputs, data, _BY_ERROR), []
+
+            def scorer(*fold: Any) -> Array:
+                errors.append(-by_error(*fold))
+                return -errors[-1] if self.scoring is None else by_choice(*fold)
+
+            n_candidates = len(l1_ratios) * n_alphas
+            result = self._search(
+                LeastSquaresProblem, data, folds, make_grid, scorer, options, n_candidates
+            )
+            chosen, alphas = result.grid.pick(np.asarray(result.best)), result.grid.alphas[0]
+            mse_path = np.mean(errors, axis=2).T.reshape(*alphas.shape, -1)
+            one_grid = len(l1_ratios) == 1 or not is_count(self.alphas)
+            return self._commit(
+                **self._tuned_attributes(inputs, data, folds, result),
+                alpha_=one_or_many(chosen.alphas.ravel()),
+                l1_ratio_=one_or_many(chosen.l1_ratios.ravel())
+                if hasattr(self, "l1_ratio")
+                else None,
+                alphas_=np.array(alphas[0] if one_grid else alphas),
+                mse_path_=np.squeeze(mse_path),
+                dual_gap_=one_or_many(result.model.gap * variance(data)),
+                n_iter_=one_or_many(result.model.n_iter),
+            )
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class ElasticNetCV(_SparseRegressorCV):
+    """The elastic net with alpha and `l1_ratio` chosen by cross-validation.
+
+    Minimises ``‖y − Xw − b‖²/2n + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``. All folds
+    and `l1_ratio`s are solved together, in blocks of alphas.
+
+    Parameters
+    ----------
+    l1_ratio : float or sequence of float, default=0.5
+    alphas : int or array, default=100
+        A count, or the values. `n_alphas` is another name for the count.
+    eps : float, default=1e-3
+        The ratio of the last automatic alpha to the first, which zeroes every coefficient.
+    cv : int, splitter or iterable of (train, test), default=5
+    scoring : str or callable, optional
+        A name, or ``scorer(estimator, X, y)``. By default the mean squared error.
+    alpha_per_target : bool, default=False
+        Choose a penalty for each column of y.
+    store_path, store_cv_predictions : bool, default=False
+        Keep `coef_path_` and `cv_predictions_`.
+    fit_intercept, positive, tol, max_iter
+        As in `ElasticNet`.
+    precompute, copy_X, verbose, n_jobs, random_state, selection
+        Accepted for scikit-learn's sake. They change nothing.
+
+    Attributes
+    ----------
+    coef_ : array of shape ([targets], features)
+    intercept_, dual_gap_, n_iter_ : number or array of shape (targets,)
+    alpha_, l1_ratio_ : float, or array of shape (targets,) with `alpha_per_target`
+    alphas_ : array of shape ([l1_ratios], alphas)
+        Sorted downwards.
+    mse_path_ : array of shape ([l1_ratios], alphas, folds)
+    cv_scores_ : array of shape (folds, [l1_ratios], alphas, [targets])
+        Higher is better.
+    coef_path_ : array of shape ([l1_ratios], alphas, [targets], features)
+        Fitted on all rows, each within `tol`.
+    cv_predictions_ : array of shape (rows, [targets])
+        Out of fold, at the chosen penalty.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from jaxreg import ElasticNetCV
+    >>> X = np.random.default_rng(0).normal(size=(50, 4))
+    >>> model = ElasticNetCV(l1_ratio=[0.5, 1.0]).fit(X, 2 * X[:, 0])
+    >>> model.l1_ratio_, model.cv_scores_.shape
+    (1.0, (5, 2, 100))
+    """
+
+    path = staticmethod(enet_path)
+
+    l1_ratio: Any = 0.5
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LassoCV(_SparseRegressorCV):
+    """The lasso with alpha chosen by cross-validation.
+
+    Minimises ``‖y − Xw − b‖²/2n + alpha ‖w‖₁``. The parameters and attributes are those of
+    `ElasticNetCV`, without `l1_ratio` and `l1_ratio_`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from jaxreg import LassoCV
+    >>> X = np.random.default_rng(0).normal(size=(50, 4))
+    >>> LassoCV().fit(X, 2 * X[:, 0]).coef_.round(2)
+    array([2., 0., 0., 0.])
+    """
+
+    path = staticmethod(lasso_path)

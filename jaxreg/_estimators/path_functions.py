@@ -1,0 +1,142 @@
+"""Whole regularisation paths, as functions."""
+
+from collections.abc import Callable
+from numbers import Integral
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from jaxreg._devices import fitting, like
+from jaxreg._estimators.fitting import (
+    check_start,
+    regression_inputs,
+    report_convergence,
+    solver_options,
+)
+from jaxreg._estimators.parameters import check_parameters, check_scalar
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.problem import Problem, on_all_rows
+from jaxreg._problem.moments import variance
+from jaxreg._selection.grids import automatic_alphas
+
+DEFAULT_ALPHAS = 100
+
+
+def is_count(alphas: Any) -> bool:
+    return alphas is None or isinstance(alphas, Integral)
+
+
+def descending_grid(
+    alphas: Any, n_alphas: int | None, l1_ratios: np.ndarray, eps: float
+) -> tuple[Callable[[Problem], Grid], int]:
+    """Read `alphas` as values or a count. Returns a maker of the grid, and its length."""
+    if not is_count(alphas):
+        values = -np.sort(-np.ravel(np.asarray(alphas, np.float64)))
+        return lambda _: Grid.of(values, l1_ratios), len(values)
+    if n_alphas is not None and alphas not in (None, DEFAULT_ALPHAS, n_alphas):
+        raise ValueError(f"alphas={alphas} and n_alphas={n_alphas} disagree. Pass only alphas.")
+    count = int(n_alphas or alphas or DEFAULT_ALPHAS)
+
+    def make_grid(problem: Problem) -> Grid:
+        return Grid.of(automatic_alphas(problem.largest_pull(), l1_ratios, eps, count), l1_ratios)
+
+    return make_grid, count
+
+
+def enet_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 0.5,
+    eps: float = 1e-3,
+    n_alphas: int | None = None,
+    alphas: Any = DEFAULT_ALPHAS,
+    precompute: Any = "auto",
+    Xy: Any = None,
+    copy_X: bool = True,
+    coef_init: Any = None,
+    verbose: int = False,
+    return_n_iter: bool = False,
+    positive: bool = False,
+    check_input: bool = True,
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+    sample_weight: Any = None,
+    random_state: Any = None,
+    selection: str = "cyclic",
+) -> tuple[Any, ...]:
+    """Compute the elastic-net path, without an intercept.
+
+    Minimises ``‖y − Xw‖²/2n + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2`` for each alpha.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+    y : array of shape (rows,)
+    l1_ratio : float, default=0.5
+    eps : float, default=1e-3
+        The ratio of the last automatic alpha to the first, which zeroes every coefficient.
+    alphas : int or array, default=100
+        A count, or the values. `n_alphas` is another name for the count.
+    coef_init : array of shape (features,), optional
+    return_n_iter, positive : bool, default=False
+    tol : float, default=1e-4
+        The relative duality gap that each point meets.
+    max_iter : int, default=1000
+        The most rounds spent on one alpha.
+    sample_weight : array of shape (rows,), optional
+    precompute, Xy, copy_X, verbose, check_input, random_state, selection
+        Accepted for scikit-learn's sake. They change nothing.
+
+    Returns
+    -------
+    alphas : array of shape (alphas,)
+        Sorted downwards.
+    coefs : array of shape (features, alphas)
+    dual_gaps : array of shape (alphas,)
+    n_iters : list of int
+        Only with `return_n_iter`.
+
+    Examples
+    --------
+    >>> from jaxreg import enet_path
+    >>> alphas, coefs, gaps = enet_path([[1, 0], [0, 1]], [4, 1], alphas=[1.0, 4.0])
+    >>> coefs.round(2)
+    array([[0. , 1.5],
+           [0. , 0. ]])
+    """
+    check_parameters(locals())
+    inputs = regression_inputs(X, y, sample_weight, multi_output=False)
+    l1_ratios = np.array([check_scalar("l1_ratio", l1_ratio)])
+    make_grid, _ = descending_grid(alphas, n_alphas, l1_ratios, eps)
+    with fitting(inputs.X) as settings:
+        data = inputs.placed(False, settings)
+        start = None if coef_init is None else check_start(coef_init, "coef_init", data)
+        limits = SimpleNamespace(tol=tol, max_iter=max_iter, positive=positive)
+        options = solver_options(limits, settings)
+        problem = on_all_rows(LeastSquaresProblem, data, options)
+        grid = make_grid(problem)
+        path = problem.fit(grid, start, finish=False).take(slice(None), 0)
+        report_convergence(path.unmet_gap(), options, "A point of the path")
+        coefs = like(inputs.X, path.dense(inputs.X.shape[1]).T)
+        result = grid.alphas.ravel().copy(), coefs, np.asarray(path.gap * variance(data))
+        return (*result, np.asarray(path.n_iter).tolist()) if return_n_iter else result
+
+
+def lasso_path(X: Any, y: Any, **parameters: Any) -> tuple[Any, ...]:
+    """Compute the lasso path, without an intercept.
+
+    Minimises ``‖y − Xw‖²/2n + alpha ‖w‖₁`` for each alpha. It takes and returns what `enet_path`
+    does, with ``l1_ratio=1``.
+
+    Examples
+    --------
+    >>> from jaxreg import lasso_path
+    >>> alphas, coefs, gaps = lasso_path([[1, 0], [0, 1]], [4, 1], alphas=[1.0, 2.0])
+    >>> coefs.round(2)
+    array([[0., 2.],
+           [0., 0.]])
+    """
+    return enet_path(X, y, l1_ratio=1.0, **parameters)

@@ -1,0 +1,211 @@
+"""Ridge regression."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from jaxreg._devices import fitting, like
+from jaxreg._estimators.fitting import (
+    Inputs,
+    one_or_many,
+    regression_inputs,
+    report_convergence,
+    solver_options,
+)
+from jaxreg._estimators.linear import LinearModel, Regressor
+from jaxreg._estimators.parameters import check_parameters
+from jaxreg._estimators.tuning import Tuned
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.leave_one_out import LeaveOneOutProblem
+from jaxreg._paths.problem import on_all_rows
+from jaxreg._paths.ridge import RidgeProblem
+from jaxreg._selection.folds import Folds, make_folds
+
+
+@dataclass(repr=False, eq=False)
+class RidgeBase(LinearModel):
+    """The parameters and the fit that `Ridge` and `RidgeClassifier` share."""
+
+    alpha: Any = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    copy_X: bool = True
+    max_iter: int | None = None
+    tol: float = 1e-4
+    solver: str = "auto"
+    positive: bool = False
+    random_state: Any = None
+
+    def _fit(self, inputs: Inputs) -> Self:
+        alphas = np.ravel(np.asarray(self.alpha, np.float64))
+        with fitting(inputs.X) as settings:
+            data = inputs.placed(self.fit_intercept, settings)
+            if len(alphas) not in (1, len(data.y)):
+                raise ValueError(
+                    f"alpha has {len(alphas)} values, but y has {len(data.y)} target(s). Pass one "
+                    "alpha, or one for each target. To choose among several, use RidgeCV."
+                )
+            options = solver_options(self, settings)
+            kind = LeastSquaresProblem if self.positive else RidgeProblem
+            grid = Grid.per_target(alphas, np.zeros(1), summed=True)
+            model = on_all_rows(kind, data, options).fit(grid).take(0)
+            report_convergence(model.unmet_gap(), options)
+            return self._commit(
+                **inputs.attributes(model.solution(data.design.shift), self.fit_intercept),
+                n_iter_=np.asarray(model.n_iter),
+                solver_="iterative" if self.positive else "direct",
+            )
+
+
+@dataclass(repr=False, eq=False)
+class Ridge(RidgeBase, Regressor):
+    """Least squares with an L2 penalty.
+
+    Minimises ``‖y − Xw − b‖² + alpha ‖w‖²`` by a direct solve. With ``alpha=0`` and collinear
+    columns it returns the least-squares solution of least norm.
+
+    Parameters
+    ----------
+    alpha : float or array of shape (targets,), default=1.0
+    fit_intercept : bool, default=True
+    positive : bool, default=False
+        Forbid negative coefficients. The fit is then iterative.
+    tol : float, default=1e-4
+    max_iter : int, optional
+        The relative duality gap and the most rounds of an iterative fit.
+    copy_X, solver, random_state
+        Accepted for scikit-learn's sake. They change nothing.
+
+    Attributes
+    ----------
+    coef_ : array of shape ([targets], features)
+    intercept_ : float or array of shape (targets,)
+    n_iter_ : array of shape (targets,)
+    solver_ : {"direct", "iterative"}
+
+    Examples
+    --------
+    >>> from jaxreg import Ridge
+    >>> Ridge(alpha=2.0).fit([[0], [1], [2]], [0, 2, 4]).coef_.round(3)
+    array([1.])
+    """
+
+    _multi_output = True
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
+        check_parameters(self.get_params())
+        return self._fit(regression_inputs(X, y, sample_weight))
+
+
+@dataclass(repr=False, eq=False)
+class RidgeCVBase(Tuned):
+    """The parameters and the fit that `RidgeCV` and `RidgeClassifierCV` share."""
+
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    fit_intercept: bool = True
+    scoring: Any = None
+    cv: Any = None
+    store_cv_results: bool = False
+    store_path: bool = False
+    store_cv_predictions: bool = False
+
+    def _folds(self, inputs: Inputs, X: Any, y: Any, groups: Any) -> Folds:
+        n_rows = len(inputs.y)
+        if self.cv is not None or groups is not None:
+            if self.store_cv_results:
+                raise ValueError(
+                    "store_cv_results=True needs leave-one-out (cv=None). With folds, see "
+                    "`cv_scores_` and `store_cv_predictions`."
+                )
+            return make_folds(self.cv, n_rows, X=X, y=y, groups=groups, stratify=inputs.codes)
+        if n_rows < 2 or (inputs.weight is not None and np.count_nonzero(inputs.weight) < 2):
+            raise ValueError("Leave-one-out needs 2 rows of positive weight, but X has 1 sample.")
+        return Folds(*np.ones((2, 1, n_rows), np.uint8))
+
+    def _fit(self, inputs: Inputs, folds: Folds, fold_score: str) -> Self:
+        if self.alphas is None:
+            raise ValueError("alphas must be the values to choose among; got None.")
+        grid = Grid.of(np.asarray(self.alphas, np.float64), np.zeros(1), summed=True)
+        pooled = self.cv is None
+        with fitting(inputs.X) as settings:
+            data, options = (
+                inputs.placed(self.fit_intercept, settings),
+                solver_options(self, settings),
+            )
+            default = "neg_mean_squared_error" if pooled else fold_score
+            scorer = self._scorer(inputs, data, default, pooled)
+            kind = LeaveOneOutProblem if pooled else RidgeProblem
+            result = self._search(kind, data, folds, lambda _: grid, scorer, options, grid.size)
+            # scikit-learn multiplies leave-one-out errors by the weights, and takes a plain mean.
+            by_error = pooled and self.scoring is None
+            weight = np.asarray(data.weight)
+            cv_results = None
+            if self.store_cv_results:
+                predicted = np.asarray(result.first_models(0).predict(slice(None), slice(None)))
+                errors = weight * (predicted - np.asarray(data.y)) ** 2 if by_error else predicted
+                cv_results = like(inputs.X, errors.T.reshape(*inputs.y.shape, -1))
+            return self._commit(
+                **self._tuned_attributes(inputs, data, folds, result),
+                alpha_=one_or_many(grid.alphas.ravel()[np.asarray(result.best)]),
+                best_score_=one_or_many(result.best_score * (weight.mean() if by_error else 1)),
+                cv_results_=cv_results,
+            )
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RidgeCV(RidgeCVBase, Regressor):
+    """Ridge regression with alpha chosen by cross-validation.
+
+    Minimises ``‖y − Xw − b‖² + alpha ‖w‖²``. One decomposition for each fold serves all alphas and
+    targets, and exact leave-one-out needs only one.
+
+    Parameters
+    ----------
+    alphas : array of shape (alphas,), default=(0.1, 1.0, 10.0)
+    fit_intercept : bool, default=True
+    scoring : str or callable, optional
+        A name, or ``scorer(estimator, X, y)``. By default the mean squared error for
+        leave-one-out, and the folds' mean R² otherwise.
+    cv : int, splitter or iterable of (train, test), optional
+        By default, leave-one-out.
+    alpha_per_target : bool, default=False
+        Choose an alpha for each column of y.
+    store_cv_results, store_path, store_cv_predictions : bool, default=False
+        Keep `cv_results_`, `coef_path_` and `cv_predictions_`.
+    gcv_mode
+        Accepted for scikit-learn's sake. It changes nothing.
+
+    Attributes
+    ----------
+    coef_ : array of shape ([targets], features)
+    intercept_ : float or array of shape (targets,)
+    alpha_, best_score_ : float or array of shape (targets,)
+    cv_scores_ : array of shape (folds, alphas, [targets])
+        In the order of `alphas`; higher is better. Leave-one-out counts as one fold.
+    cv_results_ : array of shape (rows, [targets], alphas)
+        Weighted squared leave-one-out errors, or the predictions if `scoring` is given.
+    coef_path_ : array of shape (alphas, [targets], features)
+    cv_predictions_ : array of shape (rows, [targets])
+        Out of fold, at the chosen alpha.
+
+    Examples
+    --------
+    >>> from jaxreg import RidgeCV
+    >>> RidgeCV(alphas=[0.01, 100]).fit([[0], [1], [2], [3]], [0, 2, 4, 6]).alpha_
+    0.01
+    """
+
+    _multi_output = True
+
+    gcv_mode: str | None = None
+    alpha_per_target: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
+        check_parameters(self.get_params())
+        inputs = regression_inputs(X, y, sample_weight)
+        return self._fit(inputs, self._folds(inputs, X, y, groups), "r2")

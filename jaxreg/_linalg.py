@@ -1,0 +1,78 @@
+"""Factorisations, from SciPy's LAPACK on the host and from JAX elsewhere.
+
+None of them raises on a matrix that is not positive definite: the result is NaN.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_batching import sequential_vmap
+
+from jaxreg._arrays import Array, namespace
+
+
+def _one_at_a_time(function: Callable[..., Any], *arrays: Array) -> Any:
+    # Batched LAPACK calls can deadlock on the CPU (jax-ml/jax#39292).
+    if jax.default_backend() == "cpu":
+        function = sequential_vmap(function)
+    for _ in range(arrays[0].ndim - 2):
+        function = jax.vmap(function)
+    return function(*arrays)
+
+
+def _lapack(name: str, matrix: np.ndarray) -> Any:
+    from scipy.linalg import get_lapack_funcs  # A tenth of a second that many fits do not need.
+
+    return get_lapack_funcs(name, (matrix,))
+
+
+def inverse_root(matrices: Array) -> Array:
+    """Return R with `inverse(matrix) == R @ R.T`, for a stack of positive definite matrices."""
+    if namespace(matrices) is jnp:
+        identity = jnp.eye(matrices.shape[-1], dtype=matrices.dtype)
+        lower = _one_at_a_time(jnp.linalg.cholesky, matrices)
+        return _one_at_a_time(
+            lambda factor: jax.scipy.linalg.solve_triangular(factor.T, identity), lower
+        )
+    factorise, invert = _lapack("potrf", matrices), _lapack("trtri", matrices)
+    roots = np.empty_like(matrices)
+    for root, matrix in zip(roots, matrices, strict=True):
+        lower, failed = factorise(matrix.T, lower=True)
+        root[:] = np.nan if failed else invert(lower, lower=True, overwrite_c=True)[0].T
+    return roots
+
+
+def solve_positive(matrix: Array, right: Array) -> Array:
+    """Solve `solution @ matrix == right` by Cholesky. A host matrix is overwritten."""
+    if namespace(matrix, right) is jnp:
+        lower = _one_at_a_time(jnp.linalg.cholesky, matrix)
+        return jax.scipy.linalg.cho_solve((lower, True), right.T).T
+    _, solution, failed = _lapack("posv", matrix)(matrix.T, right.T, lower=True, overwrite_a=True)
+    return np.full_like(right, np.nan) if failed else solution.T
+
+
+def solve(matrices: Array, right: Array) -> Array:
+    """Solve a stack of systems, one vector each, that rounding may have left indefinite."""
+    if namespace(matrices, right) is jnp:
+        return _one_at_a_time(jnp.linalg.solve, matrices, right)
+    return np.linalg.solve(matrices, right[..., None])[..., 0]
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Return the ascending eigenvalues and the eigenvectors of a symmetric matrix."""
+    if namespace(matrix) is jnp:
+        return _one_at_a_time(lambda one: tuple(jnp.linalg.eigh(one)), matrix)
+    return np.linalg.eigh(matrix)
+
+
+def svd(matrix: Array, *, graded: bool = False) -> tuple[Array, Array, Array]:
+    """Return the thin SVD. `graded` is slower, but keeps the digits of tiny singular values."""
+    if namespace(matrix) is jnp:
+        return _one_at_a_time(lambda one: tuple(jnp.linalg.svd(one, full_matrices=False)), matrix)
+    import scipy.linalg
+
+    driver = "gesvd" if graded else "gesdd"
+    return scipy.linalg.svd(matrix, full_matrices=False, check_finite=False, lapack_driver=driver)

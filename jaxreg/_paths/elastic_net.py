@@ -1,0 +1,107 @@
+"""Lasso and elastic-net paths for every fold and target."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxreg._arrays import Array, divide, is_traced, namespace, on_host, staged, when
+from jaxreg._devices import Settings
+from jaxreg._paths.blocks import Block, block_width, walk
+from jaxreg._paths.least_squares_block import Restrictions, solve_block
+from jaxreg._paths.result import Options, Path
+from jaxreg._paths.working_set import Penalties, first_working_set
+from jaxreg._problem.features import gather
+from jaxreg._problem.moments import Units
+from jaxreg._problem.squared_loss import RowsLoss, SquaredLoss
+from jaxreg._problem.twins import later_twins
+from jaxreg._solvers.gears import Gearbox
+from jaxreg._solvers.launch import bucket
+
+# A lasso keeps at most one feature per row. The rest of a fixed working set is room to move.
+_FEATURES_PER_ROW = 1.4
+
+
+def elastic_net_path(
+    loss: SquaredLoss,
+    units: Units,
+    strengths: tuple[Array, Array],
+    options: Options,
+    start: Array | None = None,
+    finish: bool = False,
+) -> Path:
+    """Minimise `mean(residual**2) / 2 + l1 * |coef| + l2 * coef**2 / 2`.
+
+    The strengths l1 and l2 broadcast to (folds, targets, l1_ratios, alphas), with the alphas
+    descending. `start` is (folds, targets, features).
+    """
+    xp, (l1, l2) = namespace(units.total), strengths
+    n_folds, n_targets = units.y_scale.shape
+    shape = (n_folds, n_targets, *np.broadcast_shapes(l1.shape, l2.shape)[-2:])
+    y_scale = xp.where(units.y_scale > 0, units.y_scale, 1)
+    l1, l2 = xp.broadcast_to(l1 / y_scale[:, :, None, None], shape), xp.broadcast_to(l2, shape)
+    if start is None:
+        start = xp.zeros((n_folds, n_targets, units.x_scale.shape[1]), y_scale.dtype)
+    start = start * units.x_scale[:, None, :] / y_scale[:, :, None]
+
+    twins = np.zeros(units.x_scale.shape, bool)
+    if not is_traced(loss, l2) and (l2 == 0).any():
+        twins = later_twins(loss.fingerprints(), units.x_scale, options.positive)
+    features, coef, report = _standardised_path(
+        loss,
+        (l1, l2, units.x_scale, twins),
+        xp.maximum(start, 0) if options.positive else start,
+        (options.tol, options.max_iter),
+        settings=options.settings,
+        positive=options.positive,
+        finish=finish,
+    )
+
+    def by_candidate(array: Array) -> Array:
+        by_target = array.reshape(n_folds, n_targets, shape[2] * shape[3], *array.shape[3:])
+        return by_target.swapaxes(1, 2)
+
+    features = slice(None) if features is None else features
+    coef = (
+        by_candidate(coef) * divide(y_scale[:, :, None], units.x_scale[:, None, features])[:, None]
+    )
+    level = units.y_mean[:, None, :] - xp.vecdot(coef, units.x_mean[:, None, None, features])
+    gap, n_iter, converged = map(by_candidate, report)
+    return Path(coef, level, gap, n_iter, converged, features)
+
+
+@staged("settings", "positive", "finish")
+def _standardised_path(
+    loss: SquaredLoss,
+    penalties: tuple[Array, Array, Array, Array],
+    start: Array,
+    limits: tuple[Array, Array],
+    *,
+    settings: Settings,
+    positive: bool,
+    finish: bool,
+) -> tuple[Any, Array, Any]:
+    l1, l2, scale, twins = penalties
+    xp, options = namespace(l1), Options(settings, *limits, positive)
+    n_folds, n_targets, n_ratios, n_alphas = l1.shape
+    l1, l2 = (array.reshape(n_folds, -1, n_alphas) for array in (l1, l2))
+    n_features = scale.shape[1]
+    width = block_width(n_alphas, n_targets * n_ratios, settings.block_width)
+
+    def solve_path(size: int | None) -> tuple[Any, Array, Any]:
+        index = first_working_set(start, size)
+        restrict = Restrictions(loss, index)
+        coef = xp.repeat(gather(start, index), n_ratios * width, axis=1)
+
+        def solve(block: Block, l1: Array, l2: Array) -> Block:
+            block_penalties = Penalties(l1, l2, scale, twins, positive)
+            return solve_block(restrict, block_penalties, block, options, finish)
+
+        return walk(solve, Block(index, coef, None, Gearbox.first()), l1, l2, width, n_features)
+
+    if on_host(l1):
+        return solve_path(None if l1.all() else n_features)
+    size = bucket(int(_FEATURES_PER_ROW * loss.y.shape[-1])) if isinstance(loss, RowsLoss) else None
+    if size is None or 2 * size > n_features:
+        return solve_path(n_features)
+    path = solve_path(size)
+    return when(~path[2].converged.all(), lambda _: solve_path(n_features), path)

@@ -1,0 +1,76 @@
+"""The lasso and the elastic net as a `Problem`."""
+
+from collections.abc import Callable
+
+from jaxreg._arrays import Array, chunks, concatenate
+from jaxreg._paths.elastic_net import elastic_net_path
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.problem import FoldModels, PathModels
+from jaxreg._paths.result import Options, Path
+from jaxreg._problem.design import Data
+from jaxreg._problem.moments import FoldSums, Units
+from jaxreg._problem.penalty import pull
+from jaxreg._problem.squared_loss import SquaredLoss, gram_loss, rows_loss
+
+# For one fold, a Gram matrix of this many features costs what the passes over X that it saves do.
+_CHEAP_GRAM = 1000
+# Bytes per problem and feature while a block is solved, and alphas in a block of many targets.
+_BLOCK_BYTES, _BLOCK_ALPHAS = 160, 4
+
+
+def _uses_gram(data: Data, n_folds: int) -> bool:
+    n_rows, n_features = data.design.shape
+    return n_features <= min(n_rows, _CHEAP_GRAM * n_folds + 64 * len(data.y))
+
+
+class LeastSquaresProblem:
+    """Minimises half the mean squared residual plus an elastic-net penalty; see `Problem`."""
+
+    loss: SquaredLoss
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        self.data, self.options, self.sums = data, options, None
+        if _uses_gram(data, len(train)):
+            self.sums = FoldSums(data, train, test)
+            self.loss, self.units = gram_loss(self.sums)
+        else:
+            self.loss, self.units = rows_loss(data, train)
+
+    @staticmethod
+    def bytes_per_fold(data: Data, n_candidates: int) -> int:
+        n_rows, n_features = data.design.shape
+        return 24 * (min(n_rows, n_features) ** 2 + n_features * len(data.y) * n_candidates)
+
+    def largest_pull(self) -> Array:
+        gradient = self.loss.part(slice(1), slice(None)).gradient_at_zero()[0]
+        units = self.units.x_scale[0] * self.units.y_scale[0, :, None]
+        return (pull(gradient, self.options.positive) * units).max()
+
+    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], Path]:
+        path = self._solve(slice(None), grid, None, finish=False)
+        return lambda fold: PathModels(self.data, path.take(fold), self.sums, fold), path
+
+    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
+        return self._solve(slice(1), grid, start, finish).take(0)
+
+    def _solve(self, folds: slice, grid: Grid, start: Array | None, finish: bool) -> Path:
+        units = Units(*(array[folds] for array in self.units))
+        n_folds, n_features = units.x_scale.shape
+        n_problems = n_folds * grid.alphas.shape[1] * min(grid.alphas.shape[2], _BLOCK_ALPHAS)
+        size = self.options.settings.chunk_bytes // (_BLOCK_BYTES * n_problems * n_features)
+
+        def solve(targets: slice) -> Path:
+            l1, l2, restore = grid.for_targets(targets).descending(units.total)
+            return elastic_net_path(
+                self.loss.part(folds, targets),
+                units._replace(y_mean=units.y_mean[:, targets], y_scale=units.y_scale[:, targets]),
+                (l1, l2),
+                self.options,
+                None if start is None else start[None, targets],
+                finish,
+            ).reordered(restore)
+
+        paths = list(map(solve, chunks(len(self.data.y), size)))
+        if len(paths) == 1:
+            return paths[0]
+        return Path(*concatenate([(p.dense(n_features), *p[1:-1]) for p in paths], axis=2))

@@ -1,0 +1,179 @@
+"""One block of penalised least-squares problems: certify, renew the working set, solve, repeat."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import Array, divide, namespace, on_host, while_loop
+from jaxreg._paths.blocks import Block
+from jaxreg._paths.result import Options
+from jaxreg._paths.working_set import Penalties, next_working_set
+from jaxreg._problem.features import gather, regather
+from jaxreg._problem.penalty import Penalty, pull
+from jaxreg._problem.squared_loss import SquaredLoss
+from jaxreg._solvers.gears import Gearbox, minimise
+from jaxreg._solvers.launch import Curvature
+
+# A distant alpha is approached in stages, each this share of the last, to keep supports small.
+_STAGE = 0.2
+# The violation, per unit of L1 weight, to which a stage or a crowded working set is solved.
+_ROUGH = 0.05
+# The share of `tol` that a solve aims at. Nearer to one, more solves fall short and are repeated.
+_AIM = 0.7
+# A gradient is not known to better than this many roundings of the terms that it sums.
+_ROUNDINGS = 4
+
+
+class Report(NamedTuple):
+    gap: Array  # (folds, problems)
+    rounds: Array
+    converged: Array
+
+
+class Iterate(NamedTuple):
+    working_set: Array | None
+    coef: Array  # (folds, problems, working set)
+    gradient: Array  # (folds, problems, features)
+    pulls: Array | None  # (folds, problems, features) on the unused features
+    error: Array  # (folds, problems) the mean squared residual
+    stage: Array  # (folds, problems) the L1 weight that has been reached
+    report: Report
+    gearbox: Gearbox
+    attempts: Array  # ()
+
+
+class Restrictions:
+    """The loss and its curvature on working sets. The latest is kept, as it is often used again."""
+
+    def __init__(self, loss: SquaredLoss, index: Array | None) -> None:
+        self._loss = loss
+        self._latest = self._restrict(index)
+
+    def _restrict(self, index: Array | None) -> tuple[Array | None, SquaredLoss, Curvature]:
+        loss = self._loss.restrict(index)
+        return index, loss, Curvature(loss.quadratic, remember=on_host(loss))
+
+    def __call__(self, index: Array | None) -> tuple[SquaredLoss, Curvature]:
+        if index is self._latest[0]:
+            return self._latest[1:]
+        restricted = self._restrict(index)
+        if on_host(index):
+            self._latest = restricted
+        return restricted[1:]
+
+
+def _rounding(coef: Array) -> Array:
+    return _ROUNDINGS * namespace(coef).finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=-1))
+
+
+def _certify(state: Iterate, loss: SquaredLoss, penalties: Penalties, tol: Array) -> Iterate:
+    """Compute the gradient and the gap of the state's coefficients, on all features."""
+    index, coef = state.working_set, state.coef
+    xp = namespace(coef)
+    gradient, error = loss.evaluate(coef)
+    penalty, inside = penalties.on(index), gather(gradient, index)
+    violation = penalty.violation(coef, inside).max(axis=-1)
+    pulls, outside = None, xp.zeros_like(error)
+    if index is not None:
+        pulls = penalties.outside_pull(index, coef, gradient)
+        outside = pulls.max(axis=-1)
+
+    gap = penalty.rescaled_gap(coef, inside, error, divide(outside, penalties.l1))
+    if not on_host(coef) or not penalties.l1.all():
+        smooth = xp.where(penalties.l2 > 0, penalty.conjugate_gap(coef, inside), violation)
+        gap = xp.where(penalties.l1 > 0, gap, xp.where(outside > 0, xp.inf, smooth))
+
+    # The first attempts aim at the least rounding that is plausible, and later ones accept more.
+    floor = _rounding(coef) * xp.clip(state.attempts, 1, 16)
+    at_floor = violation <= floor
+    if pulls is not None and (not on_host(coef) or at_floor.any()):
+        slack = penalties.l1[..., None] + 2 * floor[..., None] * penalties.scale[:, None, :]
+        at_floor &= (pulls <= slack).all(axis=-1)
+    report = Report(xp.maximum(gap, 0), state.report.rounds, (gap <= tol) | at_floor)
+    return state._replace(gradient=gradient, pulls=pulls, error=error, report=report)
+
+
+def _tolerance(
+    penalty: Penalty, coef: Array, gradient: Array, error: Array, tol: Array, rough: Array
+) -> Array:
+    """Return the violation in each coordinate at which the gap should be within `tol`.
+
+    Violations of δ times the L1 weight leave a gap of about δ × penalty + δ² × error / 2.
+    """
+    xp = namespace(coef)
+    l1_term = (penalty.l1 * abs(coef)).sum(axis=-1)
+    share = _AIM * tol / xp.maximum(l1_term + xp.sqrt(tol * error / 2), 1e-30)
+    tolerance = xp.minimum(share, _ROUGH)[..., None] * penalty.l1
+    if not on_host(coef) or not penalty.l1.all():
+        smooth = xp.where(penalty.l2 > 0, xp.sqrt(tol * penalty.l2 / coef.shape[-1]), _AIM * tol)
+        tolerance = xp.where(penalty.l1 > 0, tolerance, smooth)
+    # If that estimate is met already, it was too generous.
+    rounding = _rounding(coef)[..., None]
+    excess = penalty.violation(coef, gradient) / xp.maximum(tolerance, rounding)
+    tolerance *= xp.minimum(excess.max(axis=-1, keepdims=True) / 2, 1)
+    tolerance = xp.where(rough[..., None], _ROUGH * penalty.l1, tolerance)
+    return xp.maximum(tolerance, rounding)
+
+
+def solve_block(
+    restrict: Restrictions, penalties: Penalties, start: Block, options: Options, finish: bool
+) -> Block:
+    """Solve a block to `tol`, and with `finish` on to the precision of its dtype."""
+    xp, n_features = namespace(start.coef), penalties.scale.shape[1]
+
+    def unsolved(state: Iterate) -> Array:
+        return ~state.report.converged & (state.report.rounds < options.max_iter)
+
+    def keep_going(state: Iterate) -> Array:
+        if on_host(state.coef) or state.working_set is None:
+            return unsolved(state).any()
+        # A working set of fixed size that has filled up can admit nothing more.
+        return unsolved(state).any() & ~(state.coef != 0).any(axis=1).all(axis=-1).any()
+
+    def improve(state: Iterate, tol: Array) -> Iterate:
+        wanted = unsolved(state)
+        stage = xp.maximum(_STAGE * state.stage * (penalties.l1 > 0), penalties.l1)
+        staged = penalties._replace(l1=stage)
+        index, crowded = state.working_set, False
+        if index is not None:
+            index, crowded = next_working_set(index, state.coef, state.pulls, staged, wanted)
+        loss, curvature = restrict(index)
+        coef = regather(state.coef, state.working_set, index, n_features)
+        gradient, penalty = gather(state.gradient, index), staged.on(index)
+
+        rough = (stage > penalties.l1) | (crowded & (stage > 0))
+        tolerance = _tolerance(penalty, coef, gradient, state.error, tol, rough)
+        tolerance = xp.where(wanted[..., None], tolerance, xp.inf)
+        budget = options.max_iter - (state.report.rounds * wanted).max()
+        dtype = options.settings.working_dtype
+        solved = minimise(
+            curvature, penalty, coef, gradient, tolerance, state.gearbox, budget, dtype
+        )
+        rounds = state.report.rounds + xp.maximum(solved.rounds, wanted)
+        state = state._replace(
+            working_set=index,
+            coef=solved.coef,
+            stage=stage,
+            report=state.report._replace(rounds=rounds),
+            gearbox=solved.gearbox,
+            attempts=state.attempts + 1,
+        )
+        return _certify(state, loss, penalties, tol)
+
+    def solve_to(tol: Array, state: Iterate) -> Iterate:
+        state = _certify(state, restrict(state.working_set)[0], penalties, tol)
+        inside = gather(state.gradient, state.working_set)
+        unused = (state.coef == 0) * gather(penalties.scale, state.working_set)[:, None, :]
+        stage = (pull(inside, penalties.positive) * unused).max(axis=-1)
+        if state.pulls is not None:
+            stage = xp.maximum(stage, state.pulls.max(axis=-1))
+        return while_loop(keep_going, lambda s: improve(s, tol), state._replace(stage=stage))
+
+    report = Report(None, xp.zeros(penalties.l1.shape, xp.int32), None)
+    state = Iterate(start.working_set, start.coef, *[None] * 4, report, start.memory, np.int32(0))  # type: ignore[call-arg]
+    state = solve_to(options.tol, state)
+    if finish:
+        state = solve_to(0.0, state._replace(gearbox=Gearbox.finishing(), attempts=np.int32(0)))
+    gap, rounds, converged = state.report
+    report = Report(gap, xp.maximum(rounds, 1), converged | (gap <= options.tol))
+    return Block(state.working_set, state.coef, report, state.gearbox.renewed())

@@ -1,0 +1,66 @@
+"""Exact leave-one-out ridge, from the one spectrum of all rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxreg._arrays import Array, assign, concatenate, divide, namespace
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.problem import FoldModels, target_chunks
+from jaxreg._paths.result import Options, Path
+from jaxreg._paths.ridge import RidgeProblem, SpectralModels, TrainingSet
+from jaxreg._problem.design import Data, Rows
+from jaxreg._solvers.spectral import LeaveOneOut, leave_one_out
+
+
+class LeaveOneOutModels:
+    """Predicts each row from all the others."""
+
+    def __init__(self, training: TrainingSet, alphas: Array) -> None:
+        self.training, spectrum = training, training.safe_spectrum(alphas)
+        self.full = SpectralModels(training, spectrum, alphas)
+        if spectrum.left is None:
+            left = self.full.rotated(training.rows)
+            left *= training.root[:, None]
+            left *= divide(1, spectrum.eigenvalues**0.5)
+            spectrum = spectrum._replace(left=left)
+        data = training.data
+        parts = leave_one_out(
+            spectrum, training.y(), training.root, data.fit_intercept, alphas[:, 0]
+        )
+        self.parts = LeaveOneOut(*(part.astype(data.design.X.dtype, copy=False) for part in parts))
+
+    def predict(self, rows: Rows, targets: slice) -> Array:
+        training = self.training
+        predicted = training.data.y[targets][:, training.rows] - self.parts.residuals(targets)
+        if len(training.root) < len(training.weight):
+            # A row of zero weight is left out already.
+            ordinary = self.full.predict(slice(None), targets)
+            predicted = assign(ordinary, (..., training.rows), predicted)
+        return predicted[..., rows]
+
+    def test_error(self, rows: Rows, weight: Array) -> Array:
+        xp, (n_alphas, n_rows) = namespace(weight), self.parts.per_freedom.shape
+        root = xp.sqrt(weight / weight.sum())[self.training.rows]
+        weighted = self.parts.per_freedom * root.astype(self.parts.per_freedom.dtype)
+        parts = self.parts._replace(per_freedom=weighted)
+        residuals = map(parts.residuals, target_chunks(len(parts.projection), n_alphas, n_rows))
+        return concatenate([xp.vecdot(residual, residual) for residual in residuals], axis=1)
+
+    def path(self) -> Path:
+        return self.full.path()
+
+
+class LeaveOneOutProblem(RidgeProblem):
+    """Ridge with one fold, which trains on all rows and scores each as if it had been left out."""
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        super().__init__(data, train[:1], np.zeros_like(test[:1]), options)
+
+    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], None]:
+        self.models = LeaveOneOutModels(TrainingSet(self, 0), self.alphas(grid))
+        return lambda _: self.models, None
+
+    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
+        training = self.models.training
+        return training.path(training.coef_from(self.models.full.spectrum, self.alphas(grid)))

@@ -1,0 +1,78 @@
+"""What the paths take and return."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import Array, assign, namespace, on_host
+from jaxreg._devices import Settings
+
+
+class Options(NamedTuple):
+    """How a grid is solved."""
+
+    settings: Settings
+    tol: Array = 1e-4
+    max_iter: Array = 1000
+    positive: bool = False
+
+
+class Path(NamedTuple):
+    """Models for every fold, candidate penalty and target."""
+
+    coef: Array  # (folds, candidates, targets, features in use)
+    level: Array  # (folds, candidates, targets) the intercept for the shifted design
+    gap: Array  # (folds, candidates, targets) relative
+    n_iter: Array
+    converged: Array
+    features: Any = slice(None)  # the features in use; on wide data most never are
+
+    def take(self, *position: Any) -> "Path":
+        """Index the leading axes."""
+        return Path(*(array[position] for array in self[:-1]), self.features)  # type: ignore[call-arg]
+
+    def reordered(self, candidates: Array) -> "Path":
+        """Put the candidates of every fold in another order."""
+        if on_host(candidates) and (np.diff(candidates) > 0).all():
+            return self
+        return self.take(slice(None), candidates)
+
+    def dense(self, n_features: int) -> Array:
+        """Return the coefficients of all features."""
+        if isinstance(self.features, slice):
+            return self.coef
+        zeros = np.zeros((*self.coef.shape[:-1], n_features), self.coef.dtype)
+        return assign(zeros, (..., self.features), self.coef)
+
+    def unmet_gap(self) -> Array:
+        """Return the largest gap of a problem that did not converge, or zero."""
+        return namespace(self.gap).where(self.converged, 0, self.gap).max()
+
+    def solution(self, shift: Array) -> "Solution":
+        """Return the models on all features, for the unshifted design."""
+        intercept = self.level - self.coef @ shift[self.features]
+        return Solution(self.dense(len(shift)), intercept, self.gap, self.n_iter, self.converged)
+
+
+class Solution(NamedTuple):
+    """Fitted models, each with a certificate.
+
+    Attributes
+    ----------
+    coef : array of shape ([alphas], [targets], features)
+    intercept : array of shape ([alphas], [targets])
+    gap : array of shape ([alphas], [targets])
+        The duality gap divided by the variance of y. With no penalty, and for logistic and
+        Poisson losses, the largest violation of the optimality conditions instead, in units of
+        each column's standard deviation.
+    n_iter : array of shape ([alphas], [targets])
+        Rounds spent on each problem, at least 1.
+    converged : array of shape ([alphas], [targets])
+        Whether the gap is within `tol`, or as small as rounding allows.
+    """
+
+    coef: Array
+    intercept: Array
+    gap: Array
+    n_iter: Array
+    converged: Array

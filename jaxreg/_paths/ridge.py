@@ -1,0 +1,252 @@
+"""Ridge for every fold, alpha and target, by the cheapest route that keeps its digits."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxreg._arrays import (
+    Array,
+    as_slice,
+    assign,
+    branch,
+    concatenate,
+    divide,
+    is_traced,
+    namespace,
+)
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.problem import FoldModels, PathModels, target_chunks
+from jaxreg._paths.result import Options, Path
+from jaxreg._problem.design import Data, Rows
+from jaxreg._problem.moments import FoldSums, column_units, shift_targets, variance
+from jaxreg._solvers.spectral import (
+    Spectrum,
+    cholesky_solve,
+    gram_spectrum,
+    kernel_spectrum,
+    lift_null_directions,
+    stable_spectrum,
+)
+
+# Up to this many coefficients in a fold, forming them is the quickest way to their scores.
+_FEW_COEFFICIENTS = 2**20
+
+
+class TrainingSet:
+    """One fold's weighted, centred design Z and targets, in the forms that the routes need."""
+
+    def __init__(self, problem: "RidgeProblem", fold: int) -> None:
+        self.problem, self.fold, self.data = problem, fold, problem.data
+        self.weight = problem.train[fold] * self.data.weight
+        self.rows: Rows = slice(None)
+        if not is_traced(self.weight):
+            self.rows = as_slice(np.flatnonzero(self.weight))
+        self.root = namespace(self.weight).sqrt(self.weight[self.rows])
+        # Centring subtracts this combination of the rows.
+        self.share = self.weight / self.weight.sum() * self.data.fit_intercept
+        if problem.sums is None:
+            self.y_mean = problem.y @ self.share + problem.y_shift
+        else:
+            self.y_mean = problem.moments.units.y_mean[fold]
+
+    def y(self) -> Array:
+        return (
+            self.problem.y[:, self.rows] - (self.y_mean - self.problem.y_shift)[:, None]
+        ) * self.root
+
+    def x_mean(self) -> Array:
+        if self.problem.sums is None:
+            return self.data.design.combine_rows(self.share[None])[0]
+        return self.problem.moments.units.x_mean[self.fold]
+
+    def normal_equations(self) -> tuple[Array, Array]:
+        """Return ZᵀZ and yᵀZ."""
+        units, gram, xy = self.problem.moments
+        return gram[self.fold] * units.total[self.fold], xy[self.fold] * units.total[self.fold]
+
+    def kernel(self, rows: Rows) -> Array:
+        """Return the products of these rows, centred, with the rows of Z."""
+        kernel = self.problem.kernel
+        with_mean = kernel @ self.share
+        centred = kernel[rows][:, self.rows] - with_mean[self.rows]
+        centred -= (with_mean[rows] - self.share @ with_mean)[:, None]
+        centred *= self.root
+        return centred
+
+    def spectrum(self) -> Spectrum:
+        """Decompose ZᵀZ or ZZᵀ, whichever is smaller."""
+        if self.problem.sums is not None:
+            return gram_spectrum(*self.normal_equations())
+        kernel = self.kernel(self.rows) * self.root[:, None]
+        return kernel_spectrum(kernel, self.y(), self.root, self.data.fit_intercept)
+
+    def stable_spectrum(self) -> Spectrum:
+        xp, design = namespace(self.root), self.data.design
+        Z = design.rows(self.rows)
+        size = xp.sqrt(self.root**2 @ (Z + design.shift) ** 2)
+        Z -= self.x_mean()
+        Z *= self.root[:, None]
+        return stable_spectrum(Z, self.y(), size)
+
+    def safe_spectrum(self, alphas: Array) -> Spectrum:
+        spectrum = self.spectrum()
+        return spectrum if spectrum.is_accurate(alphas.min()) else self.stable_spectrum()
+
+    def combine_rows(self, dual: Array) -> Array:
+        """Return `dual @ Z`."""
+        xp = namespace(dual)
+        flat = dual.reshape(-1, dual.shape[-1]) * self.root
+        weights = -xp.outer(flat.sum(axis=1), self.share)
+        weights = assign(weights, (slice(None), self.rows), weights[:, self.rows] + flat)
+        return self.data.design.combine_rows(weights).reshape(*dual.shape[:-1], -1)
+
+    def coef_from(self, spectrum: Spectrum, alphas: Array) -> Array:
+        components = spectrum.components(alphas)
+        if spectrum.right is not None:
+            return _times(components, spectrum.right.T)
+        assert spectrum.left is not None
+        return self.combine_rows(_times(components / spectrum.eigenvalues**0.5, spectrum.left.T))
+
+    def coef(self, alphas: Array) -> Array:
+        """Return (candidates, targets, features), for alphas (candidates, targets or 1)."""
+        if alphas.size > 1:
+            spectrum = self.spectrum()
+            accurate = spectrum.is_accurate(alphas.min())
+            quick = functools.partial(self.coef_from, spectrum, alphas)
+        elif self.problem.sums is not None:
+            coef, accurate = cholesky_solve(*self.normal_equations(), alphas[0, 0])
+            quick = functools.partial(namespace(coef).asarray, coef[None])
+        else:
+            kernel = self.kernel(self.rows) * self.root[:, None]
+            kernel = lift_null_directions(kernel, self.root, self.data.fit_intercept)
+            dual, accurate = cholesky_solve(kernel, self.y(), alphas[0, 0])
+            quick = functools.partial(self.combine_rows, dual[None])
+        return branch(accurate, quick, lambda: self.coef_from(self.stable_spectrum(), alphas))
+
+    def path(self, coef: Array) -> Path:
+        """Add the intercepts. A direct solve leaves no gap but rounding."""
+        xp, level = namespace(coef), self.y_mean - coef @ self.x_mean()
+        ones = xp.ones(level.shape, xp.int32)
+        return Path(coef, level, xp.zeros_like(level), ones, xp.isfinite(level))
+
+
+def _times(stack: Array, matrix: Array) -> Array:
+    """Multiply a stack of matrices by one matrix, in a single product."""
+    return (stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)
+
+
+class SpectralModels:
+    """A fold's models, as a spectrum. Predictions never pass through the coefficients."""
+
+    def __init__(self, training: TrainingSet, spectrum: Spectrum, alphas: Array) -> None:
+        self.training, self.spectrum, self.alphas = training, spectrum, alphas
+        self._latest: tuple[Rows | None, Array] = (None, None)
+
+    def rotated(self, rows: Rows) -> Array:
+        """Return these rows, centred, times V."""
+        training, spectrum = self.training, self.spectrum
+        if spectrum.right is None:
+            return training.kernel(rows) @ spectrum.left / spectrum.eigenvalues**0.5
+        rotated = training.data.design.predict(spectrum.right.T, rows).T
+        rotated -= training.x_mean() @ spectrum.right
+        return rotated
+
+    def _centred(self, rows: Rows, targets: slice) -> Array:
+        """Predict y less its training mean, in the precision of X."""
+        dtype = self.training.data.design.X.dtype
+        if rows is not self._latest[0]:
+            self._latest = rows, self.rotated(rows).astype(dtype, copy=False)
+        spectrum = self.spectrum._replace(moment=self.spectrum.moment[targets])
+        return _times(spectrum.components(self.alphas).astype(dtype, copy=False), self._latest[1].T)
+
+    def predict(self, rows: Rows, targets: slice) -> Array:
+        return self._centred(rows, targets) + self.training.y_mean[targets, None]
+
+    def test_error(self, rows: Rows, weight: Array) -> Array:
+        xp, training = namespace(weight), self.training
+        y = training.data.y[:, rows] - training.y_mean[:, None]
+
+        def error(targets: slice) -> Array:
+            residual = self._centred(rows, targets)
+            residual -= y[targets].astype(residual.dtype)
+            residual *= xp.sqrt(weight / weight.sum()).astype(residual.dtype)
+            return xp.vecdot(residual, residual)
+
+        parts = target_chunks(len(y), len(self.alphas), len(weight))
+        return concatenate(list(map(error, parts)), axis=1)
+
+    def path(self) -> Path:
+        return self.training.path(self.training.coef_from(self.spectrum, self.alphas))
+
+
+class RidgeProblem:
+    """Minimises `sum(weight * residual**2) + alpha * sum(coef**2)`; see `Problem`."""
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        self.data, self.train, self.sums = data, train, None
+        self.y, self.y_shift = shift_targets(data)
+        n_rows, n_features = data.design.shape
+        if n_features <= n_rows:
+            self.sums = FoldSums(data, train, test)
+            self.moments = self.sums.training_moments()
+        else:
+            self.kernel = data.design.kernel()
+
+    @staticmethod
+    def bytes_per_fold(data: Data, n_candidates: int) -> int:
+        n_rows, n_features = data.design.shape
+        return 24 * n_features * (n_features + len(data.y)) if n_features <= n_rows else n_rows
+
+    def largest_pull(self) -> Array:
+        raise NotImplementedError("Ridge has no alpha at which its coefficients vanish.")
+
+    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], None]:
+        alphas = self.alphas(grid)
+        n_coefficients = len(alphas) * len(self.y) * self.data.design.shape[1]
+        few = self.sums is not None and n_coefficients <= _FEW_COEFFICIENTS
+
+        def models(fold: int) -> FoldModels:
+            training = TrainingSet(self, fold)
+            if few or is_traced(self.y, training.weight, alphas):
+                return PathModels(self.data, training.path(training.coef(alphas)), self.sums, fold)
+            return SpectralModels(training, training.safe_spectrum(alphas), alphas)
+
+        return models, None
+
+    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
+        training = TrainingSet(self, 0)
+        return training.path(training.coef(self.alphas(grid)))
+
+    def alphas(self, grid: Grid) -> Array:
+        """Return a grid as (candidates, targets or 1)."""
+        return namespace(self.y).asarray(grid.alphas[:, 0].T, self.y.dtype)
+
+
+class CertifiedRidgeProblem(RidgeProblem):
+    """Ridge whose fits carry a measured gap, at the price of two more products with X."""
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        super().__init__(data, train, test, options)
+        self.tol = options.tol
+
+    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
+        path, training = super().fit(grid), TrainingSet(self, 0)
+        xp, total = namespace(path.coef), training.weight.sum()
+        if self.sums is None:
+            share = training.weight / total
+            x_scale = column_units(self.data, share[None])[1][0]
+            residual = PathModels(self.data, path).predict(slice(None), slice(None)) - self.data.y
+            gradient = training.combine_rows(residual[..., training.rows] * training.root) / total
+        else:
+            units, gram, xy = self.moments
+            x_scale, gradient = units.x_scale[0], _times(path.coef, gram[0]) - xy[0]
+        l2 = self.alphas(grid) / total
+        gradient = gradient + l2[:, :, None] * path.coef
+        y_scale = variance(self.data) ** 0.5
+        violation = divide(divide(abs(gradient), x_scale).max(axis=-1), y_scale)
+        gap = xp.where(
+            l2 > 0, divide(xp.vecdot(gradient, gradient), 2 * l2 * y_scale**2), violation
+        )
+        floor = 64 * np.finfo(gap.dtype).eps * (1 + divide(abs(path.coef) @ x_scale, y_scale))
+        return path._replace(gap=gap, converged=(gap <= self.tol) | (violation <= floor))

@@ -1,0 +1,91 @@
+"""Which features a block of problems is solved on."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jax import lax
+
+from jaxreg._arrays import Array, namespace, on_host
+from jaxreg._problem.features import gather, scatter
+from jaxreg._problem.penalty import Penalty, pull
+from jaxreg._solvers.launch import bucket
+
+# Features pulled by this share of the L1 weight get a place, as they often enter after all.
+_NEARLY = 0.9
+# Newcomers per feature in use. Correlated features are pulled together, but few of them stay.
+_GROWTH = 1.0
+_LEAST_GROWTH = 24
+# Above this share of all features, gathering a working set costs more than it saves.
+_WORTH_GATHERING = 0.7
+
+
+class Penalties(NamedTuple):
+    """The penalties of a block of problems, for features in standardised units."""
+
+    l1: Array  # (folds, problems)
+    l2: Array  # (folds, problems)
+    scale: Array  # (folds, features) of each column; zero leaves it out
+    twins: Array  # (folds, features) columns that a pure L1 penalty leaves to an earlier copy
+    positive: bool
+
+    def on(self, index: Array | None) -> Penalty:
+        """Return the penalty of each coordinate of a working set."""
+        xp = namespace(self.l1)
+        scale = gather(self.scale, index)[:, None, :]
+        factor = 1 / xp.where(scale > 0, scale, 1)
+        l1, l2 = self.l1[:, :, None], self.l2[:, :, None]
+        barred = (scale == 0) | (gather(self.twins, index)[:, None, :] & (l2 == 0))
+        return Penalty(l1 * factor, l2 * factor * factor, barred, self.positive)
+
+    def outside_pull(self, index: Array, coef: Array, gradient: Array) -> Array:
+        """Return the L1 weight that would just hold each unused feature at zero."""
+        used = scatter((coef != 0).any(axis=1), index, self.scale.shape[1])
+        pulls = pull(gradient, self.positive)
+        pulls *= (self.scale * ~used)[:, None, :]
+        return pulls
+
+
+def first_working_set(start: Array, size: int | None) -> Array | None:
+    """Return an index that holds a starting point, (folds, problems, features).
+
+    `size` is fixed under a trace, and None on the host, where it follows the data.
+    """
+    priority = abs(start).max(axis=1)
+    if size is None:
+        size = _size_for(np.count_nonzero(priority, axis=1).max(), start.shape[-1])
+    return _top(priority, size)
+
+
+def next_working_set(
+    index: Array, coef: Array, pulls: Array, penalties: Penalties, wanted: Array
+) -> tuple[Array | None, Array]:
+    """Keep the features in use and add those pulled hardest in the `wanted` problems.
+
+    Also returns whether a feature that violates its optimality condition found no place.
+    """
+    xp, n_features = namespace(coef), pulls.shape[-1]
+    priority = (pulls * (wanted / xp.maximum(penalties.l1, 1e-30))[:, :, None]).max(axis=1)
+    priority = xp.where(penalties.twins & (penalties.l2 == 0).all(), 0, priority)
+    used = scatter((coef != 0).any(axis=1), index, n_features)
+    n_used, n_violating = used.sum(axis=1), (priority > 1).sum(axis=1)
+    size = index.shape[1]
+    if on_host(coef):
+        if (n_violating == (gather(priority, index) > 1).sum(axis=1)).all():
+            return index, np.False_
+        room = np.maximum(_GROWTH * n_used, _LEAST_GROWTH)
+        needed = n_used + np.minimum((priority > _NEARLY).sum(axis=1), room)
+        size = _size_for(int(needed.max()), n_features)
+    return _top(xp.where(used, xp.inf, priority), size), (n_used + n_violating > size).any()
+
+
+def _size_for(needed: int, n_features: int) -> int:
+    size = bucket(max(int(needed), 1))
+    return size if size <= _WORTH_GATHERING * n_features else n_features
+
+
+def _top(priority: Array, size: int) -> Array | None:
+    if size >= priority.shape[1]:
+        return None
+    if on_host(priority):
+        return np.sort(np.argpartition(priority, -size, axis=1)[:, -size:], axis=1)
+    return lax.top_k(priority, size)[1]

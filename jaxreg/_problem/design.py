@@ -1,0 +1,107 @@
+"""The design matrix, shifted so that large column means do not cancel."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import Array, chunks, concatenate, namespace, on_host
+
+# Rows whose median is the shift. A median, unlike a mean, leaves indicator columns exact and is
+# not dragged away by an outlier that some folds never see.
+_SHIFT_SAMPLE = 9
+# Entries converted at a time: few enough to stay in cache, enough for products to run at speed.
+_BLOCK_ENTRIES = 2**20
+
+Rows = np.ndarray | slice
+
+
+def typical_rows(weight: Array) -> Array:
+    """Pick a few rows, spread evenly over the weight."""
+    xp = namespace(weight)
+    total = xp.cumsum(weight)
+    quantiles = (xp.arange(_SHIFT_SAMPLE, dtype=total.dtype) + 0.5) / _SHIFT_SAMPLE
+    return xp.searchsorted(total, total[-1] * quantiles)
+
+
+def middle(sample: Array) -> Array:
+    """Return the median along the first axis, of odd length."""
+    return namespace(sample).sort(sample, axis=0)[len(sample) // 2]
+
+
+class DenseDesign:
+    """The matrix `X - shift`, in the dtype of `shift`. X itself is never changed."""
+
+    def __init__(self, X: Array, shift: Array) -> None:
+        self.X, self.shift, self.shape = X, shift, X.shape
+
+    def rows(self, rows: Rows = slice(None), features: Rows = slice(None)) -> Array:
+        """Return a dense block, (rows, features)."""
+        return self.X[rows][:, features] - self.shift[features]
+
+    @functools.cached_property
+    def columns(self) -> Array:
+        """The transpose, (features, rows), from which working sets are cheap to gather."""
+        if on_host(self.X):
+            return np.subtract(self.X.T, self.shift[:, None], order="C")
+        return self.X.T - self.shift[:, None]
+
+    def column_moments(self, share: Array) -> tuple[Array, Array]:
+        """Return weighted sums of the columns and of their squares, (folds, features)."""
+        size = 2**16 // self.shape[0] if on_host(self.X) else self.shape[1]
+        blocks = (self.columns[part].T for part in chunks(self.shape[1], max(size, 8)))
+        return concatenate([(share @ block, share @ block**2) for block in blocks], axis=1)
+
+    def row_blocks(self, rows: Rows) -> list[Rows]:
+        """Cut rows into blocks that are converted one at a time."""
+        if not on_host(self.X):
+            return [rows]
+        size = max(_BLOCK_ENTRIES // self.shape[1], 4 * self.shape[1])
+        if isinstance(rows, slice):
+            span = range(self.shape[0])[rows]
+            parts = (span[part] for part in chunks(len(span), size))
+            return [slice(part.start, part.stop) for part in parts]
+        return [rows[part] for part in chunks(len(rows), size)]
+
+    def products(self, rows: Rows, root: Array | None, right: Array) -> tuple[Array, Array]:
+        """Return ZᵀZ and `right @ Z`, where Z is these rows, each times its `root`."""
+        block = self.rows(rows)
+        if root is not None:
+            block *= root[:, None]
+        return block.T @ block, right @ block
+
+    def kernel(self) -> Array:
+        """Return the products of all pairs of rows, (rows, rows)."""
+        n_rows, n_features = self.shape
+        size = max(_BLOCK_ENTRIES // n_rows, 4 * n_rows) if on_host(self.X) else n_features
+        blocks = (self.rows(features=part) for part in chunks(n_features, size))
+        return functools.reduce(lambda a, b: a + b, (block @ block.T for block in blocks))
+
+    def combine_rows(self, weights: Array) -> Array:
+        """Return `weights @ design`, (problems, features)."""
+        n_rows, n_features = self.shape
+        size = _BLOCK_ENTRIES // n_rows if on_host(self.X) else n_features
+        parts = [weights @ self.rows(features=part) for part in chunks(n_features, max(size, 64))]
+        return namespace(weights).concatenate(parts, axis=-1)
+
+    def predict(self, coef: Array, rows: Rows, features: Rows = slice(None)) -> Array:
+        """Return `coef @ design.T`, (problems, rows), for coefficients on `features`."""
+        parts = [coef @ self.rows(block, features).T for block in self.row_blocks(rows)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+
+class Data(NamedTuple):
+    """A data set, placed where it will be fitted."""
+
+    design: DenseDesign
+    y: Array  # (targets, rows)
+    weight: Array  # (rows,)
+    fit_intercept: bool
+    offset: Array | None = None  # (rows,) added to the linear predictor
+
+
+def make_design(X: Array, weight: Array, fit_intercept: bool) -> DenseDesign:
+    """Wrap X, to be computed with in the dtype of `weight`."""
+    if not fit_intercept:
+        return DenseDesign(X, namespace(X).zeros(X.shape[1], weight.dtype))
+    return DenseDesign(X, middle(X[typical_rows(weight)]).astype(weight.dtype))

@@ -1,0 +1,166 @@
+"""Weighted means and second moments of every fold, from one pass over X."""
+
+import functools
+import operator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxreg._arrays import Array, as_slice, assign, is_traced, namespace, on_host, select
+from jaxreg._problem.design import Data, Rows, middle, typical_rows
+
+# A variance below this many roundings of the second moment is taken for a constant.
+_CONSTANT_ROUNDINGS = 64
+# A held-out error below this share of the terms it is the difference of has lost half its digits.
+_CANCELLED = 1e-7
+
+
+def spread(mean: Array, second_moment: Array) -> Array:
+    """Return standard deviations, exactly zero where only rounding is left."""
+    xp = namespace(mean)
+    variance = second_moment - mean**2
+    constant = variance <= _CONSTANT_ROUNDINGS * xp.finfo(mean.dtype).eps * second_moment
+    return xp.sqrt(xp.where(constant, 0, variance))
+
+
+def shift_targets(data: Data) -> tuple[Array, Array]:
+    """Return y less a typical value, (targets, rows), and that value, (targets,)."""
+    shift = middle(data.y[:, typical_rows(data.weight)].T).astype(data.weight.dtype)
+    shift = shift * data.fit_intercept
+    return data.y - shift[:, None], shift
+
+
+def variance(data: Data) -> Array:
+    """Return each target's variance, the unit of relative gaps. No intercept means no centring."""
+    y, _ = shift_targets(data)
+    share = data.weight / data.weight.sum()
+    return spread(y @ share * data.fit_intercept, (y * y) @ share) ** 2
+
+
+class Sums(NamedTuple):
+    """Weighted sums over sets of rows, of the shifted X and y."""
+
+    weight: Array  # (sets,)
+    x: Array  # (sets, features)
+    y: Array  # (sets, targets)
+    xx: Array  # (sets, features, features)
+    xy: Array  # (sets, targets, features)
+    yy: Array  # (sets, targets)
+
+
+class Units(NamedTuple):
+    """Where each fold's training rows are centred, and how far they spread from there."""
+
+    total: Array  # (folds,) the sum of the weights
+    x_mean: Array  # (folds, features) of the shifted design; zero without an intercept
+    y_mean: Array  # (folds, targets)
+    x_scale: Array  # (folds, features)
+    y_scale: Array  # (folds, targets)
+
+
+class Moments(NamedTuple):
+    """Weighted averages over each fold's training rows, around the means in `units`."""
+
+    units: Units
+    gram: Array  # (folds, features, features)
+    xy: Array  # (folds, targets, features)
+
+
+def column_units(data: Data, share: Array) -> tuple[Array, Array]:
+    """Return each column's mean and scale under weights (folds, rows) that sum to one."""
+    mean, second_moment = data.design.column_moments(share)
+    mean = mean * data.fit_intercept
+    return mean, spread(mean, second_moment)
+
+
+def _sum_rows(data: Data, y: Array, rows: Rows, weight: Array) -> Sums:
+    xp = namespace(y)
+    unweighted = on_host(weight) and (weight[rows] == 1).all()
+
+    def sum_block(block: Rows) -> Sums:
+        root = xp.sqrt(weight[block])
+        targets = y[:, block] if unweighted else y[:, block] * root
+        right = xp.concatenate([root[None], targets])
+        xx, products = data.design.products(block, None if unweighted else root, right)
+        yy = xp.einsum("tn,tn->t", targets, targets)
+        return Sums(weight[block].sum(), products[0], targets @ root, xx, products[1:], yy)
+
+    blocks = map(sum_block, data.design.row_blocks(rows))
+    return functools.reduce(lambda total, more: Sums(*map(operator.iadd, total, more)), blocks)
+
+
+def _cells(counts: np.ndarray) -> list[np.ndarray] | None:
+    """Group the rows that every set counts alike, unless there are more groups than sets."""
+    key = np.zeros(counts.shape[1], np.int64)
+    for count in counts:
+        key *= 1_000_003
+        key += count
+    kinds = np.unique(key[np.flatnonzero(np.diff(key, append=key[-1] ^ 1))])
+    return None if len(kinds) > len(counts) else [np.flatnonzero(key == kind) for kind in kinds]
+
+
+class FoldSums:
+    """Sums over cells of rows, and how often each fold's training and test sets hold each cell.
+
+    K-fold splits have K cells, so X is read once. Training sums add cells and never subtract
+    them, so they do not cancel.
+    """
+
+    def __init__(self, data: Data, train: Array, test: Array) -> None:
+        self.fit_intercept = data.fit_intercept
+        y, self.y_shift = shift_targets(data)
+        counts = namespace(train, test).concatenate([train, test])
+        cells = None if is_traced(counts) else _cells(counts)
+        if cells is None:
+            sets = [(slice(None), data.weight * count) for count in counts]
+            membership = np.eye(len(counts))
+        else:
+            sets = [(as_slice(rows), data.weight) for rows in cells]
+            membership = counts[:, [rows[0] for rows in cells]]
+        xp, dtype = namespace(y), data.weight.dtype
+        self.train, self.test = np.split(membership.astype(dtype), [len(train)])
+        for position, (rows, weight) in enumerate(sets):
+            sums = _sum_rows(data, y, rows, weight)
+            if position == 0:
+                cell_sums = Sums(*(xp.empty((len(sets), *one.shape), dtype) for one in sums))
+            cell_sums = jax.tree.map(lambda a, b, at=position: assign(a, at, b), cell_sums, sums)
+        self.cells = cell_sums
+
+    def training_moments(self) -> Moments:
+        """Return the moments of each fold's training rows."""
+        xp = namespace(self.cells.y)
+        total = self.train @ self.cells.weight
+        share = self.train / total[:, None]
+        _, x, y, gram, xy, yy = (
+            (share @ sums.reshape(len(sums), -1)).reshape(-1, *sums.shape[1:])
+            for sums in self.cells
+        )
+        x, y = x * self.fit_intercept, y * self.fit_intercept
+        x_scale, y_scale = spread(x, xp.diagonal(gram, axis1=1, axis2=2)), spread(y, yy)
+        gram -= x[:, :, None] * x[:, None, :]
+        xy -= y[:, :, None] * x[:, None, :]
+        xy *= (y_scale > 0)[:, :, None] & (x_scale > 0)[:, None, :]
+        return Moments(Units(total, x, y + self.y_shift, x_scale, y_scale), gram, xy)
+
+    def test_error(self, fold: int, coef: Array, level: Array) -> Array | None:
+        """Return the held-out mean squared error of `design @ coef + level`, without the rows.
+
+        `coef` is (candidates, targets, features). Returns None if the fit is so nearly exact that
+        the sums cancel.
+        """
+        xp = namespace(coef)
+        level = level - self.y_shift
+        error = size = total = 0.0
+        for cell in np.flatnonzero(self.test[fold]):
+            sums, count = select(self.cells, cell), self.test[fold, cell]
+            product = (coef.reshape(-1, coef.shape[-1]) @ sums.xx).reshape(coef.shape)
+            squares = sums.yy + sums.weight * level**2
+            error += count * (
+                squares
+                + xp.einsum("ctp,ctp->ct", product - 2 * sums.xy, coef)
+                + 2 * level * (coef @ sums.x - sums.y)
+            )
+            size += count * (squares + coef**2 @ xp.diagonal(sums.xx))
+            total += count * sums.weight
+        return error / total if xp.all(error > _CANCELLED * size) else None

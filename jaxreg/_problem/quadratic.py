@@ -1,0 +1,143 @@
+"""Positive semidefinite quadratics on a working set, seen as operators.
+
+Each holds one matrix per fold. `times` works on one fold under `vmap`, or on all at once.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxreg import _linalg
+from jaxreg._arrays import Array, add_to_diagonal, chunks, namespace, on_host, pad_to
+
+# Entries of the matrices that are gathered and solved in one batch.
+_SOLVE_ENTRIES = 2**23
+
+
+class Gram(NamedTuple):
+    """The quadratic as a matrix."""
+
+    matrix: Array  # (folds, features, features)
+
+    def times(self, vectors: Array) -> Array:
+        return vectors @ self.matrix
+
+    @property
+    def size(self) -> int:
+        return self.matrix.shape[1]
+
+    def padded(self, size: int) -> "Gram":
+        return Gram(pad_to(self.matrix, (len(self.matrix), size, size)))
+
+    def inverse(self, shift: Array) -> "Gram":
+        """Return the inverse of the quadratic plus `diag(shift)`."""
+        root = _linalg.inverse_root(add_to_diagonal(self.matrix.copy(), shift))
+        return Gram(root @ root.mT)
+
+    def solve_subsets(self, fold: Array, subset: Array, shift: Array, right: Array) -> Array:
+        """Solve with the principal submatrices at `subset`, (problems, size), plus `shift`.
+
+        An infinite shift leaves a coordinate out.
+        """
+        xp = namespace(right)
+        used = xp.isfinite(shift)
+        matrices = self.matrix[fold[:, None, None], subset[:, :, None], subset[:, None, :]]
+        matrices *= used[:, :, None] & used[:, None, :]
+        return _linalg.solve(add_to_diagonal(matrices, xp.where(used, shift, 1)), right)
+
+
+class Woodbury(NamedTuple):
+    """The operator `diag(diagonal) - factor @ factor.T`."""
+
+    diagonal: Array  # (folds, 1, features)
+    factor: Array  # (folds, features, rows)
+
+    def times(self, vectors: Array) -> Array:
+        scaled = (vectors * self.diagonal).reshape(vectors.shape)
+        return scaled - (vectors @ self.factor) @ self.factor.mT
+
+    @property
+    def size(self) -> int:
+        return self.factor.shape[1]
+
+    def padded(self, size: int) -> "Woodbury":
+        diagonal = pad_to(self.diagonal, (len(self.diagonal), 1, size))
+        return Woodbury(diagonal, Factor(self.factor).padded(size).columns)
+
+
+class Factor(NamedTuple):
+    """The quadratic as `columns @ columns.T`, for working sets with more features than rows."""
+
+    columns: Array  # (folds, features, rows)
+
+    def times(self, vectors: Array) -> Array:
+        return (vectors @ self.columns) @ self.columns.mT
+
+    @property
+    def size(self) -> int:
+        return self.columns.shape[1]
+
+    def padded(self, size: int) -> "Factor":
+        n_folds, _, n_rows = self.columns.shape
+        return Factor(pad_to(self.columns, (n_folds, size, -(-n_rows // 32) * 32)))
+
+    def inverse(self, shift: Array) -> Woodbury:
+        """Return the inverse of the quadratic plus `diag(shift)`."""
+        xp = namespace(shift)
+        root = (1 / xp.sqrt(shift)).astype(self.columns.dtype)[:, :, None]
+        scaled = self.columns * root
+        inner = _linalg.inverse_root(add_to_diagonal(scaled.mT @ scaled, xp.ones(())))
+        return Woodbury(root.mT**2, (scaled * root) @ inner)
+
+    def solve_subsets(self, fold: Array, subset: Array, shift: Array, right: Array) -> Array:
+        """Solve with the principal submatrices at `subset`, (problems, size), plus `shift`."""
+        xp = namespace(right)
+        columns = self.columns[fold[:, None], subset]
+        if subset.shape[1] <= columns.shape[2]:
+            everything = xp.broadcast_to(xp.arange(subset.shape[1]), subset.shape)
+            gram = Gram(columns @ columns.mT)
+            return gram.solve_subsets(xp.arange(len(fold)), everything, shift, right)
+        # Woodbury's identity cancels as the shift vanishes. A damped step is still a descent.
+        shift = xp.maximum(shift, xp.finfo(shift.dtype).eps ** 0.6)
+        return Factor(columns).inverse(shift).times(right[:, None])[:, 0]
+
+
+Quadratic = Gram | Factor
+
+
+def solve_on_supports(quadratic: Quadratic, support: Array, shift: Array, right: Array) -> Array:
+    """Solve each problem's system on its own support. All are (folds, problems, features)."""
+    xp = namespace(right)
+    n_folds, n_problems, n_features = right.shape
+    fold = xp.repeat(xp.arange(n_folds), n_problems)
+    shift = xp.where(support, shift, xp.inf).reshape(-1, n_features)
+    right = xp.where(support, right, 0).reshape(-1, n_features)
+    solve = _solve_gathered if on_host(right) else _solve_masked
+    return solve(quadratic.solve_subsets, fold, shift, right).reshape(support.shape)
+
+
+def _solve_gathered(solve: Callable[..., Array], fold: Array, shift: Array, right: Array) -> Array:
+    solution = np.zeros_like(right)
+    unused = np.isinf(shift)
+    sizes = (~unused).sum(axis=1)
+    wanted = np.flatnonzero(sizes)
+    for chunk in chunks(len(wanted), _SOLVE_ENTRIES // max(sizes.max(), 64) ** 2):
+        problems = wanted[chunk]
+        size = sizes[problems].max(initial=1)
+        subset = np.argsort(unused[problems], axis=1, kind="stable")[:, :size]
+        at = (problems[:, None], subset)
+        solution[at] = solve(fold[problems], subset, shift[at], right[at])
+    return solution
+
+
+def _solve_masked(solve: Callable[..., Array], fold: Array, shift: Array, right: Array) -> Array:
+    everything = jax.numpy.arange(right.shape[1])[None]
+
+    def solve_one(problem: tuple[Array, Array, Array]) -> Array:
+        fold, shift, right = (array[None] for array in problem)
+        wanted = jax.numpy.isfinite(shift).any()
+        return jax.lax.cond(wanted, lambda: solve(fold, everything, shift, right), lambda: right)[0]
+
+    return jax.lax.map(solve_one, (fold, shift, right))

@@ -1,0 +1,73 @@
+"""Scoring every candidate of a fold on its held-out rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from jaxreg._arrays import Array, as_slice, concatenate, is_traced, namespace
+from jaxreg._paths.problem import FoldModels, target_chunks
+from jaxreg._problem.design import Rows
+from jaxreg._selection.scores import REGRESSION_SCORES, lookup_score
+from jaxreg._selection.scores.regression import FROM_SQUARED_ERROR
+from jaxreg._selection.scores.weighted import Score
+
+
+class Scorer(Protocol):
+    def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
+        """Return (candidates, targets), or (candidates, 1) if the targets are scored as one."""
+
+
+def held_out(test: Array, weight: Array) -> tuple[Rows, Array]:
+    """Return a fold's test rows and their weights. An unknown mask keeps every row."""
+    rows = slice(None) if is_traced(test) else as_slice(np.flatnonzero(test))
+    return rows, weight[rows] * test[rows]
+
+
+class RegressionScorer:
+    """A score of each target. `link` turns the linear predictor into a prediction."""
+
+    score: Any
+
+    def __init__(
+        self,
+        scoring: str | Score,
+        y: Array,
+        weight: Array,
+        link: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self.score, self.from_error = scoring, None
+        if isinstance(scoring, str):
+            self.score = lookup_score(scoring, REGRESSION_SCORES)
+            self.from_error = FROM_SQUARED_ERROR.get(scoring) if link is None else None
+        self.y, self.weight, self.link = y, weight, link or (lambda linear: linear)
+
+    def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
+        rows, weight = held_out(test, self.weight)
+        y = self.y[:, rows]
+        if is_traced(y, weight):
+            return self.score(y, self.link(models.predict(rows, slice(None))), weight)
+        if (
+            self.from_error
+            and weight.any()
+            and (error := models.test_error(rows, weight)) is not None
+        ):
+            return self.from_error(y[:, weight > 0], error, weight[weight > 0])
+        scores = [
+            self.score(y[targets], self.link(models.predict(rows, targets)), weight)
+            for targets in target_chunks(len(y), n_candidates, len(weight))
+        ]
+        return concatenate(scores, axis=1)
+
+
+class ClassificationScorer(NamedTuple):
+    """A named score of the labels."""
+
+    score: Callable[..., Array]
+    codes: Array
+    weight: Array
+
+    def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
+        rows, weight = held_out(test, self.weight)
+        decision = models.predict(rows, slice(None))
+        return self.score(namespace(decision).asarray(self.codes)[rows], decision, weight)[:, None]

@@ -1,0 +1,125 @@
+"""Cross-validation: fit every fold, score every candidate, choose and refit."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import Array, as_slice, chunks, divide, is_traced, namespace
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.problem import FoldModels, Problem, target_chunks
+from jaxreg._paths.result import Options, Path
+from jaxreg._problem.design import Data
+from jaxreg._selection.folds import Folds
+from jaxreg._selection.scorers import Scorer
+
+# Mean scores this close, relative to their size, differ only by rounding and are a tie.
+_TIE_ROUNDINGS = 64
+
+
+class Search(NamedTuple):
+    """The outcome of cross-validation."""
+
+    grid: Grid
+    scores: Array  # (folds, candidates, targets or 1)
+    best: Array  # (targets or 1,) the chosen candidates
+    best_score: Array  # (targets or 1,)
+    model: Path  # (targets,) refitted on all rows
+    unmet_gap: Array  # () the largest gap among the fold models that did not converge, or zero
+    first_models: Callable[[int], FoldModels]  # at 0, every candidate on all rows
+    fold_models: list[FoldModels]  # kept only on request
+
+
+def mean_over_folds(scores: Array) -> Array:
+    """Average (folds, candidates, targets), without the folds that define no candidate's score."""
+    xp = namespace(scores)
+    defined = ~xp.isnan(scores).all(axis=1, keepdims=True)
+    mean = divide(
+        xp.where(defined, scores, 0).sum(axis=0), defined.sum(axis=0).astype(scores.dtype)
+    )
+    return xp.where(defined.any(axis=0), mean, xp.nan)
+
+
+def choose(mean: Array, grid: Grid) -> Array:
+    """Return each column's best candidate. NaN never wins, and ties go to the strongest penalty."""
+    xp = namespace(mean, grid.alphas)
+    mean = xp.where(xp.isnan(mean), -xp.inf, mean)
+    best = mean.max(axis=0)
+    slack = _TIE_ROUNDINGS * np.finfo(np.float64).eps * xp.where(xp.isinf(best), 0, abs(best))
+    return xp.where(mean >= best - slack, grid.alphas.reshape(-1, 1), -1).argmax(axis=0)
+
+
+def _check_training_weight(data: Data, train: Array) -> None:
+    if not is_traced(data.weight, train):
+        weighted = np.asarray(data.weight > 0)
+        for fold, counts in enumerate(train):
+            if not counts[weighted].any():
+                raise ValueError(
+                    f"sample_weight is zero on every training row of fold {fold}. "
+                    "Shuffle the rows, or pass a cv that spreads the weighted rows."
+                )
+
+
+def search(
+    kind: type[Problem],
+    data: Data,
+    folds: Folds,
+    make_grid: Callable[[Problem], Grid],
+    scorer: Scorer,
+    options: Options,
+    *,
+    n_candidates: int,
+    per_target: bool = False,
+    keep_models: bool = False,
+) -> Search:
+    """Tune a kind of problem. All rows form one more fold, the first, which warms the refit."""
+    _check_training_weight(data, folds.train)
+    xp = namespace(*folds)
+    train = xp.concatenate([xp.ones_like(folds.train[:1]), folds.train])
+    test = xp.concatenate([xp.zeros_like(folds.test[:1]), folds.test])
+    size = max(options.settings.chunk_bytes // kind.bytes_per_fold(data, n_candidates), 2)
+
+    scores, kept, unmet_gap = [], [], 0.0
+    for chunk in chunks(len(train), size):
+        problem = kind(data, train[chunk], test[chunk], options)
+        if chunk.start == 0:
+            grid = make_grid(problem)
+        models, path = problem.fit_folds(grid)
+        if chunk.start == 0:
+            first_problem, first_models, first_path = problem, models, path
+        if path is not None:
+            unmet_gap = namespace(path.gap).maximum(unmet_gap, path.unmet_gap())
+        for fold in range(max(chunk.start, 1), chunk.stop):
+            fold_models = models(fold - chunk.start)
+            scores.append(scorer(fold_models, test[fold], grid.size))
+            kept += [fold_models] * keep_models
+
+    xp = namespace(*scores, data.y)
+    stacked = xp.stack(scores)
+    mean = mean_over_folds(stacked)
+    mean = mean if per_target else mean.mean(axis=1, keepdims=True)
+    best = choose(mean, grid)
+    start = None
+    if first_path is not None:
+        targets = np.arange(first_path.level.shape[2])
+        start = first_path.take(0).take(best, targets).dense(data.design.shape[1])
+    model = first_problem.fit(grid.pick(best), start).take(0)
+    best_score = mean[best, np.arange(len(best))]
+    return Search(grid, stacked, best, best_score, model, unmet_gap, first_models, kept)
+
+
+def out_of_fold(result: Search, folds: Folds) -> np.ndarray:
+    """Return each row's held-out linear predictor at the chosen candidates, (targets, rows).
+
+    A row that several folds test gets their mean, and one that none tests gets NaN.
+    """
+    n_targets = len(result.model.level)
+    best = np.broadcast_to(np.asarray(result.best), n_targets)
+    total = np.zeros((n_targets, folds.test.shape[1]))
+    for models, test in zip(result.fold_models, folds.test, strict=True):
+        rows = as_slice(np.flatnonzero(test))
+        for targets in target_chunks(n_targets, result.grid.size, np.count_nonzero(test)):
+            predicted = np.asarray(models.predict(rows, targets))
+            total[targets, rows] += predicted[best[targets], np.arange(predicted.shape[1])]
+    times = (folds.test > 0).sum(axis=0)
+    return np.where(times > 0, divide(total, times), np.nan)

@@ -1,0 +1,79 @@
+"""Calls from the host into compiled solvers, padded so that few programs serve all shapes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxreg._arrays import Array, on_host
+from jaxreg._problem.penalty import Correction
+from jaxreg._problem.quadratic import Quadratic
+from jaxreg._solvers.rounds import Progress
+
+# A third less time to compile, and no slower to run.
+_COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
+
+
+def bucket(size: int) -> int:
+    """Round a number of features up to 32, 64, 128, 192, 256, 384, 512, 640, 768, 1024, ..."""
+    power = max(1 << (size - 1).bit_length(), 32)
+    grain = power if power <= 128 else power // 4 if power <= 512 else power // 8
+    return -(-size // grain) * grain
+
+
+def _batch_bucket(size: int) -> int:
+    # XLA's product with a single vector is ten times slower than with four.
+    return 4 if size <= 4 else -(-size // 16) * 16
+
+
+@functools.cache
+def _compiled(solver: Callable[..., Progress]) -> Callable[..., Progress]:
+    def unpack(operands: tuple[Any, ...], packed: Array, max_rounds: Array) -> Progress:
+        return solver(*operands, Correction(*packed), max_rounds)
+
+    unpack.__name__ = solver.__name__
+    return jax.jit(unpack, compiler_options=_COMPILER_OPTIONS)
+
+
+def load(operand: Any) -> Any:
+    """Pad an operator, or a positive array (folds, features), to its bucket."""
+    if not on_host(operand):
+        return operand
+    if isinstance(operand, np.ndarray):
+        n_folds, size = operand.shape
+        return np.hstack([operand, np.ones((n_folds, bucket(size) - size), operand.dtype)])
+    return operand.padded(bucket(operand.size))
+
+
+class Curvature:
+    """The quadratic of a working set, built once in each form that a solver asks for."""
+
+    def __init__(self, build: Callable[[Any], Quadratic], remember: bool) -> None:
+        # What is built inside a traced loop may not outlive it.
+        memoise: Any = functools.cache if remember else lambda function: function
+        in_dtype = self.in_dtype = memoise(build)
+        self.loaded = memoise(lambda dtype: jax.device_put(load(in_dtype(dtype))))
+
+
+def launch(
+    solver: Callable[..., Progress],
+    operands: tuple[Any, ...],
+    problem: Correction,
+    max_rounds: Array,
+) -> Progress:
+    """Run `solver(*operands, problem, max_rounds)`. The operands come from `load`."""
+    if not on_host(problem):
+        return solver(*operands, problem, max_rounds)
+    n_folds, n_problems, n_features = problem.coef.shape
+    size = bucket(n_features)
+    packed = np.zeros((len(problem), n_folds, _batch_bucket(n_problems), size), problem.coef.dtype)
+    for target, array in zip(packed, problem, strict=True):
+        target[:, :n_problems, :n_features] = array
+    move, rounds, solved = map(
+        np.asarray, _compiled(solver)(operands, packed, np.int32(max_rounds))
+    )
+    return Progress(
+        move[:, :n_problems, :n_features], rounds[:, :n_problems], solved[:, :n_problems]
+    )

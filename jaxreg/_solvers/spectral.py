@@ -1,0 +1,160 @@
+"""Ridge from one decomposition of the weighted, centred design Z, for all alphas and targets.
+
+With Z = U diag(σ) Vᵀ, the solution is V diag(σ / (σ² + alpha)) Uᵀy.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg import _linalg
+from jaxreg._arrays import Array, add_to_diagonal, divide, namespace, on_host, probes
+
+# Column scales further apart than this need the SVD that keeps tiny singular values.
+_GRADED = 1e4
+# How much stricter the bound on a Cholesky solve is than that on a spectrum. It yields the model
+# itself, and its condition number is only estimated.
+_CHOLESKY_MARGIN = 64
+
+
+class Spectrum(NamedTuple):
+    """A decomposition. Some routes know only one of `right` and `left`."""
+
+    eigenvalues: Array  # (rank,) σ²
+    moment: Array  # (targets, rank) σ Uᵀy
+    right: Array | None  # (features, rank) V
+    left: Array | None  # (rows, rank) U
+
+    def components(self, alphas: Array) -> Array:
+        """Return Vᵀ coef, (candidates, targets, rank), for alphas (candidates, targets or 1)."""
+        gain = divide(1, self.eigenvalues + alphas[:, :, None])
+        return self.moment * gain.astype(self.moment.dtype)
+
+    def is_accurate(self, alpha: Array) -> Array:
+        """Tell whether a spectrum of ZᵀZ or ZZᵀ keeps half the digits down to this alpha."""
+        smallest, largest = self.eigenvalues[0] + alpha, self.eigenvalues[-1] + alpha
+        return largest < smallest * _condition_limit(self.eigenvalues)
+
+
+def _condition_limit(array: Array) -> float:
+    return float(np.finfo(array.dtype).eps) ** -0.5
+
+
+def _eigh(matrix: Array) -> tuple[Array, Array]:
+    eigenvalues, vectors = _linalg.eigh(matrix)
+    xp, limits = namespace(matrix), np.finfo(matrix.dtype)
+    # Rounding leaves null eigenvalues of either sign, and their roots are needed.
+    return xp.maximum(eigenvalues, limits.eps * eigenvalues[-1] + limits.tiny**0.5), vectors
+
+
+def gram_spectrum(gram: Array, xy: Array) -> Spectrum:
+    """Decompose ZᵀZ, given also yᵀZ."""
+    eigenvalues, right = _eigh(gram)
+    return Spectrum(eigenvalues, xy @ right, right, None)
+
+
+def lift_null_directions(kernel: Array, root: Array, fit_intercept: bool) -> Array:
+    """Give a typical eigenvalue to the directions of ZZᵀ that are null by construction.
+
+    Centring and rows of zero weight make them. y has no part in them, so the solution stays the
+    same, and they no longer pass for ill-conditioning. `root` is the root of each row's weight.
+    """
+    xp = namespace(kernel)
+    lift = xp.trace(kernel) / len(kernel)
+    lifted = kernel + xp.outer(root * (fit_intercept * lift / (root @ root)), root)
+    return add_to_diagonal(lifted, lift * (root == 0))
+
+
+def kernel_spectrum(kernel: Array, y: Array, root: Array, fit_intercept: bool) -> Spectrum:
+    """Decompose ZZᵀ."""
+    eigenvalues, left = _eigh(lift_null_directions(kernel, root, fit_intercept))
+    left = (left - fit_intercept * root[:, None] * (root @ left / (root @ root))) * (root > 0)[
+        :, None
+    ]
+    return Spectrum(eigenvalues, y @ left * eigenvalues**0.5, None, left)
+
+
+def stable_spectrum(design: Array, y: Array, size: Array) -> Spectrum:
+    """Decompose Z itself. `size` is the norm of each column before it was centred.
+
+    The rank is judged on unit columns, so that it does not depend on their units. At alpha zero
+    the solution is then the one of least norm.
+    """
+    xp, eps = namespace(design), np.finfo(design.dtype).eps
+    scale = xp.linalg.norm(design, axis=0)
+    scale = xp.where(scale > 4 * eps * size, scale, 0)
+    left, singular, right = _linalg.svd(divide(design, scale))
+    noise = max(design.shape) ** 0.5 * singular[0] + xp.linalg.norm(
+        divide(right * size, scale), axis=1
+    )
+    real = singular > 4 * eps * noise
+    if on_host(design):
+        real[0] |= not real.any()
+        left, singular, right, real = left[:, real], singular[real], right[real], real[real]
+
+    # Return to the columns' own units. Largest first, so that the small ones keep their digits.
+    order = xp.argsort(-scale)
+    reduced = ((singular * real)[:, None] * right * scale)[:, order]
+    graded = on_host(design) and scale.max() > _GRADED * scale[scale > 0].min(initial=np.inf)
+    right, singular, turn = _linalg.svd(reduced.T, graded=bool(graded))
+    real = (xp.arange(len(singular)) < real.sum()) & (singular > 0)
+    singular, left = singular * real, left @ (turn.T * real)
+    return Spectrum(singular**2, y @ left * singular, right[xp.argsort(order)], left)
+
+
+def cholesky_solve(matrix: Array, right: Array, alpha: Array) -> tuple[Array, Array]:
+    """Solve `x @ (matrix + alpha * I) == right`, and tell whether x can be trusted.
+
+    Cholesky is blind to the units of columns, so conditioning is measured at a unit diagonal, by
+    how much the solve magnifies a random vector.
+    """
+    xp = namespace(matrix)
+    shifted = add_to_diagonal(matrix.copy(), xp.asarray(alpha))
+    scale = xp.sqrt(xp.abs(xp.diagonal(shifted)))
+    probe = (probes(2, len(scale)) * scale).astype(matrix.dtype)
+    solved = _linalg.solve_positive(shifted, xp.concatenate([probe, right]))
+    magnification = xp.linalg.norm(solved[:2] * scale) / len(scale) ** 0.25
+    return solved[2:], (alpha > 0) & (magnification * _CHOLESKY_MARGIN < _condition_limit(matrix))
+
+
+class LeaveOneOut(NamedTuple):
+    """Every row's residual when it is left out, as a ratio of two filters of the spectrum.
+
+    Both split into a part in the range of Z, which shrinks with alpha, and a part outside it. Kept
+    apart, they do not cancel when alpha is tiny.
+    """
+
+    left: Array  # (rows, rank)
+    projection: Array  # (targets, rank) Uᵀy
+    outside: Array  # (targets, rows) what no alpha can fit of the weighted y
+    shrinkage: Array  # (alphas, rank)
+    per_freedom: Array  # (alphas, rows) one over (1 - leverage), and over the root of the weight
+
+    def residuals(self, targets: slice) -> Array:
+        """Return (alphas, targets, rows)."""
+        shrunk = self.shrinkage[:, None, :] * self.projection[targets]
+        residuals = shrunk.reshape(-1, shrunk.shape[-1]) @ self.left.T
+        residuals = residuals.reshape(*shrunk.shape[:2], -1)
+        residuals += self.outside[targets]
+        residuals *= self.per_freedom[:, None, :]
+        return residuals
+
+
+def leave_one_out(
+    spectrum: Spectrum, y: Array, root: Array, fit_intercept: bool, alphas: Array
+) -> LeaveOneOut:
+    """Prepare exact leave-one-out from a spectrum with `left`, for a weighted, centred y."""
+    xp, eps = namespace(y), np.finfo(y.dtype).eps
+    eigenvalues, left = spectrum.eigenvalues, spectrum.left
+    assert left is not None
+    projection = divide(spectrum.moment, xp.sqrt(eigenvalues))
+    squares = left * left
+    freedom = 1 - squares.sum(axis=1) - fit_intercept * root**2 / (root @ root)
+    # A row that Z can fit exactly has nothing outside but rounding.
+    free = abs(freedom) > 16 * eps * len(eigenvalues) ** 0.5
+    # Such a row's residual is 0/0 at alpha zero, whose limit a negligible alpha gives.
+    least = 1e-4 * eps * xp.where(eigenvalues > 0, eigenvalues, eigenvalues.max() + 1).min()
+    alphas = xp.maximum(alphas, least)[:, None]
+    shrinkage = alphas / (eigenvalues + alphas)
+    per_freedom = divide(1, (freedom * free + shrinkage @ squares.T) * root)
+    return LeaveOneOut(left, projection, (y - projection @ left.T) * free, shrinkage, per_freedom)

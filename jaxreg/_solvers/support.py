@@ -1,0 +1,85 @@
+"""Newton steps on the support: the last gear, and the finish of every returned model.
+
+This is an active-set method. Features enter only when the support is solved, and a step never
+raises the objective, so it ends at the exact optimum whatever the conditioning.
+"""
+
+from typing import NamedTuple
+
+from jaxreg._arrays import Array, divide, namespace, while_loop
+from jaxreg._problem.penalty import Correction
+from jaxreg._problem.quadratic import Quadratic, solve_on_supports
+from jaxreg._solvers.rounds import Progress
+
+# Tried beside the step to the first sign change, since they can drop many features at once.
+_STEP_LENGTHS = (1.0, 0.5, 0.125)
+# The support counts as solved once its slopes are this share of the steepest one outside it.
+_SOLVED_SHARE = 0.01
+# One feature may enter per this many on the support. Of too many, most are dropped one by one.
+_SUPPORT_PER_ENTRANT = 8
+# Roundings added to the diagonal. A singular support then gives a long step along its null space,
+# which ends at the first sign change.
+_JITTER = 16
+
+
+class SupportState(NamedTuple):
+    move: Array  # (folds, problems, features)
+    curvature: Array  # the quadratic times the move
+    side: Array  # the sign of each coordinate on the support, which may still be at zero
+    rounds: Array  # (folds, problems)
+    solved: Array  # (folds, problems)
+
+
+def _admit(problem: Correction, side: Array, slope: Array) -> Array:
+    """Put the steepest features on the support, in the problems whose support is solved."""
+    xp = namespace(slope)
+    excess = xp.where(abs(slope) > problem.tolerance, abs(slope), 0)
+    inside, outside = excess * (side != 0), excess * (side == 0)
+    ready = inside.max(axis=-1) <= _SOLVED_SHARE * outside.max(axis=-1)
+    n_more = (side != 0).sum(axis=-1, keepdims=True) // _SUPPORT_PER_ENTRANT
+    bar = xp.take_along_axis(-xp.sort(-outside, axis=-1), n_more, axis=-1)
+    unpenalised = problem.right_slope == problem.left_slope
+    enters = (outside > 0) & ((ready[..., None] & (outside >= bar)) | unpenalised)
+    return xp.where(enters, -xp.sign(slope), side)
+
+
+def support_step(quadratic: Quadratic, problem: Correction, state: SupportState) -> SupportState:
+    """Take one Newton step in every unsolved problem, keeping each coefficient's sign."""
+    xp = namespace(state.move)
+    slope = problem.slope(state.move, state.curvature)
+    side = _admit(problem, state.side, slope)
+    shift = problem.l2 + _JITTER * xp.finfo(slope.dtype).eps
+    direction = solve_on_supports(quadratic, (side != 0) & ~state.solved[..., None], shift, -slope)
+
+    # How long a step brings each shrinking coefficient to zero.
+    coef = problem.coef + state.move
+    shrinks = (side * direction < 0) & (problem.right_slope != problem.left_slope)
+    reach = xp.where(shrinks, divide(abs(coef), abs(direction)), xp.inf)
+    first = xp.minimum(reach.min(axis=-1, keepdims=True), 1)
+    lengths = xp.stack([first, *(xp.maximum(first, length) for length in _STEP_LENGTHS)])
+
+    strides = xp.where(reach <= lengths, -coef, lengths * direction)
+    bends = quadratic.times(strides)
+    changes = (strides * (slope + (bends + problem.l2 * strides) / 2)).sum(axis=-1, keepdims=True)
+    length = xp.take_along_axis(lengths, changes.argmin(axis=0)[None], axis=0)[0]
+
+    dropped = reach <= length
+    move = xp.where(dropped, -problem.coef, state.move + length * direction)
+    curvature = quadratic.times(move)
+    solved = state.solved | problem.is_solved(move, curvature)
+    return SupportState(move, curvature, side * ~dropped, state.rounds + ~state.solved, solved)
+
+
+def support_newton(quadratic: Quadratic, problem: Correction, max_rounds: Array) -> Progress:
+    """Solve a batch of corrections, (folds, problems, features). A step is a round."""
+    xp = namespace(problem.coef)
+    origin = xp.zeros_like(problem.coef)
+    solved = problem.is_solved(origin, origin)
+    state = while_loop(
+        lambda state: (state.rounds.max() < max_rounds) & ~state.solved.all(),
+        lambda state: support_step(quadratic, problem, state),
+        SupportState(
+            origin, origin, xp.sign(problem.coef), xp.zeros(solved.shape, xp.int32), solved
+        ),
+    )
+    return Progress(state.move, state.rounds, state.solved)

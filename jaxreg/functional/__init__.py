@@ -1,0 +1,10 @@
+"""Pure functions for research code. They work under `jax.jit` and `jax.vmap`.
+
+Results are JAX arrays in the current dtype mode. Nothing here warns: check `converged`.
+"""
+
+from jaxreg._paths.result import Solution
+from jaxreg.functional._cross_validate import CrossValidation, cross_validate
+from jaxreg.functional._solvers import elastic_net, lasso, ridge
+
+__all__ = ["CrossValidation", "Solution", "cross_validate", "elastic_net", "lasso", "ridge"]

@@ -1,0 +1,122 @@
+"""Cross-validation of a solver."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import Array, is_traced, namespace
+from jaxreg._paths.result import Solution
+from jaxreg._selection.folds import Folds, make_folds
+from jaxreg._selection.scorers import RegressionScorer
+from jaxreg._selection.search import search
+from jaxreg.functional._job import prepared
+from jaxreg.functional._solvers import MODELS
+
+
+class CrossValidation(NamedTuple):
+    """The outcome of `cross_validate`.
+
+    Attributes
+    ----------
+    scores : array of shape (folds, alphas, [targets])
+        Higher is better.
+    best_alpha : scalar, or array of shape (targets,) with `alpha_per_target`
+    solution : Solution
+        Refitted on all rows at `best_alpha`.
+    converged : bool scalar
+        Whether the refit and every fit on every fold converged.
+    """
+
+    scores: Array
+    best_alpha: Array
+    solution: Solution
+    converged: Array
+
+
+def _folds(folds: Any, n_rows: int) -> Folds:
+    if isinstance(folds, Integral):
+        return make_folds(folds, n_rows)
+    test = folds if is_traced(folds) else np.asarray(folds)
+    if test.ndim != 2 or test.shape[1] != n_rows:
+        raise ValueError(
+            f"folds must be a number (static under jit) or a mask of shape (folds, {n_rows}), "
+            f"but has shape {test.shape}."
+        )
+    test = (test != 0).astype(np.uint8)
+    return Folds(1 - test, test)
+
+
+def cross_validate(
+    solver: Callable[..., Solution],
+    X: Any,
+    y: Any,
+    alphas: Any,
+    *,
+    folds: Any = 5,
+    scoring: str | Callable[[Array, Array, Array], Array] | None = None,
+    alpha_per_target: bool = False,
+    **options: Any,
+) -> CrossValidation:
+    """Score every alpha on every fold, choose the best and refit on all rows.
+
+    Parameters
+    ----------
+    solver : function
+        One of this module's solvers, or a `functools.partial` of one with keyword arguments.
+    X, y, alphas
+        As the solver takes them.
+    folds : int or array of shape (folds, rows), default=5
+        A number of consecutive blocks, or a mask of each fold's test rows.
+    scoring : str or callable, optional
+        A name, or ``score(y, predicted, weight)`` that reduces the last axis, of rows; higher is
+        better. By default the solver's own loss.
+    alpha_per_target : bool, default=False
+    **options
+        Passed to the solver.
+
+    Returns
+    -------
+    CrossValidation
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from jaxreg import functional as F
+    >>> X = np.random.default_rng(0).normal(size=(50, 4))
+    >>> cv = F.cross_validate(F.lasso, X, 2 * X[:, 0], [0.125, 1.0])
+    >>> cv.scores.shape, float(cv.best_alpha)
+    ((5, 2), 0.125)
+    """
+    if isinstance(solver, functools.partial):
+        solver, options = solver.func, solver.keywords | options
+    if solver not in MODELS:
+        names = ", ".join(known.__name__ for known in MODELS)
+        raise ValueError(f"solver must be one of {names} from jaxreg.functional; got {solver!r}.")
+    model = MODELS[solver]
+    arguments = inspect.signature(solver).bind(X, y, alphas, **options)
+    arguments.apply_defaults()
+    with prepared(model, dict(arguments.arguments), folds) as job:
+        data, grid = job.data, job.grid
+        result = search(
+            model.kind,
+            data,
+            _folds(folds, len(data.weight)),
+            lambda _: grid,
+            RegressionScorer(scoring or model.scoring, data.y, data.weight),
+            job.options,
+            n_candidates=grid.size,
+            per_target=alpha_per_target,
+        )
+        xp, shape = namespace(result.best, job.strengths), job.target_shape
+        best_alpha = xp.ravel(xp.asarray(job.strengths))[result.best]
+        outcome = CrossValidation(
+            result.scores.reshape(len(result.scores), grid.size, *shape),
+            best_alpha.reshape(shape if alpha_per_target else ()),
+            job.solution(result.model, ()),
+            (result.unmet_gap == 0) & result.model.converged.all(),
+        )
+        return job.deliver(outcome)

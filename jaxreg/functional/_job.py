@@ -1,0 +1,95 @@
+"""From the arguments of a solver to a placed problem, and from its path back to a `Solution`."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._arrays import Array, is_traced
+from jaxreg._devices import device_of, fitting, settings_for
+from jaxreg._estimators.inputs import check_features, check_offset, check_targets, check_weights
+from jaxreg._estimators.parameters import check_parameters, check_scalar
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.placement import place
+from jaxreg._paths.problem import Problem, on_all_rows
+from jaxreg._paths.result import Options, Path, Solution
+from jaxreg._problem.design import Data
+
+
+class Model(NamedTuple):
+    """What tells one solver from another."""
+
+    kind: type[Problem]
+    scoring: str
+    l1_ratio: float = 0.0  # where the solver does not take one
+    summed: bool = False
+
+
+class Job(NamedTuple):
+    data: Data
+    grid: Grid
+    options: Options
+    strengths: Array  # the alphas as they were given
+    target_shape: tuple[int, ...]
+    deliver: Callable[[Any], Any]  # turns a tree of results into JAX arrays of the caller's dtype
+
+    def solution(self, path: Path, grid_shape: tuple[int, ...]) -> Solution:
+        """Drop the axes that the arguments did not have."""
+        coef, *rest = path.solution(self.data.design.shift)
+        shape = (*grid_shape, *self.target_shape)
+        return Solution(coef.reshape(*shape, -1), *(array.reshape(shape) for array in rest))
+
+
+def _checked_strengths(name: str, strengths: Any) -> Array:
+    if not is_traced(strengths):
+        check_parameters({name: np.ravel(strengths)})
+    strengths = jnp.asarray(strengths) if is_traced(strengths) else np.asarray(strengths, float)
+    if strengths.ndim > 1:
+        raise ValueError(f"{name} must be a scalar or 1-D, but has shape {strengths.shape}.")
+    return strengths
+
+
+@contextlib.contextmanager
+def prepared(model: Model, arguments: dict[str, Any], *others: Any) -> Iterator[Job]:
+    """Check a solver's arguments, and enter the scope of its fit.
+
+    If any of them or of `others` is traced, the whole fit is. Otherwise it runs as an estimator's.
+    """
+    traced = is_traced(arguments, others)
+    given = {"l1_ratio": model.l1_ratio, "max_iter": 1, "positive": False} | arguments
+    known = {name: value for name, value in given.items() if not is_traced(value)}
+    check_parameters(known | {"alphas": None})
+    if "l1_ratio" in known:
+        check_scalar("l1_ratio", known["l1_ratio"])
+    strengths = _checked_strengths("alphas", given["alphas"])
+    dtype_mode = jax.dtypes.canonicalize_dtype(float)
+    X = check_features(given["X"]).values
+    y = check_targets(given["y"], X.shape[0], multi_output=True)
+    weight = check_weights(given["sample_weight"], len(y))
+    offset = check_offset(given.get("offset"), len(y))
+
+    def deliver(tree: Any) -> Any:
+        dtype = min(X.dtype, dtype_mode, key=lambda dtype: dtype.itemsize)
+        tree = jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, tree)
+        return tree if traced else jax.device_put(tree, device_of(X))
+
+    with jax.default_matmul_precision("highest") if traced else fitting(X):
+        settings = settings_for(X)
+        data = place(X, y, weight, given["fit_intercept"], settings, offset, traced)
+        l1_ratio = (
+            np.asarray(known["l1_ratio"], float) if "l1_ratio" in known else given["l1_ratio"]
+        )
+        grid = Grid.of(strengths, l1_ratio, model.summed)
+        options = Options(settings, given["tol"], given["max_iter"], given["positive"])
+        yield Job(data, grid, options, strengths, y.shape[1:], deliver)
+
+
+def solve(model: Model, arguments: dict[str, Any]) -> Solution:
+    """Fit a whole grid on all rows. A single alpha is a model, and is finished."""
+    with prepared(model, arguments) as job:
+        problem = on_all_rows(model.kind, job.data, job.options)
+        path = problem.fit(job.grid, finish=job.strengths.ndim == 0)
+        return job.deliver(job.solution(path, job.strengths.shape))

@@ -1,0 +1,107 @@
+"""The solvers."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.result import Solution
+from jaxreg._paths.ridge import CertifiedRidgeProblem
+from jaxreg.functional._job import Model, solve
+
+
+def ridge(
+    X: Any,
+    y: Any,
+    alphas: Any,
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    tol: Any = 1e-4,
+) -> Solution:
+    """Minimise ``‖y − Xw − b‖² + alpha ‖w‖²`` for each alpha and target.
+
+    The solve is direct, so `tol` only sets the gap that counts as converged. The other parameters
+    are those of `elastic_net`.
+
+    Examples
+    --------
+    >>> from jaxreg import functional as F
+    >>> F.ridge([[0], [1], [2]], [0, 2, 4], [2.0, 6.0]).coef.round(3).tolist()
+    [[1.0], [0.5]]
+    """
+    return solve(MODELS[ridge], locals())
+
+
+def lasso(
+    X: Any,
+    y: Any,
+    alphas: Any,
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    positive: bool = False,
+    tol: Any = 1e-4,
+    max_iter: Any = 1000,
+) -> Solution:
+    """Minimise ``‖y − Xw − b‖²/2n + alpha ‖w‖₁`` for each alpha and target; see `elastic_net`.
+
+    Examples
+    --------
+    >>> import jax, jax.numpy as jnp
+    >>> from jaxreg import functional as F
+    >>> X, y = jnp.array([[-1.0], [1.0]]), jnp.array([-2.0, 2.0])
+    >>> jax.jit(F.lasso)(X, y, jnp.array([0.5, 3.0])).coef.round(2).tolist()
+    [[1.5], [0.0]]
+    """
+    return solve(MODELS[lasso], locals())
+
+
+def elastic_net(
+    X: Any,
+    y: Any,
+    alphas: Any,
+    *,
+    l1_ratio: Any = 0.5,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    positive: bool = False,
+    tol: Any = 1e-4,
+    max_iter: Any = 1000,
+) -> Solution:
+    """Minimise ``‖y − Xw − b‖²/2n + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``.
+
+    Parameters
+    ----------
+    X : array of shape (rows, features)
+    y : array of shape (rows,) or (rows, targets)
+        Each column is its own problem.
+    alphas : float or array of shape (alphas,)
+        The order is kept. Each point of a grid meets `tol`; a scalar alpha is also finished on its
+        support, to the precision of its dtype.
+    l1_ratio : float, default=0.5
+    sample_weight : array of shape (rows,), optional
+    fit_intercept, positive : bool
+        Static under `jax.jit`.
+    tol : float, default=1e-4
+        The relative duality gap to reach.
+    max_iter : int, default=1000
+        The most rounds spent on one alpha.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> from jaxreg import functional as F
+    >>> F.elastic_net([[-1], [1]], [-2, 2], 1.0).coef.round(3).tolist()
+    [1.0]
+    """
+    return solve(MODELS[elastic_net], locals())
+
+
+MODELS: dict[Callable[..., Solution], Model] = {
+    ridge: Model(CertifiedRidgeProblem, "neg_mean_squared_error", summed=True),
+    lasso: Model(LeastSquaresProblem, "neg_mean_squared_error", l1_ratio=1.0),
+    elastic_net: Model(LeastSquaresProblem, "neg_mean_squared_error"),
+}
