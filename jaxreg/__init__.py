@@ -3,8 +3,12 @@
 from jaxreg import functional
 from jaxreg._estimators.elastic_net import ElasticNet, Lasso
 from jaxreg._estimators.elastic_net_cv import ElasticNetCV, LassoCV
+from jaxreg._estimators.logistic import LogisticRegression
+from jaxreg._estimators.logistic_cv import LogisticRegressionCV
 from jaxreg._estimators.path_functions import enet_path, lasso_path
+from jaxreg._estimators.poisson import PoissonRegressor, PoissonRegressorCV
 from jaxreg._estimators.ridge import Ridge, RidgeCV
+from jaxreg._estimators.ridge_classifier import RidgeClassifier, RidgeClassifierCV
 from jaxreg.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
 
 __version__ = "0.1.0"
@@ -16,9 +20,15 @@ __all__ = [
     "ElasticNetCV",
     "Lasso",
     "LassoCV",
+    "LogisticRegression",
+    "LogisticRegressionCV",
     "NotFittedError",
+    "PoissonRegressor",
+    "PoissonRegressorCV",
     "Ridge",
     "RidgeCV",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
     "enet_path",
     "functional",
     "lasso_path",

@@ -144,6 +144,12 @@ def divide(numerator: Array, denominator: Array) -> Array:
     return numerator * nonzero / xp.where(nonzero, denominator, 1)
 
 
+def safe_log(array: Array) -> Array:
+    """Return the logarithm of a non-negative array, with -69 standing in for that of zero."""
+    xp = namespace(array)
+    return xp.log(xp.maximum(array, 1e-30))
+
+
 def chunks(length: int, size: int) -> list[slice]:
     """Cut `range(length)` into the fewest nearly equal slices of at most `size`."""
     count = max(-(-length // max(size, 1)), 1)

@@ -15,7 +15,8 @@ from jaxreg._arrays import Array, namespace
 
 
 def _one_at_a_time(function: Callable[..., Any], *arrays: Array) -> Any:
-    # Batched LAPACK calls can deadlock on the CPU (jax-ml/jax#39292).
+    # Batched LAPACK calls can deadlock on the CPU (jax-ml/jax#39292). The function may not close
+    # over an array: `sequential_vmap` then fails to compile inside a batched loop.
     if jax.default_backend() == "cpu":
         function = sequential_vmap(function)
     for _ in range(arrays[0].ndim - 2):
@@ -29,14 +30,15 @@ def _lapack(name: str, matrix: np.ndarray) -> Any:
     return get_lapack_funcs(name, (matrix,))
 
 
+def _inverse_root_of_one(matrix: Array) -> Array:
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrix).T, identity)
+
+
 def inverse_root(matrices: Array) -> Array:
     """Return R with `inverse(matrix) == R @ R.T`, for a stack of positive definite matrices."""
     if namespace(matrices) is jnp:
-        identity = jnp.eye(matrices.shape[-1], dtype=matrices.dtype)
-        lower = _one_at_a_time(jnp.linalg.cholesky, matrices)
-        return _one_at_a_time(
-            lambda factor: jax.scipy.linalg.solve_triangular(factor.T, identity), lower
-        )
+        return _one_at_a_time(_inverse_root_of_one, matrices)
     factorise, invert = _lapack("potrf", matrices), _lapack("trtri", matrices)
     roots = np.empty_like(matrices)
     for root, matrix in zip(roots, matrices, strict=True):
@@ -45,13 +47,16 @@ def inverse_root(matrices: Array) -> Array:
     return roots
 
 
-def solve_positive(matrix: Array, right: Array) -> Array:
-    """Solve `solution @ matrix == right` by Cholesky. A host matrix is overwritten."""
-    if namespace(matrix, right) is jnp:
+def solve_positive(matrix: Array, *rights: Array) -> list[Array]:
+    """Solve `solution @ matrix == right` for each, by Cholesky. A host matrix is overwritten."""
+    if namespace(matrix, *rights) is jnp:
+        # Kept apart, so that `vmap` over one of them does not batch the others.
         lower = _one_at_a_time(jnp.linalg.cholesky, matrix)
-        return jax.scipy.linalg.cho_solve((lower, True), right.T).T
+        return [jax.scipy.linalg.cho_solve((lower, True), right.T).T for right in rights]
+    right = np.concatenate(rights)
     _, solution, failed = _lapack("posv", matrix)(matrix.T, right.T, lower=True, overwrite_a=True)
-    return np.full_like(right, np.nan) if failed else solution.T
+    solution = np.full_like(right, np.nan) if failed else solution.T
+    return np.split(solution, np.cumsum([len(right) for right in rights[:-1]], dtype=int))
 
 
 def solve(matrices: Array, right: Array) -> Array:

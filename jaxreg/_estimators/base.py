@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
+from jaxreg._selection.folds import uses_groups
 from jaxreg.exceptions import NotFittedError, compatible
 
 # Raise this when the meaning of a stored attribute changes.
@@ -139,7 +140,7 @@ class Estimator:
         **requests : bool, str or None
             For `sample_weight`, `groups` or `offset`: True to receive it, False to go without, a
             string to receive what was passed under that name, or None to make passing it an
-            error. `groups` starts as True and the others as None.
+            error. `groups` starts as whether `cv` uses them, and the others as None.
 
         Returns
         -------
@@ -175,7 +176,9 @@ class Estimator:
 
     def _requested(self, method: str) -> dict[str, Any]:
         taken = inspect.signature(getattr(self, method)).parameters if hasattr(self, method) else ()
-        defaults = {name: True if name == "groups" else None for name in _METADATA if name in taken}
+        # Groups that are meant for an outer splitter must pass by an inner one that ignores them.
+        groups = not hasattr(self, "cv") or uses_groups(self.cv)
+        defaults = {n: groups if n == "groups" else None for n in _METADATA if n in taken}
         return defaults | getattr(self, "_requests", {}).get(method, {})
 
     def _request(self, method: str, requests: dict[str, Any]) -> Self:
@@ -186,9 +189,8 @@ class Estimator:
             if not (alias is None or isinstance(alias, bool) or str(alias).isidentifier()):
                 raise ValueError(f"{name} must be True, False, None or a name; got {alias!r}.")
         # Always a new dict, since clones share the old one.
-        self._requests: dict[str, Any] = getattr(self, "_requests", {}) | {
-            method: current | requests
-        }
+        earlier = getattr(self, "_requests", {})
+        self._requests: dict[str, Any] = earlier | {method: earlier.get(method, {}) | requests}
         return self
 
 

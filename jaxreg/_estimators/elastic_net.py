@@ -7,18 +7,15 @@ import numpy as np
 
 from jaxreg._devices import fitting
 from jaxreg._estimators.fitting import (
+    fit_one,
     one_or_many,
     regression_inputs,
-    report_convergence,
-    solver_options,
-    warm_coef,
 )
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._paths.problem import on_all_rows
 from jaxreg._problem.moments import variance
 
 
@@ -44,21 +41,14 @@ class _SparseRegressor(Regressor):
         check_parameters(self.get_params())
         alpha, l1_ratio = check_scalar("alpha", self.alpha), check_scalar("l1_ratio", self.l1_ratio)
         inputs = regression_inputs(X, y, sample_weight)
-        with fitting(inputs.X) as settings:
-            data, options = (
-                inputs.placed(self.fit_intercept, settings),
-                solver_options(self, settings),
-            )
-            start = warm_coef(self, data)
-            problem = on_all_rows(LeastSquaresProblem, data, options)
-            model = problem.fit(Grid.per_target(alpha, l1_ratio), start).take(0)
-            report_convergence(model.unmet_gap(), options)
-            n_iter = np.asarray(model.n_iter).tolist()
-            return self._commit(
-                **inputs.attributes(model.solution(data.design.shift), self.fit_intercept),
-                dual_gap_=one_or_many(model.gap * variance(data)),
-                n_iter_=n_iter[0] if len(n_iter) == 1 else n_iter,
-            )
+        grid = Grid.per_target(alpha, l1_ratio)
+        attributes, model, data = fit_one(self, LeastSquaresProblem, inputs, grid)
+        with fitting(inputs.X):
+            dual_gap = one_or_many(model.gap * variance(data))
+        n_iter = np.asarray(model.n_iter).tolist()
+        return self._commit(
+            **attributes, dual_gap_=dual_gap, n_iter_=n_iter[0] if len(n_iter) == 1 else n_iter
+        )
 
     @property
     def sparse_coef_(self) -> Any:

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._arrays import Array
-from jaxreg._devices import fitting
-from jaxreg._estimators.fitting import one_or_many, regression_inputs, solver_options
+from jaxreg._estimators.fitting import one_or_many, placed, regression_inputs
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.parameters import check_parameters, check_ratios
-from jaxreg._estimators.path_functions import descending_grid, enet_path, is_count, lasso_path
-from jaxreg._estimators.tuning import Tuned
+from jaxreg._estimators.path_functions import descending_grid, enet_path, lasso_path
+from jaxreg._estimators.tuning import Tuned, chosen_penalty
 from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.problem import FoldModels
 from jaxreg._problem.moments import variance
 from jaxreg._selection.folds import make_folds
 from jaxreg._selection.scorers import RegressionScorer
@@ -52,15 +52,12 @@ class _SparseRegressorCV(Tuned, Regressor):
         if inputs.y.shape[1:] == (1,):
             inputs = inputs._replace(y=inputs.y[:, 0])
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
-        with fitting(inputs.X) as settings:
-            data, options = (
-                inputs.placed(self.fit_intercept, settings),
-                solver_options(self, settings),
-            )
+        with placed(inputs, self.get_params()) as (data, options):
             by_error = RegressionScorer(_BY_ERROR, data.y, data.weight)
             by_choice, errors = self._scorer(inputs, data, _BY_ERROR), []
 
-            def scorer(*fold: Any) -> Array:
+            def scorer(models: FoldModels, test: Array, n_candidates: int) -> Array:
+                fold = models, test, n_candidates
                 errors.append(-by_error(*fold))
                 return -errors[-1] if self.scoring is None else by_choice(*fold)
 
@@ -68,19 +65,15 @@ class _SparseRegressorCV(Tuned, Regressor):
             result = self._search(
                 LeastSquaresProblem, data, folds, make_grid, scorer, options, n_candidates
             )
-            chosen, alphas = result.grid.pick(np.asarray(result.best)), result.grid.alphas[0]
-            mse_path = np.mean(errors, axis=2).T.reshape(*alphas.shape, -1)
-            one_grid = len(l1_ratios) == 1 or not is_count(self.alphas)
+            chosen = chosen_penalty(result, self.alphas)
+            if not hasattr(self, "l1_ratio"):
+                del chosen["l1_ratio_"]
+            mse_path = np.mean(errors, axis=2).T.reshape(len(l1_ratios), n_alphas, -1)
             return self._commit(
                 **self._tuned_attributes(inputs, data, folds, result),
-                alpha_=one_or_many(chosen.alphas.ravel()),
-                l1_ratio_=one_or_many(chosen.l1_ratios.ravel())
-                if hasattr(self, "l1_ratio")
-                else None,
-                alphas_=np.array(alphas[0] if one_grid else alphas),
+                **chosen,
                 mse_path_=np.squeeze(mse_path),
                 dual_gap_=one_or_many(result.model.gap * variance(data)),
-                n_iter_=one_or_many(result.model.n_iter),
             )
 
 

@@ -1,14 +1,25 @@
 """What every `fit` does before and after the mathematics."""
 
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array
-from jaxreg._devices import Settings, like
-from jaxreg._estimators.inputs import check_features, check_offset, check_targets, check_weights
+from jaxreg._arrays import Array, namespace
+from jaxreg._devices import fitting, like
+from jaxreg._estimators.inputs import (
+    check_features,
+    check_labels,
+    check_offset,
+    check_targets,
+    check_weights,
+    class_weights,
+)
+from jaxreg._paths.grid import Grid
 from jaxreg._paths.placement import place
-from jaxreg._paths.result import Options, Solution
+from jaxreg._paths.problem import Problem, on_all_rows
+from jaxreg._paths.result import Options, Path, Solution
 from jaxreg._problem.design import Data
 from jaxreg.exceptions import ConvergenceWarning, warn
 
@@ -26,9 +37,6 @@ class Inputs(NamedTuple):
     offset: np.ndarray | None = None
     classes: np.ndarray | None = None
     codes: np.ndarray | None = None  # (rows,) positions in `classes`
-
-    def placed(self, fit_intercept: bool, settings: Settings) -> Data:
-        return place(self.X, self.y, self.weight, bool(fit_intercept), settings, self.offset)
 
     def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
         """Return the attributes that prediction needs, from one model for each target."""
@@ -57,37 +65,70 @@ def regression_inputs(
     return Inputs(values, names, y, weight, weight, check_offset(offset, n_rows))
 
 
-def check_start(coef: Any, name: str, data: Data) -> np.ndarray:
-    """Return starting coefficients as (targets, features)."""
+def classification_inputs(
+    X: Any, y: Any, sample_weight: Any, class_weight: Any, offset: Any = None
+) -> Inputs:
+    """Check the arguments, and code y as 0 and 1: one column for each class if there are more."""
+    values, names = check_features(X)
+    n_rows = values.shape[0]
+    classes, codes = check_labels(y, n_rows)
+    test_weight = check_weights(sample_weight, n_rows)
+    weight = class_weights(class_weight, classes, codes, test_weight)
+    y = codes.astype(np.float64) if len(classes) == 2 else np.eye(len(classes))[codes]
+    offset = check_offset(offset, n_rows)
+    return Inputs(values, names, y, weight, test_weight, offset, classes, codes)
+
+
+@contextlib.contextmanager
+def placed(inputs: Inputs, parameters: Mapping[str, Any]) -> Iterator[tuple[Data, Options]]:
+    """Enter the scope of a fit, with the data in place and the parameters that steer the solver."""
+    with fitting(inputs.X) as settings:
+        fit_intercept = bool(parameters.get("fit_intercept"))
+        data = place(inputs.X, inputs.y, inputs.weight, fit_intercept, settings, inputs.offset)
+        max_iter = min(parameters.get("max_iter") or DEFAULT_MAX_ITER, 2**30)
+        tol, positive = parameters.get("tol", 1e-4), parameters.get("positive")
+        yield data, Options(settings, float(tol), int(max_iter), bool(positive))
+
+
+def check_start(coef: Any, intercept: Any, name: str, data: Data) -> Path:
+    """Return a starting model for each target."""
     coef, shape = np.asarray(coef, np.float64), (len(data.y), data.design.shape[1])
     if np.atleast_2d(coef).shape != shape or not np.isfinite(coef).all():
         raise ValueError(
             f"{name} must be finite and of shape {shape} to start this fit, but has shape "
             f"{coef.shape}. Start afresh without it."
         )
-    return coef.reshape(shape)
+    coef = namespace(data.weight).asarray(coef.reshape(shape), data.weight.dtype)
+    level = coef @ data.design.shift + np.asarray(intercept, coef.dtype)
+    return Path(coef, level, level, level, level)
 
 
-def warm_coef(estimator: Any, data: Data) -> np.ndarray | None:
-    """Return the last fit's coefficients if `warm_start` asks for them."""
-    if estimator.warm_start and hasattr(estimator, "coef_"):
-        return check_start(estimator.coef_, "The coef_ that warm_start reuses", data)
-    return None
-
-
-def solver_options(estimator: Any, settings: Settings) -> Options:
-    """Read `tol`, `max_iter` and `positive` from an estimator that has them."""
-    max_iter = min(getattr(estimator, "max_iter", None) or DEFAULT_MAX_ITER, 2**30)
-    tol, positive = getattr(estimator, "tol", 1e-4), getattr(estimator, "positive", False)
-    return Options(settings, float(tol), int(max_iter), bool(positive))
+def fit_one(
+    estimator: Any, kind: type[Problem], inputs: Inputs, grid: Grid
+) -> tuple[dict[str, Any], Path, Data]:
+    """Fit one penalty on all rows. Returns the attributes that prediction needs, and the model."""
+    parameters, start = estimator.get_params(), None
+    with placed(inputs, parameters) as (data, options):
+        if parameters.get("warm_start") and hasattr(estimator, "coef_"):
+            name = "The coef_ that warm_start reuses"
+            start = check_start(estimator.coef_, estimator.intercept_, name, data)
+        model = on_all_rows(kind, data, options).fit(grid, start).take(0)
+        report_convergence(model.unmet_gap(), options)
+        return inputs.attributes(model.solution(data.design.shift), data.fit_intercept), model, data
 
 
 def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit") -> None:
     """Warn if `unmet_gap`, the largest gap of a problem that did not converge, is not zero."""
-    if unmet_gap != 0:
+    if unmet_gap == np.inf:
+        warn(
+            "No optimum exists: without a penalty the loss keeps falling as the coefficients grow, "
+            "as it does when classes are separable. Their size is arbitrary. Add a penalty.",
+            ConvergenceWarning,
+        )
+    elif unmet_gap != 0:
         warn(
             f"{where} did not converge: after max_iter={options.max_iter} rounds the relative gap "
-            f"is {float(unmet_gap):.2g}, above tol={options.tol:g}. Raise max_iter, or use a "
+            f"is {float(unmet_gap):.2g}, with tol={options.tol:g}. Raise max_iter, or use a "
             "stronger penalty or a larger tol.",
             ConvergenceWarning,
         )

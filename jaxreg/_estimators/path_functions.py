@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from numbers import Integral
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from jaxreg._devices import fitting, like
+from jaxreg._devices import like
 from jaxreg._estimators.fitting import (
     check_start,
+    placed,
     regression_inputs,
     report_convergence,
-    solver_options,
 )
 from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._paths.grid import Grid
@@ -111,11 +110,9 @@ def enet_path(
     inputs = regression_inputs(X, y, sample_weight, multi_output=False)
     l1_ratios = np.array([check_scalar("l1_ratio", l1_ratio)])
     make_grid, _ = descending_grid(alphas, n_alphas, l1_ratios, eps)
-    with fitting(inputs.X) as settings:
-        data = inputs.placed(False, settings)
-        start = None if coef_init is None else check_start(coef_init, "coef_init", data)
-        limits = SimpleNamespace(tol=tol, max_iter=max_iter, positive=positive)
-        options = solver_options(limits, settings)
+    limits = {"tol": tol, "max_iter": max_iter, "positive": positive}
+    with placed(inputs, limits) as (data, options):
+        start = None if coef_init is None else check_start(coef_init, 0, "coef_init", data)
         problem = on_all_rows(LeastSquaresProblem, data, options)
         grid = make_grid(problem)
         path = problem.fit(grid, start, finish=False).take(slice(None), 0)

@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._devices import fitting, like
+from jaxreg._devices import like
 from jaxreg._estimators.fitting import (
     Inputs,
+    fit_one,
     one_or_many,
+    placed,
     regression_inputs,
-    report_convergence,
-    solver_options,
 )
 from jaxreg._estimators.linear import LinearModel, Regressor
 from jaxreg._estimators.parameters import check_parameters
@@ -19,7 +19,6 @@ from jaxreg._estimators.tuning import Tuned
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.leave_one_out import LeaveOneOutProblem
-from jaxreg._paths.problem import on_all_rows
 from jaxreg._paths.ridge import RidgeProblem
 from jaxreg._selection.folds import Folds, make_folds
 
@@ -40,23 +39,16 @@ class RidgeBase(LinearModel):
 
     def _fit(self, inputs: Inputs) -> Self:
         alphas = np.ravel(np.asarray(self.alpha, np.float64))
-        with fitting(inputs.X) as settings:
-            data = inputs.placed(self.fit_intercept, settings)
-            if len(alphas) not in (1, len(data.y)):
-                raise ValueError(
-                    f"alpha has {len(alphas)} values, but y has {len(data.y)} target(s). Pass one "
-                    "alpha, or one for each target. To choose among several, use RidgeCV."
-                )
-            options = solver_options(self, settings)
-            kind = LeastSquaresProblem if self.positive else RidgeProblem
-            grid = Grid.per_target(alphas, np.zeros(1), summed=True)
-            model = on_all_rows(kind, data, options).fit(grid).take(0)
-            report_convergence(model.unmet_gap(), options)
-            return self._commit(
-                **inputs.attributes(model.solution(data.design.shift), self.fit_intercept),
-                n_iter_=np.asarray(model.n_iter),
-                solver_="iterative" if self.positive else "direct",
+        if len(alphas) not in (1, n_targets := inputs.y[0].size):
+            raise ValueError(
+                f"alpha has {len(alphas)} values, but y has {n_targets} target(s). Pass one "
+                "alpha, or one for each target. To choose among several, use RidgeCV."
             )
+        kind = LeastSquaresProblem if self.positive else RidgeProblem
+        grid = Grid.per_target(alphas, np.zeros(1), summed=True)
+        attributes, model, _ = fit_one(self, kind, inputs, grid)
+        solver = "iterative" if self.positive else "direct"
+        return self._commit(**attributes, n_iter_=np.asarray(model.n_iter), solver_=solver)
 
 
 @dataclass(repr=False, eq=False)
@@ -131,11 +123,7 @@ class RidgeCVBase(Tuned):
             raise ValueError("alphas must be the values to choose among; got None.")
         grid = Grid.of(np.asarray(self.alphas, np.float64), np.zeros(1), summed=True)
         pooled = self.cv is None
-        with fitting(inputs.X) as settings:
-            data, options = (
-                inputs.placed(self.fit_intercept, settings),
-                solver_options(self, settings),
-            )
+        with placed(inputs, self.get_params()) as (data, options):
             default = "neg_mean_squared_error" if pooled else fold_score
             scorer = self._scorer(inputs, data, default, pooled)
             kind = LeaveOneOutProblem if pooled else RidgeProblem

@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxreg._arrays import Array, namespace
 from jaxreg._devices import like
-from jaxreg._estimators.fitting import Inputs, report_convergence
+from jaxreg._estimators.fitting import Inputs, one_or_many, report_convergence
 from jaxreg._estimators.linear import LinearModel
+from jaxreg._estimators.path_functions import is_count
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, Problem
 from jaxreg._paths.result import Options
@@ -29,6 +30,7 @@ class Tuned(LinearModel):
     store_path: bool
     store_cv_predictions: bool
     alpha_per_target = False
+    _keeps_fold_models = False
 
     @staticmethod
     def _inverse_link(linear: Array) -> Array:
@@ -42,7 +44,7 @@ class Tuned(LinearModel):
         if callable(scoring):
             return CallableScorer(self, inputs, data, weight, pooled)
         weight = namespace(data.weight).asarray(weight, data.weight.dtype)
-        if inputs.classes is not None and scoring != "neg_mean_squared_error":
+        if inputs.classes is not None and not (pooled and self.scoring is None):
             score = lookup_score(scoring, CLASSIFICATION_SCORES, len(inputs.classes))
             return ClassificationScorer(score, inputs.codes, weight)
         link = None if self._inverse_link is Tuned._inverse_link else self._inverse_link
@@ -67,7 +69,7 @@ class Tuned(LinearModel):
             options,
             n_candidates=n_candidates,
             per_target=self.alpha_per_target,
-            keep_models=self.store_cv_predictions,
+            keep_models=self.store_cv_predictions or self._keeps_fold_models,
         )
         if not np.all(np.asarray(result.best_score) > -np.inf):
             raise ValueError(
@@ -97,6 +99,17 @@ class Tuned(LinearModel):
             predicted = self._inverse_link(out_of_fold(result, folds)).T
             attributes["cv_predictions_"] = like(inputs.X, _without_lone_target(predicted))
         return attributes
+
+
+def chosen_penalty(result: Search, alphas: Any) -> dict[str, Any]:
+    """Return the grid and the choice as attributes, given the `alphas` parameter."""
+    chosen, grid = result.grid.pick(np.asarray(result.best)), result.grid.alphas[0]
+    return {
+        "alpha_": one_or_many(chosen.alphas.ravel()),
+        "l1_ratio_": one_or_many(chosen.l1_ratios.ravel()),
+        "alphas_": np.array(grid if len(grid) > 1 and is_count(alphas) else grid[0]),
+        "n_iter_": one_or_many(result.model.n_iter),
+    }
 
 
 def _without_lone_target(array: Array) -> Array:

@@ -1,24 +1,18 @@
 """Lasso and elastic-net paths for every fold and target."""
 
-from typing import Any
-
 import numpy as np
 
-from jaxreg._arrays import Array, divide, is_traced, namespace, on_host, staged, when
+from jaxreg._arrays import Array, divide, is_traced, namespace, staged
 from jaxreg._devices import Settings
 from jaxreg._paths.blocks import Block, block_width, walk
 from jaxreg._paths.least_squares_block import Restrictions, solve_block
 from jaxreg._paths.result import Options, Path
-from jaxreg._paths.working_set import Penalties, first_working_set
+from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
 from jaxreg._problem.features import gather
 from jaxreg._problem.moments import Units
 from jaxreg._problem.squared_loss import RowsLoss, SquaredLoss
 from jaxreg._problem.twins import later_twins
 from jaxreg._solvers.gears import Gearbox
-from jaxreg._solvers.launch import bucket
-
-# A lasso keeps at most one feature per row. The rest of a fixed working set is room to move.
-_FEATURES_PER_ROW = 1.4
 
 
 def elastic_net_path(
@@ -46,7 +40,9 @@ def elastic_net_path(
     twins = np.zeros(units.x_scale.shape, bool)
     if not is_traced(loss, l2) and (l2 == 0).any():
         twins = later_twins(loss.fingerprints(), units.x_scale, options.positive)
-    features, coef, report = _standardised_path(
+        # Weight on a later twin is optimal too, and would be left there.
+        start = xp.where(twins[:, None, :], 0, start)
+    features, coef, report, *_ = _standardised_path(
         loss,
         (l1, l2, units.x_scale, twins),
         xp.maximum(start, 0) if options.positive else start,
@@ -79,7 +75,7 @@ def _standardised_path(
     settings: Settings,
     positive: bool,
     finish: bool,
-) -> tuple[Any, Array, Any]:
+) -> Block:
     l1, l2, scale, twins = penalties
     xp, options = namespace(l1), Options(settings, *limits, positive)
     n_folds, n_targets, n_ratios, n_alphas = l1.shape
@@ -87,10 +83,10 @@ def _standardised_path(
     n_features = scale.shape[1]
     width = block_width(n_alphas, n_targets * n_ratios, settings.block_width)
 
-    def solve_path(size: int | None) -> tuple[Any, Array, Any]:
+    def solve_path(size: int | None) -> Block:
         index = first_working_set(start, size)
         restrict = Restrictions(loss, index)
-        coef = xp.repeat(gather(start, index), n_ratios * width, axis=1)
+        coef = xp.repeat(gather(start, index), n_ratios, axis=1)[:, :, None]
 
         def solve(block: Block, l1: Array, l2: Array) -> Block:
             block_penalties = Penalties(l1, l2, scale, twins, positive)
@@ -98,10 +94,5 @@ def _standardised_path(
 
         return walk(solve, Block(index, coef, None, Gearbox.first()), l1, l2, width, n_features)
 
-    if on_host(l1):
-        return solve_path(None if l1.all() else n_features)
-    size = bucket(int(_FEATURES_PER_ROW * loss.y.shape[-1])) if isinstance(loss, RowsLoss) else None
-    if size is None or 2 * size > n_features:
-        return solve_path(n_features)
-    path = solve_path(size)
-    return when(~path[2].converged.all(), lambda _: solve_path(n_features), path)
+    n_rows = loss.y.shape[-1] if isinstance(loss, RowsLoss) else n_features
+    return with_working_set(solve_path, l1, n_rows, n_features)

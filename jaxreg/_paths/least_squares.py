@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from jaxreg._arrays import Array, chunks, concatenate
+from jaxreg._arrays import Array, chunks
 from jaxreg._paths.elastic_net import elastic_net_path
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, PathModels
-from jaxreg._paths.result import Options, Path
+from jaxreg._paths.result import Options, Path, join_targets
 from jaxreg._problem.design import Data
 from jaxreg._problem.moments import FoldSums, Units
 from jaxreg._problem.penalty import pull
@@ -50,10 +50,10 @@ class LeastSquaresProblem:
         path = self._solve(slice(None), grid, None, finish=False)
         return lambda fold: PathModels(self.data, path.take(fold), self.sums, fold), path
 
-    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
+    def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
         return self._solve(slice(1), grid, start, finish).take(0)
 
-    def _solve(self, folds: slice, grid: Grid, start: Array | None, finish: bool) -> Path:
+    def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
         units = Units(*(array[folds] for array in self.units))
         n_folds, n_features = units.x_scale.shape
         n_problems = n_folds * grid.alphas.shape[1] * min(grid.alphas.shape[2], _BLOCK_ALPHAS)
@@ -66,11 +66,8 @@ class LeastSquaresProblem:
                 units._replace(y_mean=units.y_mean[:, targets], y_scale=units.y_scale[:, targets]),
                 (l1, l2),
                 self.options,
-                None if start is None else start[None, targets],
+                None if start is None else start.dense(n_features)[None, targets],
                 finish,
             ).reordered(restore)
 
-        paths = list(map(solve, chunks(len(self.data.y), size)))
-        if len(paths) == 1:
-            return paths[0]
-        return Path(*concatenate([(p.dense(n_features), *p[1:-1]) for p in paths], axis=2))
+        return join_targets(list(map(solve, chunks(len(self.data.y), size))), n_features)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, divide, namespace, on_host, while_loop
-from jaxreg._paths.blocks import Block
+from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.result import Options
-from jaxreg._paths.working_set import Penalties, next_working_set
+from jaxreg._paths.working_set import Penalties, has_room, next_working_set
 from jaxreg._problem.features import gather, regather
 from jaxreg._problem.penalty import Penalty, pull
 from jaxreg._problem.squared_loss import SquaredLoss
@@ -22,12 +22,6 @@ _ROUGH = 0.05
 _AIM = 0.7
 # A gradient is not known to better than this many roundings of the terms that it sums.
 _ROUNDINGS = 4
-
-
-class Report(NamedTuple):
-    gap: Array  # (folds, problems)
-    rounds: Array
-    converged: Array
 
 
 class Iterate(NamedTuple):
@@ -125,10 +119,7 @@ def solve_block(
         return ~state.report.converged & (state.report.rounds < options.max_iter)
 
     def keep_going(state: Iterate) -> Array:
-        if on_host(state.coef) or state.working_set is None:
-            return unsolved(state).any()
-        # A working set of fixed size that has filled up can admit nothing more.
-        return unsolved(state).any() & ~(state.coef != 0).any(axis=1).all(axis=-1).any()
+        return unsolved(state).any() & has_room(state.working_set, state.coef)
 
     def improve(state: Iterate, tol: Array) -> Iterate:
         wanted = unsolved(state)
@@ -170,7 +161,9 @@ def solve_block(
         return while_loop(keep_going, lambda s: improve(s, tol), state._replace(stage=stage))
 
     report = Report(None, xp.zeros(penalties.l1.shape, xp.int32), None)
-    state = Iterate(start.working_set, start.coef, *[None] * 4, report, start.memory, np.int32(0))  # type: ignore[call-arg]
+    state = Iterate(
+        start.working_set, start.coef, None, None, None, None, report, start.memory, np.int32(0)
+    )
     state = solve_to(options.tol, state)
     if finish:
         state = solve_to(0.0, state._replace(gearbox=Gearbox.finishing(), attempts=np.int32(0)))

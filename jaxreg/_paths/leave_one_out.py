@@ -8,7 +8,7 @@ from jaxreg._arrays import Array, assign, concatenate, divide, namespace
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, target_chunks
 from jaxreg._paths.result import Options, Path
-from jaxreg._paths.ridge import RidgeProblem, SpectralModels, TrainingSet
+from jaxreg._paths.ridge import RidgeProblem, SpectralModels, TrainingSet, magnitude
 from jaxreg._problem.design import Data, Rows
 from jaxreg._solvers.spectral import LeaveOneOut, leave_one_out
 
@@ -24,15 +24,16 @@ class LeaveOneOutModels:
             left *= training.root[:, None]
             left *= divide(1, spectrum.eigenvalues**0.5)
             spectrum = spectrum._replace(left=left)
-        data = training.data
-        parts = leave_one_out(
-            spectrum, training.y(), training.root, data.fit_intercept, alphas[:, 0]
-        )
+        data, y = training.data, training.y()
+        self.unit = magnitude(y)
+        y /= self.unit
+        spectrum = spectrum._replace(moment=spectrum.moment / self.unit)
+        parts = leave_one_out(spectrum, y, training.root, data.fit_intercept, alphas[:, 0])
         self.parts = LeaveOneOut(*(part.astype(data.design.X.dtype, copy=False) for part in parts))
 
     def predict(self, rows: Rows, targets: slice) -> Array:
-        training = self.training
-        predicted = training.data.y[targets][:, training.rows] - self.parts.residuals(targets)
+        training, residuals = self.training, self.parts.residuals(targets)
+        predicted = training.data.y[targets][:, training.rows] - residuals * self.unit
         if len(training.root) < len(training.weight):
             # A row of zero weight is left out already.
             ordinary = self.full.predict(slice(None), targets)
@@ -45,7 +46,8 @@ class LeaveOneOutModels:
         weighted = self.parts.per_freedom * root.astype(self.parts.per_freedom.dtype)
         parts = self.parts._replace(per_freedom=weighted)
         residuals = map(parts.residuals, target_chunks(len(parts.projection), n_alphas, n_rows))
-        return concatenate([xp.vecdot(residual, residual) for residual in residuals], axis=1)
+        errors = [xp.vecdot(residual, residual) for residual in residuals]
+        return concatenate(errors, axis=1) * self.unit**2
 
     def path(self) -> Path:
         return self.full.path()
@@ -61,6 +63,6 @@ class LeaveOneOutProblem(RidgeProblem):
         self.models = LeaveOneOutModels(TrainingSet(self, 0), self.alphas(grid))
         return lambda _: self.models, None
 
-    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
+    def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
         training = self.models.training
         return training.path(training.coef_from(self.models.full.spectrum, self.alphas(grid)))

@@ -24,7 +24,8 @@ def place(
     """
     xp = np if settings.host_arrays and not traced else jnp
     dtype = jax.dtypes.canonicalize_dtype(settings.precise_dtype)
-    X, y = xp.asarray(X), xp.asarray(y)
+    # Nothing wider than the precise dtype may reach a device, which may not have it.
+    X, y = (xp.asarray(a, dtype if a.dtype.itemsize > dtype.itemsize else None) for a in (X, y))
     weight = xp.ones(len(y), dtype) if weight is None else xp.asarray(weight, dtype)
     offset = None if offset is None else xp.asarray(offset, dtype)
     design = make_design(X, weight, fit_intercept)

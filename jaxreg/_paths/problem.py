@@ -50,8 +50,8 @@ class Problem(Protocol):
     def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], Path | None]:
         """Return each fold's models, and all of them as a path if they were found by iteration."""
 
-    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
-        """Fit the first training set, (candidates, targets), from `start`, (targets, features)."""
+    def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
+        """Fit the first training set, (candidates, targets), from a model for each target."""
 
 
 Kind = TypeVar("Kind", bound=Problem)

@@ -1,10 +1,11 @@
 """What the paths take and return."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, assign, namespace, on_host
+from jaxreg._arrays import Array, assign, concatenate, namespace, on_host
 from jaxreg._devices import Settings
 
 
@@ -54,6 +55,13 @@ class Path(NamedTuple):
         return Solution(self.dense(len(shift)), intercept, self.gap, self.n_iter, self.converged)
 
 
+def join_targets(paths: Sequence[Path], n_features: int) -> Path:
+    """Join paths for the same folds and candidates."""
+    if len(paths) == 1:
+        return paths[0]
+    return Path(*concatenate([(path.dense(n_features), *path[1:-1]) for path in paths], axis=2))
+
+
 class Solution(NamedTuple):
     """Fitted models, each with a certificate.
 
@@ -64,7 +72,7 @@ class Solution(NamedTuple):
     gap : array of shape ([alphas], [targets])
         The duality gap divided by the variance of y. With no penalty, and for logistic and
         Poisson losses, the largest violation of the optimality conditions instead, in units of
-        each column's standard deviation.
+        each column's standard deviation. Infinite where no optimum exists.
     n_iter : array of shape ([alphas], [targets])
         Rounds spent on each problem, at least 1.
     converged : array of shape ([alphas], [targets])

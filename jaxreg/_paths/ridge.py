@@ -89,9 +89,17 @@ class TrainingSet:
         Z *= self.root[:, None]
         return stable_spectrum(Z, self.y(), size)
 
+    def trusts(self, spectrum: Spectrum, alphas: Array) -> Array:
+        """Tell whether `spectrum()` will do. It may not for a fold far from the other rows."""
+        if self.problem.sums is None:
+            squared_mean = self.share @ self.problem.kernel @ self.share
+        else:
+            squared_mean = self.x_mean() @ self.x_mean()
+        return spectrum.is_accurate(alphas.min(), squared_mean * self.weight.sum())
+
     def safe_spectrum(self, alphas: Array) -> Spectrum:
         spectrum = self.spectrum()
-        return spectrum if spectrum.is_accurate(alphas.min()) else self.stable_spectrum()
+        return spectrum if self.trusts(spectrum, alphas) else self.stable_spectrum()
 
     def combine_rows(self, dual: Array) -> Array:
         """Return `dual @ Z`."""
@@ -112,7 +120,7 @@ class TrainingSet:
         """Return (candidates, targets, features), for alphas (candidates, targets or 1)."""
         if alphas.size > 1:
             spectrum = self.spectrum()
-            accurate = spectrum.is_accurate(alphas.min())
+            accurate = self.trusts(spectrum, alphas)
             quick = functools.partial(self.coef_from, spectrum, alphas)
         elif self.problem.sums is not None:
             coef, accurate = cholesky_solve(*self.normal_equations(), alphas[0, 0])
@@ -134,6 +142,12 @@ class TrainingSet:
 def _times(stack: Array, matrix: Array) -> Array:
     """Multiply a stack of matrices by one matrix, in a single product."""
     return (stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)
+
+
+def magnitude(y: Array) -> Array:
+    """Return a unit in which the squares of residuals stay within the range of float32."""
+    largest = abs(y).max()
+    return namespace(y).where(largest > np.finfo(np.float32).tiny, largest, 1)
 
 
 class SpectralModels:
@@ -166,15 +180,17 @@ class SpectralModels:
     def test_error(self, rows: Rows, weight: Array) -> Array:
         xp, training = namespace(weight), self.training
         y = training.data.y[:, rows] - training.y_mean[:, None]
+        unit = magnitude(y)
+        root = xp.sqrt(weight / weight.sum()) / unit
 
         def error(targets: slice) -> Array:
             residual = self._centred(rows, targets)
             residual -= y[targets].astype(residual.dtype)
-            residual *= xp.sqrt(weight / weight.sum()).astype(residual.dtype)
+            residual *= root.astype(residual.dtype)
             return xp.vecdot(residual, residual)
 
         parts = target_chunks(len(y), len(self.alphas), len(weight))
-        return concatenate(list(map(error, parts)), axis=1)
+        return concatenate(list(map(error, parts)), axis=1) * unit**2
 
     def path(self) -> Path:
         return self.training.path(self.training.coef_from(self.spectrum, self.alphas))
@@ -214,7 +230,7 @@ class RidgeProblem:
 
         return models, None
 
-    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
+    def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
         training = TrainingSet(self, 0)
         return training.path(training.coef(self.alphas(grid)))
 
@@ -230,7 +246,7 @@ class CertifiedRidgeProblem(RidgeProblem):
         super().__init__(data, train, test, options)
         self.tol = options.tol
 
-    def fit(self, grid: Grid, start: Array | None = None, finish: bool = True) -> Path:
+    def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
         path, training = super().fit(grid), TrainingSet(self, 0)
         xp, total = namespace(path.coef), training.weight.sum()
         if self.sums is None:

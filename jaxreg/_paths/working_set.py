@@ -1,11 +1,13 @@
 """Which features a block of problems is solved on."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from jax import lax
 
-from jaxreg._arrays import Array, namespace, on_host
+from jaxreg._arrays import Array, namespace, on_host, when
+from jaxreg._paths.blocks import Block
 from jaxreg._problem.features import gather, scatter
 from jaxreg._problem.penalty import Penalty, pull
 from jaxreg._solvers.launch import bucket
@@ -17,6 +19,9 @@ _GROWTH = 1.0
 _LEAST_GROWTH = 24
 # Above this share of all features, gathering a working set costs more than it saves.
 _WORTH_GATHERING = 0.7
+
+# A lasso keeps at most one feature per row. The rest of a fixed working set is room to move.
+_FEATURES_PER_ROW = 1.4
 
 
 class Penalties(NamedTuple):
@@ -45,6 +50,28 @@ class Penalties(NamedTuple):
         return pulls
 
 
+def with_working_set(
+    solve: Callable[[int | None], Block], l1: Array, n_rows: int, n_features: int
+) -> Block:
+    """Call `solve(size)` with the size of working set that suits; None lets it follow the data.
+
+    Under a trace the size is fixed, and if that proves too small the path is solved again on all
+    features.
+    """
+    if on_host(l1):
+        return solve(None if l1.all() else n_features)
+    size = bucket(int(_FEATURES_PER_ROW * n_rows))
+    if 2 * size > n_features:
+        return solve(n_features)
+    path = solve(size)
+    return when(~path.report.converged.all(), lambda _: solve(n_features), path)
+
+
+def has_room(index: Array | None, coef: Array) -> Array:
+    """Tell whether a working set can admit more. One of fixed size cannot, once it has filled."""
+    return index is None or on_host(coef) or ~(coef != 0).any(axis=1).all(axis=-1).any()
+
+
 def first_working_set(start: Array, size: int | None) -> Array | None:
     """Return an index that holds a starting point, (folds, problems, features).
 
@@ -64,7 +91,8 @@ def next_working_set(
     Also returns whether a feature that violates its optimality condition found no place.
     """
     xp, n_features = namespace(coef), pulls.shape[-1]
-    priority = (pulls * (wanted / xp.maximum(penalties.l1, 1e-30))[:, :, None]).max(axis=1)
+    l1 = xp.maximum(penalties.l1, np.finfo(pulls.dtype).tiny ** 0.75)
+    priority = (pulls * (wanted / l1)[:, :, None]).max(axis=1)
     priority = xp.where(penalties.twins & (penalties.l2 == 0).all(), 0, priority)
     used = scatter((coef != 0).any(axis=1), index, n_features)
     n_used, n_violating = used.sum(axis=1), (priority > 1).sum(axis=1)

@@ -81,10 +81,12 @@ def _sum_rows(data: Data, y: Array, rows: Rows, weight: Array) -> Sums:
     def sum_block(block: Rows) -> Sums:
         root = xp.sqrt(weight[block])
         targets = y[:, block] if unweighted else y[:, block] * root
-        right = xp.concatenate([root[None], targets])
-        xx, products = data.design.products(block, None if unweighted else root, right)
+        multiply = functools.partial(data.design.products, block, None if unweighted else root)
+        xx, products = multiply(xp.concatenate([root[None], targets]))
+        # In one product with y, the sums of X and all that follows would be batched with it.
+        x = multiply(root[None])[1][0] if is_traced(y) else products[0]
         yy = xp.einsum("tn,tn->t", targets, targets)
-        return Sums(weight[block].sum(), products[0], targets @ root, xx, products[1:], yy)
+        return Sums(weight[block].sum(), x, targets @ root, xx, products[1:], yy)
 
     blocks = map(sum_block, data.design.row_blocks(rows))
     return functools.reduce(lambda total, more: Sums(*map(operator.iadd, total, more)), blocks)
@@ -112,6 +114,7 @@ class FoldSums:
         y, self.y_shift = shift_targets(data)
         counts = namespace(train, test).concatenate([train, test])
         cells = None if is_traced(counts) else _cells(counts)
+        sets: list[tuple[Rows, Array]]
         if cells is None:
             sets = [(slice(None), data.weight * count) for count in counts]
             membership = np.eye(len(counts))

@@ -96,12 +96,17 @@ def _count(indices: Any, where: str, n_rows: int) -> np.ndarray:
     return counts.astype(np.min_scalar_type(counts.max()))
 
 
-def _check_groups(cv: Any, groups: Any, n_rows: int) -> None:
+def uses_groups(cv: Any) -> bool:
+    """Tell whether `cv` is a splitter that looks at groups."""
     # scikit-learn's own splitters declare whether they use groups. Any other is trusted to.
     declares = type(cv).__module__.startswith("sklearn.")
-    if not hasattr(cv, "split") or (
-        declares and not cv.get_metadata_routing().consumes("split", ["groups"])
-    ):
+    return hasattr(cv, "split") and (
+        not declares or bool(cv.get_metadata_routing().consumes("split", ["groups"]))
+    )
+
+
+def _check_groups(cv: Any, groups: Any, n_rows: int) -> None:
+    if not uses_groups(cv):
         raise ValueError(
             "groups was given, but cv would ignore it and split groups across folds. "
             "Pass a splitter such as `cv=GroupKFold()`, or leave groups out."

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import jax
 import numpy as np
 
 from jaxreg._arrays import Array, as_slice, concatenate, is_traced, namespace
@@ -61,13 +62,27 @@ class RegressionScorer:
 
 
 class ClassificationScorer(NamedTuple):
-    """A named score of the labels."""
+    """A score of class numbers, (rows,), or of independent binary labels, (targets, rows)."""
 
-    score: Callable[..., Array]
+    score: Score
     codes: Array
     weight: Array
 
     def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
         rows, weight = held_out(test, self.weight)
-        decision = models.predict(rows, slice(None))
-        return self.score(namespace(decision).asarray(self.codes)[rows], decision, weight)[:, None]
+        xp = namespace(weight, self.codes)
+        codes = xp.asarray(self.codes)[..., rows]
+        if codes.ndim == 1:
+            return self.score(codes, models.predict(rows, slice(None)), weight)[:, None]
+        score = self.score
+        if xp is not np:
+            decision = models.predict(rows, slice(None))[:, :, None]
+            return jax.vmap(score, (0, 1, None), 1)(codes, decision, weight)
+        scores = [
+            score(labels, decision[:, None], weight)
+            for part in target_chunks(len(codes), n_candidates, len(weight))
+            for labels, decision in zip(
+                codes[part], models.predict(rows, part).swapaxes(0, 1), strict=True
+            )
+        ]
+        return np.stack(scores, axis=1)

@@ -102,7 +102,7 @@ def search(
     start = None
     if first_path is not None:
         targets = np.arange(first_path.level.shape[2])
-        start = first_path.take(0).take(best, targets).dense(data.design.shape[1])
+        start = first_path.take(0).take(best, targets)
     model = first_problem.fit(grid.pick(best), start).take(0)
     best_score = mean[best, np.arange(len(best))]
     return Search(grid, stacked, best, best_score, model, unmet_gap, first_models, kept)

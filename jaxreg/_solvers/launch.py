@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, on_host
+from jaxreg._arrays import Array, on_host, pad_to
 from jaxreg._problem.penalty import Correction
 from jaxreg._problem.quadratic import Quadratic
 from jaxreg._solvers.rounds import Progress
@@ -64,16 +64,15 @@ def launch(
     max_rounds: Array,
 ) -> Progress:
     """Run `solver(*operands, problem, max_rounds)`. The operands come from `load`."""
-    if not on_host(problem):
-        return solver(*operands, problem, max_rounds)
     n_folds, n_problems, n_features = problem.coef.shape
-    size = bucket(n_features)
-    packed = np.zeros((len(problem), n_folds, _batch_bucket(n_problems), size), problem.coef.dtype)
-    for target, array in zip(packed, problem, strict=True):
-        target[:, :n_problems, :n_features] = array
-    move, rounds, solved = map(
-        np.asarray, _compiled(solver)(operands, packed, np.int32(max_rounds))
-    )
-    return Progress(
-        move[:, :n_problems, :n_features], rounds[:, :n_problems], solved[:, :n_problems]
-    )
+    if on_host(problem):
+        shape = (n_folds, _batch_bucket(n_problems), bucket(n_features))
+        packed = np.zeros((len(problem), *shape), problem.coef.dtype)
+        for target, array in zip(packed, problem, strict=True):
+            target[:, :n_problems, :n_features] = array
+        progress: Any = map(np.asarray, _compiled(solver)(operands, packed, np.int32(max_rounds)))
+    else:
+        shape = (n_folds, max(n_problems, 2), n_features)
+        progress = solver(*operands, Correction(*(pad_to(a, shape) for a in problem)), max_rounds)
+    move, rounds, solved = (array[:, :n_problems] for array in progress)
+    return Progress(move[..., :n_features], rounds, solved)

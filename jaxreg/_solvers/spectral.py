@@ -30,9 +30,12 @@ class Spectrum(NamedTuple):
         gain = divide(1, self.eigenvalues + alphas[:, :, None])
         return self.moment * gain.astype(self.moment.dtype)
 
-    def is_accurate(self, alpha: Array) -> Array:
-        """Tell whether a spectrum of ZᵀZ or ZZᵀ keeps half the digits down to this alpha."""
-        smallest, largest = self.eigenvalues[0] + alpha, self.eigenvalues[-1] + alpha
+    def is_accurate(self, alpha: Array, cancelled: Array) -> Array:
+        """Tell whether a spectrum of ZᵀZ or ZZᵀ keeps half the digits down to this alpha.
+
+        `cancelled` is the norm of what centring took off that matrix, whose rounding stays in it.
+        """
+        smallest, largest = self.eigenvalues[0] + alpha, self.eigenvalues[-1] + alpha + cancelled
         return largest < smallest * _condition_limit(self.eigenvalues)
 
 
@@ -68,9 +71,8 @@ def lift_null_directions(kernel: Array, root: Array, fit_intercept: bool) -> Arr
 def kernel_spectrum(kernel: Array, y: Array, root: Array, fit_intercept: bool) -> Spectrum:
     """Decompose ZZᵀ."""
     eigenvalues, left = _eigh(lift_null_directions(kernel, root, fit_intercept))
-    left = (left - fit_intercept * root[:, None] * (root @ left / (root @ root))) * (root > 0)[
-        :, None
-    ]
+    left = left - fit_intercept * root[:, None] * (root @ left / (root @ root))
+    left *= (root > 0)[:, None]
     return Spectrum(eigenvalues, y @ left * eigenvalues**0.5, None, left)
 
 
@@ -112,9 +114,9 @@ def cholesky_solve(matrix: Array, right: Array, alpha: Array) -> tuple[Array, Ar
     shifted = add_to_diagonal(matrix.copy(), xp.asarray(alpha))
     scale = xp.sqrt(xp.abs(xp.diagonal(shifted)))
     probe = (probes(2, len(scale)) * scale).astype(matrix.dtype)
-    solved = _linalg.solve_positive(shifted, xp.concatenate([probe, right]))
-    magnification = xp.linalg.norm(solved[:2] * scale) / len(scale) ** 0.25
-    return solved[2:], (alpha > 0) & (magnification * _CHOLESKY_MARGIN < _condition_limit(matrix))
+    probed, solved = _linalg.solve_positive(shifted, probe, right)
+    magnification = xp.linalg.norm(probed * scale) / len(scale) ** 0.25
+    return solved, (alpha > 0) & (magnification * _CHOLESKY_MARGIN < _condition_limit(matrix))
 
 
 class LeaveOneOut(NamedTuple):

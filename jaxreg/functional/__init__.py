@@ -5,6 +5,16 @@ Results are JAX arrays in the current dtype mode. Nothing here warns: check `con
 
 from jaxreg._paths.result import Solution
 from jaxreg.functional._cross_validate import CrossValidation, cross_validate
-from jaxreg.functional._solvers import elastic_net, lasso, ridge
+from jaxreg.functional._solvers import elastic_net, lasso, logistic, multinomial, poisson, ridge
 
-__all__ = ["CrossValidation", "Solution", "cross_validate", "elastic_net", "lasso", "ridge"]
+__all__ = [
+    "CrossValidation",
+    "Solution",
+    "cross_validate",
+    "elastic_net",
+    "lasso",
+    "logistic",
+    "multinomial",
+    "poisson",
+    "ridge",
+]

@@ -10,10 +10,12 @@ import numpy as np
 
 from jaxreg._arrays import Array, is_traced, namespace
 from jaxreg._paths.result import Solution
+from jaxreg._paths.smooth import PoissonProblem
 from jaxreg._selection.folds import Folds, make_folds
-from jaxreg._selection.scorers import RegressionScorer
+from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
+from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
 from jaxreg._selection.search import search
-from jaxreg.functional._job import prepared
+from jaxreg.functional._job import Job, Model, prepared
 from jaxreg.functional._solvers import MODELS
 
 
@@ -25,6 +27,7 @@ class CrossValidation(NamedTuple):
     scores : array of shape (folds, alphas, [targets])
         Higher is better.
     best_alpha : scalar, or array of shape (targets,) with `alpha_per_target`
+        For `logistic` and `multinomial`, the best C.
     solution : Solution
         Refitted on all rows at `best_alpha`.
     converged : bool scalar
@@ -50,6 +53,18 @@ def _folds(folds: Any, n_rows: int) -> Folds:
     return Folds(1 - test, test)
 
 
+def _scorer(model: Model, job: Job, scoring: Any) -> Scorer:
+    y, weight = job.data.y, job.data.weight
+    xp = namespace(y)
+    if model.scoring != "neg_log_loss" or (callable(scoring) and not job.joint):
+        return RegressionScorer(
+            scoring, y, weight, xp.exp if model.kind is PoissonProblem else None
+        )
+    if not callable(scoring):
+        scoring = lookup_score(scoring, CLASSIFICATION_SCORES, len(y) if job.joint else 2)
+    return ClassificationScorer(scoring, y.argmax(axis=0) if job.joint else (y > 0.5) * 1, weight)
+
+
 def cross_validate(
     solver: Callable[..., Solution],
     X: Any,
@@ -73,7 +88,7 @@ def cross_validate(
         A number of consecutive blocks, or a mask of each fold's test rows.
     scoring : str or callable, optional
         A name, or ``score(y, predicted, weight)`` that reduces the last axis, of rows; higher is
-        better. By default the solver's own loss.
+        better. Classifiers pass it their logits. By default the solver's own loss.
     alpha_per_target : bool, default=False
     **options
         Passed to the solver.
@@ -106,12 +121,12 @@ def cross_validate(
             data,
             _folds(folds, len(data.weight)),
             lambda _: grid,
-            RegressionScorer(scoring or model.scoring, data.y, data.weight),
+            _scorer(model, job, scoring or model.scoring),
             job.options,
             n_candidates=grid.size,
             per_target=alpha_per_target,
         )
-        xp, shape = namespace(result.best, job.strengths), job.target_shape
+        xp, shape = namespace(result.best, job.strengths), () if job.joint else job.target_shape
         best_alpha = xp.ravel(xp.asarray(job.strengths))[result.best]
         outcome = CrossValidation(
             result.scores.reshape(len(result.scores), grid.size, *shape),

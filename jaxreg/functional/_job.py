@@ -26,21 +26,25 @@ class Model(NamedTuple):
     scoring: str
     l1_ratio: float = 0.0  # where the solver does not take one
     summed: bool = False
+    # Checks y, given all the arguments, and returns it as the loss sees it.
+    targets: Callable[[Array, dict[str, Any]], Array] = lambda y, _: y
 
 
 class Job(NamedTuple):
     data: Data
     grid: Grid
     options: Options
-    strengths: Array  # the alphas as they were given
+    strengths: Array  # the alphas or Cs as they were given
+    joint: bool  # whether the columns of y belong to one problem
     target_shape: tuple[int, ...]
     deliver: Callable[[Any], Any]  # turns a tree of results into JAX arrays of the caller's dtype
 
     def solution(self, path: Path, grid_shape: tuple[int, ...]) -> Solution:
         """Drop the axes that the arguments did not have."""
-        coef, *rest = path.solution(self.data.design.shift)
+        coef, intercept, *report = path.solution(self.data.design.shift)
         shape = (*grid_shape, *self.target_shape)
-        return Solution(coef.reshape(*shape, -1), *(array.reshape(shape) for array in rest))
+        report = [a[..., 0].reshape(grid_shape) if self.joint else a.reshape(shape) for a in report]
+        return Solution(coef.reshape(*shape, -1), intercept.reshape(shape), *report)
 
 
 def _checked_strengths(name: str, strengths: Any) -> Array:
@@ -61,13 +65,14 @@ def prepared(model: Model, arguments: dict[str, Any], *others: Any) -> Iterator[
     traced = is_traced(arguments, others)
     given = {"l1_ratio": model.l1_ratio, "max_iter": 1, "positive": False} | arguments
     known = {name: value for name, value in given.items() if not is_traced(value)}
-    check_parameters(known | {"alphas": None})
+    check_parameters({name: known[name] for name in known.keys() - {"alphas", "Cs"}})
     if "l1_ratio" in known:
         check_scalar("l1_ratio", known["l1_ratio"])
-    strengths = _checked_strengths("alphas", given["alphas"])
+    name = "Cs" if "Cs" in given else "alphas"
+    strengths = _checked_strengths(name, given[name])
     dtype_mode = jax.dtypes.canonicalize_dtype(float)
     X = check_features(given["X"]).values
-    y = check_targets(given["y"], X.shape[0], multi_output=True)
+    y = model.targets(check_targets(given["y"], X.shape[0], multi_output=True), given)
     weight = check_weights(given["sample_weight"], len(y))
     offset = check_offset(given.get("offset"), len(y))
 
@@ -82,9 +87,17 @@ def prepared(model: Model, arguments: dict[str, Any], *others: Any) -> Iterator[
         l1_ratio = (
             np.asarray(known["l1_ratio"], float) if "l1_ratio" in known else given["l1_ratio"]
         )
-        grid = Grid.of(strengths, l1_ratio, model.summed)
+        grid = Grid.of(1 / strengths if name == "Cs" else strengths, l1_ratio, model.summed)
         options = Options(settings, given["tol"], given["max_iter"], given["positive"])
-        yield Job(data, grid, options, strengths, y.shape[1:], deliver)
+        yield Job(
+            data,
+            grid,
+            options,
+            strengths,
+            getattr(model.kind, "joint", False),
+            y.shape[1:],
+            deliver,
+        )
 
 
 def solve(model: Model, arguments: dict[str, Any]) -> Solution:

@@ -6,7 +6,9 @@ from typing import Any
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.result import Solution
 from jaxreg._paths.ridge import CertifiedRidgeProblem
+from jaxreg._paths.smooth import LogisticProblem, MultinomialProblem, PoissonProblem
 from jaxreg.functional._job import Model, solve
+from jaxreg.functional._targets import counts, one_hot, probabilities
 
 
 def ridge(
@@ -100,8 +102,103 @@ def elastic_net(
     return solve(MODELS[elastic_net], locals())
 
 
+def logistic(
+    X: Any,
+    y: Any,
+    Cs: Any,
+    *,
+    l1_ratio: Any = 0.0,
+    sample_weight: Any = None,
+    offset: Any = None,
+    fit_intercept: bool = True,
+    tol: Any = 1e-4,
+    max_iter: Any = 100,
+) -> Solution:
+    """Minimise ``C Σ log_loss + l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2`` for each C and target.
+
+    Parameters
+    ----------
+    X : array of shape (rows, features)
+    y : array of shape (rows,) or (rows, targets)
+        Labels 0 and 1, or probabilities. Each column is its own problem.
+    Cs : float or array of shape (Cs,)
+        The order is kept, and a scalar is finished to the precision of its dtype.
+    offset : array of shape (rows,), optional
+        Added to the linear predictor.
+    tol : float, default=1e-4
+        The violation of the optimality conditions to reach, in units of each column's standard
+        deviation.
+    max_iter : int, default=100
+        The most Newton steps spent on one C.
+    l1_ratio, sample_weight, fit_intercept
+        As in `elastic_net`.
+
+    Examples
+    --------
+    >>> from jaxreg import functional as F
+    >>> F.logistic([[-1], [1]], [0, 1], [0.5, 2.0], l1_ratio=1.0).coef.round(1).tolist()[0]
+    [0.0]
+    """
+    return solve(MODELS[logistic], locals())
+
+
+def multinomial(
+    X: Any,
+    y: Any,
+    Cs: Any,
+    *,
+    n_classes: int | None = None,
+    l1_ratio: Any = 0.0,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    tol: Any = 1e-4,
+    max_iter: Any = 100,
+) -> Solution:
+    """Minimise ``C Σ log_loss + l1_ratio ‖W‖₁ + (1 − l1_ratio) ‖W‖²/2`` over all classes at once.
+
+    y holds class numbers from 0, (rows,), or one-hot rows, (rows, classes). Traced class numbers
+    need a static `n_classes`. `coef` is ([Cs], classes, features), and there is one gap for each C.
+    The other parameters are those of `logistic`.
+
+    Examples
+    --------
+    >>> from jaxreg import functional as F
+    >>> F.multinomial([[-1], [0], [1]], [0, 1, 2], [1.0, 10.0]).coef.shape
+    (2, 3, 1)
+    """
+    return solve(MODELS[multinomial], locals())
+
+
+def poisson(
+    X: Any,
+    y: Any,
+    alphas: Any,
+    *,
+    l1_ratio: Any = 0.0,
+    sample_weight: Any = None,
+    offset: Any = None,
+    fit_intercept: bool = True,
+    tol: Any = 1e-4,
+    max_iter: Any = 100,
+) -> Solution:
+    """Minimise ``mean deviance/2 + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``.
+
+    Each column of y is its own problem. The other parameters are those of `logistic`.
+
+    Examples
+    --------
+    >>> from jaxreg import functional as F
+    >>> round(float(F.poisson([[0], [1], [2]], [1, 2, 4], 0.0).coef[0]), 3)
+    0.693
+    """
+    return solve(MODELS[poisson], locals())
+
+
 MODELS: dict[Callable[..., Solution], Model] = {
     ridge: Model(CertifiedRidgeProblem, "neg_mean_squared_error", summed=True),
     lasso: Model(LeastSquaresProblem, "neg_mean_squared_error", l1_ratio=1.0),
     elastic_net: Model(LeastSquaresProblem, "neg_mean_squared_error"),
+    logistic: Model(LogisticProblem, "neg_log_loss", summed=True, targets=probabilities),
+    multinomial: Model(MultinomialProblem, "neg_log_loss", summed=True, targets=one_hot),
+    poisson: Model(PoissonProblem, "neg_mean_poisson_deviance", targets=counts),
 }

@@ -2,10 +2,11 @@
 
 from jaxreg._estimators.inputs.features import Features, check_features
 from jaxreg._estimators.inputs.labels import check_labels, class_weights, read_labels
-from jaxreg._estimators.inputs.rows import check_offset, check_targets, check_weights
+from jaxreg._estimators.inputs.rows import check_counts, check_offset, check_targets, check_weights
 
 __all__ = [
     "Features",
+    "check_counts",
     "check_features",
     "check_labels",
     "check_offset",

@@ -12,6 +12,8 @@ from jaxreg._arrays import Array, namespace
 from jaxreg._selection.scores import ranking
 from jaxreg._selection.scores.weighted import Score, mean, on_weighted_rows, ratio, total, unless
 
+_LEAST_LOG_PROBABILITY = float(np.log(np.finfo(np.float64).eps))
+
 
 def predicted_codes(decision: Array) -> Array:
     """Return the class with the most evidence, as (..., rows). The first wins a tie."""
@@ -20,24 +22,32 @@ def predicted_codes(decision: Array) -> Array:
     return decision.argmax(-2)
 
 
-def _probability(decision: Array) -> Array:
+def _log_sigmoid(margin: Array) -> Array:
+    xp = namespace(margin)  # NumPy's logaddexp is not vectorised, and several times slower.
+    return xp.minimum(margin, 0) - xp.log1p(xp.exp(-abs(margin)))
+
+
+def log_probability(decision: Array) -> Array:
+    """Return the log of each class's probability, (..., classes, rows)."""
     xp = namespace(decision)
     if decision.shape[-2] == 1:
-        return (1 + xp.tanh(decision / 2)) / 2
-    odds = xp.exp(decision - decision.max(-2, keepdims=True))
-    return odds / odds.sum(-2, keepdims=True)
+        return _log_sigmoid(xp.concatenate([-decision, decision], -2))
+    shifted = decision - decision.max(-2, keepdims=True)
+    return shifted - xp.log(xp.exp(shifted).sum(-2, keepdims=True))
+
+
+def _probability(decision: Array) -> Array:
+    return namespace(decision).exp(log_probability(decision)[..., -decision.shape[-2] :, :])
 
 
 def _neg_log_loss(codes: Array, decision: Array, weight: Array) -> Array:
     xp = namespace(decision)
     if decision.shape[-2] > 1:
-        shifted = decision - decision.max(-2, keepdims=True)
-        own = shifted[..., codes, xp.arange(len(codes))]
-        return mean(own - xp.log(xp.exp(shifted).sum(-2)), weight)
-    margin = decision[..., 0, :] * xp.where(codes, 1, -1).astype(decision.dtype)
-    if xp is np:  # several times faster than NumPy's logaddexp, which is not vectorised
-        return mean(np.minimum(margin, 0) - np.log1p(np.exp(-abs(margin))), weight)
-    return -mean(xp.logaddexp(0, -margin), weight)
+        own = log_probability(decision)[..., codes, xp.arange(len(codes))]
+    else:
+        own = _log_sigmoid(decision[..., 0, :] * xp.where(codes, 1, -1).astype(decision.dtype))
+    # A class that a fold never saw then costs the same at every penalty.
+    return mean(xp.maximum(own, _LEAST_LOG_PROBABILITY), weight)
 
 
 def _neg_brier_score(codes: Array, decision: Array, weight: Array) -> Array:

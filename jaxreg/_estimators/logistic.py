@@ -1,0 +1,117 @@
+"""Logistic and multinomial regression at one C."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from jaxreg._arrays import Array, namespace
+from jaxreg._estimators.fitting import Inputs, classification_inputs, fit_one
+from jaxreg._estimators.linear import Classifier
+from jaxreg._estimators.parameters import check_parameters, check_ratios, check_scalar
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.smooth import LogisticProblem, MultinomialProblem, SmoothProblem
+from jaxreg._selection.scores.classification import log_probability
+from jaxreg.exceptions import warn
+
+_RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0, None: 0.0}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LogisticBase(Classifier):
+    """The parameters and predictions that the logistic estimators share."""
+
+    dual: bool = False
+    tol: float = 1e-4
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: Any = None
+    random_state: Any = None
+    solver: str = "lbfgs"
+    max_iter: int = 100
+    verbose: int = 0
+    n_jobs: int | None = None
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """Return the log of each class's probability, (rows, classes), as X's kind of array."""
+        return log_probability(self._linear_predictor(X, offset).T).T
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """Return each class's probability, (rows, classes), as X's kind of array."""
+        logs = self.predict_log_proba(X, offset)
+        return namespace(logs).exp(logs)
+
+
+def problem_for(inputs: Inputs) -> type[SmoothProblem]:
+    return LogisticProblem if inputs.y.ndim == 1 else MultinomialProblem
+
+
+def ratios_of(penalty: str | None, name: str, l1_ratios: Any) -> np.ndarray:
+    """Reconcile the two spellings of the kind of penalty. As in scikit-learn, `penalty` wins."""
+    if penalty not in _RATIO_OF_PENALTY:
+        return check_ratios(
+            name, 0.0 if l1_ratios is None and penalty != "elasticnet" else l1_ratios
+        )
+    implied = _RATIO_OF_PENALTY[penalty]
+    if l1_ratios is not None and not np.isin(l1_ratios, (0, implied)).all():
+        warn(f"penalty={penalty!r} overrides {name}={l1_ratios!r}. Leave `penalty` out to use it.")
+    return np.array([implied])
+
+
+@dataclass(repr=False, eq=False)
+class LogisticRegression(LogisticBase):
+    """Logistic regression, multinomial for more than two classes.
+
+    Minimises ``C Σ log_loss + l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2`` by proximal Newton steps.
+    The intercept is never penalised, and multinomial intercepts sum to zero.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, optional
+        Another way to set `l1_ratio`, or with None to remove the penalty.
+    C : float, default=1.0
+        The inverse strength of the penalty. ``numpy.inf`` removes it.
+    l1_ratio : float, default=0.0
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+    tol : float, default=1e-4
+        The violation of the optimality conditions below which no warning is given, in units of
+        each column's standard deviation. The model is then finished to about ten digits.
+    max_iter : int, default=100
+        The most Newton steps.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients.
+    solver, dual, intercept_scaling, random_state, verbose, n_jobs
+        Accepted for scikit-learn's sake. They change nothing.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    coef_ : array of shape (1, features) or (classes, features)
+    intercept_ : array of shape (1,) or (classes,)
+    n_iter_ : array of shape (1,)
+
+    Examples
+    --------
+    >>> from jaxreg import LogisticRegression
+    >>> model = LogisticRegression().fit([[-2], [-1], [1], [2]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[3]]).tolist(), model.predict_proba([[0]]).round(2).tolist()
+    (['yes'], [[0.5, 0.5]])
+    """
+
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    C: float = 1.0
+    l1_ratio: float | None = 0.0
+    warm_start: bool = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit X (rows, features) to labels y (rows,), and return the estimator."""
+        check_parameters(self.get_params())
+        if self.l1_ratio is not None:
+            check_scalar("l1_ratio", self.l1_ratio)
+        l1_ratio = ratios_of(self.penalty, "l1_ratio", self.l1_ratio)
+        inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
+        grid = Grid.per_target(0.0 if self.penalty is None else 1 / float(self.C), l1_ratio, True)
+        attributes, model, _ = fit_one(self, problem_for(inputs), inputs, grid)
+        return self._commit(**attributes, n_iter_=np.array(model.n_iter[:1]))

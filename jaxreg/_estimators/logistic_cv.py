@@ -1,0 +1,153 @@
+"""Logistic and multinomial regression, tuned by cross-validation."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from jaxreg._estimators.fitting import Inputs, classification_inputs, placed
+from jaxreg._estimators.logistic import LogisticBase, problem_for, ratios_of
+from jaxreg._estimators.parameters import check_parameters
+from jaxreg._estimators.tuning import Tuned
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.result import Solution
+from jaxreg._selection.folds import Folds, make_folds
+from jaxreg._selection.search import choose
+from jaxreg.exceptions import warn
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LogisticRegressionCV(Tuned, LogisticBase):
+    """Logistic regression with C and `l1_ratio` chosen by cross-validation.
+
+    Minimises ``C Σ log_loss + l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2``, for all folds together.
+
+    Parameters
+    ----------
+    Cs : int or array, default=10
+        The values, or a count of values from 1e-4 to 1e4.
+    l1_ratios : sequence of float, default=(0.0,)
+    penalty : {"l1", "l2", "elasticnet"}, optional
+        Another way to set `l1_ratios`.
+    cv : int, splitter or iterable of (train, test), default=5
+        A number gives stratified folds.
+    scoring : str or callable, default="neg_log_loss"
+        A name, or ``scorer(estimator, X, y)``. It chooses C; `score` stays accuracy.
+    refit : bool, default=True
+        If False, average each fold's best model instead.
+    use_legacy_attributes : bool, default=True
+        Choose between scikit-learn's two layouts of the attributes below.
+    store_path, store_cv_predictions : bool, default=False
+        Keep `coef_path_` and `cv_predictions_`.
+    fit_intercept, class_weight, tol, max_iter, solver, dual, intercept_scaling, random_state, \
+verbose, n_jobs
+        As in `LogisticRegression`.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_
+        As in `LogisticRegression`. Outputs are 1 for two classes, and otherwise the classes.
+    Cs_, l1_ratios_ : array
+    cv_scores_ : array of shape (folds, [l1_ratios], Cs)
+    C_, l1_ratio_ : float
+        In the legacy layout, an array of shape (outputs,).
+    scores_, n_iter_ : array of shape (folds, l1_ratios, Cs)
+        In the legacy layout the axes are (folds, Cs, [l1_ratios]), and `scores_` is a dict by
+        class and `n_iter_` has a first axis of length 1.
+    coefs_paths_ : array of shape (folds, l1_ratios, Cs, outputs, features [+ 1])
+        The intercept comes last. In the legacy layout, a dict by class.
+    coef_path_ : array of shape ([l1_ratios], Cs, outputs, features)
+    cv_predictions_ : array of shape (rows, [classes])
+        The decision function out of fold, at the chosen penalty.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from jaxreg import LogisticRegressionCV
+    >>> X = np.random.default_rng(0).normal(size=(60, 3))
+    >>> LogisticRegressionCV(Cs=[0.01, 10]).fit(X, X[:, 0] > 0).C_
+    array([10.])
+    """
+
+    _keeps_fold_models = True
+
+    Cs: Any = 10
+    l1_ratios: Any = None
+    penalty: str | None = "deprecated"
+    cv: Any = None
+    scoring: Any = None
+    refit: bool = True
+    use_legacy_attributes: bool = True
+    store_path: bool = False
+    store_cv_predictions: bool = False
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> Self:
+        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
+        check_parameters(self.get_params())
+        if self.penalty is None:
+            raise ValueError("penalty=None leaves nothing to tune. Use LogisticRegression.")
+        l1_ratios = ratios_of(self.penalty, "l1_ratios", self.l1_ratios)
+        Cs = (
+            np.logspace(-4, 4, self.Cs)
+            if isinstance(self.Cs, Integral)
+            else np.array(self.Cs, float)
+        )
+        grid = Grid.of(1 / Cs, l1_ratios, summed=True)
+        inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
+        folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
+        _report_missing_classes(inputs, folds)
+        with placed(inputs, self.get_params()) as (data, options):
+            scorer, kind = self._scorer(inputs, data, "neg_log_loss"), problem_for(inputs)
+            result = self._search(kind, data, folds, lambda _: grid, scorer, options, grid.size)
+            attributes = self._tuned_attributes(inputs, data, folds, result)
+            paths = [models.path().solution(data.design.shift) for models in result.fold_models]
+            paths = Solution(*map(np.stack, zip(*paths, strict=True)))
+            scores, best = np.asarray(result.scores)[..., 0], np.asarray(result.best)
+            if not self.refit:
+                best = choose(scores.T, grid)
+                each_best = Solution(
+                    *(array[np.arange(len(best)), best].mean(0) for array in paths)
+                )
+                attributes |= inputs.attributes(each_best, self.fit_intercept)
+        ratio, C = np.divmod(best, len(Cs))
+        chosen = {"C_": float(Cs[C].mean()), "l1_ratio_": float(l1_ratios[ratio].mean())}
+        shape = (len(scores), len(l1_ratios), len(Cs))
+        coefs = paths.coef
+        if self.fit_intercept:
+            coefs = np.concatenate([coefs, paths.intercept[..., None]], axis=-1)
+        history = {
+            "scores_": scores.reshape(shape),
+            "n_iter_": paths.n_iter[..., 0].reshape(shape),
+            "coefs_paths_": coefs.reshape(*shape, *coefs.shape[2:]),
+        }
+        if self.use_legacy_attributes:
+            chosen = {name: np.full(coefs.shape[2], value) for name, value in chosen.items()}
+            history = self._legacy(history, inputs)
+        return self._commit(**attributes, **chosen, **history, Cs_=Cs, l1_ratios_=l1_ratios)
+
+    def _legacy(self, history: dict[str, np.ndarray], inputs: Inputs) -> dict[str, Any]:
+        scores, n_iter, coefs = (
+            array[:, 0] if self.l1_ratios is None else array.swapaxes(1, 2)
+            for array in history.values()
+        )
+        assert inputs.classes is not None
+        classes = inputs.classes[-coefs.shape[-2] :]
+        return {
+            "scores_": dict.fromkeys(classes, scores),
+            "n_iter_": n_iter[None],
+            "coefs_paths_": dict(zip(classes, np.moveaxis(coefs, -2, 0), strict=True)),
+        }
+
+
+def _report_missing_classes(inputs: Inputs, folds: Folds) -> None:
+    assert inputs.classes is not None and inputs.codes is not None
+    weight = 1 if inputs.weight is None else inputs.weight
+    totals = np.array([np.bincount(inputs.codes, train * weight) for train in folds.train])
+    if (missing := (totals == 0).any(axis=0) & totals.any(axis=0)).any():
+        warn(
+            f"Some folds have no training row of the classes {inputs.classes[missing].tolist()}, "
+            "and give them a probability near zero. Use stratified or fewer folds."
+        )

@@ -1,0 +1,231 @@
+"""Logistic, multinomial and Poisson paths for every fold and target."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from jaxreg import _linalg
+from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, probes, staged
+from jaxreg._devices import Settings
+from jaxreg._paths.blocks import Block, walk
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.problem import FoldModels, PathModels
+from jaxreg._paths.result import Options, Path, join_targets
+from jaxreg._paths.smooth_block import SmoothBlock
+from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
+from jaxreg._problem.design import Data, DenseDesign
+from jaxreg._problem.features import gather
+from jaxreg._problem.losses import Loss
+from jaxreg._problem.losses.logistic import Logistic
+from jaxreg._problem.losses.multinomial import Multinomial
+from jaxreg._problem.losses.poisson import Poisson
+from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Batch, SmoothLoss
+from jaxreg._problem.standardise import standardise
+from jaxreg._problem.twins import later_twins
+from jaxreg._solvers.gears import Gearbox
+
+# The largest ratio of alphas that share a Hessian. Beyond it they need more steps than it saves.
+_BLOCK_SPAN = 3.0
+
+
+def _block_width(alphas: Array, widest: int) -> int:
+    """Return the alphas per block, for a descending grid (..., alphas)."""
+    if is_traced(alphas):
+        return 1
+    alphas, n_alphas = np.asarray(alphas), alphas.shape[-1]
+    width = min(widest, n_alphas)
+    while width > 1 and (alphas[..., : 1 - width] > _BLOCK_SPAN * alphas[..., width - 1 :]).any():
+        width -= 1
+    return -(-n_alphas // -(-n_alphas // width))
+
+
+class SmoothProblem:
+    """Minimises a mean loss plus an elastic-net penalty; see `Problem`."""
+
+    loss: ClassVar[Loss]
+    # Whether the rows of y are the outputs of one problem, or each a problem of its own.
+    joint: ClassVar[bool] = False
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        xp = namespace(data.y)
+        self.data, self.train, self.options = data, train, options
+        weight = train * data.weight
+        self.total = weight.sum(axis=1)
+        share = weight / self.total[:, None]
+        design, self.x_mean, self.x_scale = standardise(data)
+        y = xp.asarray(data.y, share.dtype)
+        y = y[None] if self.joint else y[:, None]
+        self.smooth = SmoothLoss(self.loss, design, y, share, data.offset)
+        y_mean = xp.moveaxis(y @ share.T, -1, 1)  # (targets, folds, outputs)
+        offset = xp.zeros_like(data.weight) if data.offset is None else data.offset
+        self.null = self.loss.constant(y_mean, offset, share) * data.fit_intercept
+        # The curvature of the constant model is the size of the terms that a gradient sums.
+        centre = self.loss.constant(y_mean, 0 * offset, share)[..., None]
+        self.unit = self.loss.curvature(centre)[0].sum(axis=(2, 3))
+        self.unit = xp.where(self.unit > 1e-25, self.unit, 1)
+
+    @staticmethod
+    def bytes_per_fold(data: Data, n_candidates: int) -> int:
+        n_rows, n_features = data.design.shape
+        size = min(n_rows, n_features, LARGEST_HESSIAN)
+        return 16 * len(data.y) * (size**2 + n_features * n_candidates + n_rows)
+
+    def largest_pull(self) -> Array:
+        xp, n_targets = namespace(self.null), len(self.null)
+        intercept_only = self.smooth._replace(design=self.smooth.design[:, :1])
+        batch = Batch(np.arange(n_targets), np.zeros(n_targets, int))
+        _, gradient = intercept_only.evaluate(self.null[:, 0, :, None], batch, self.smooth.design)
+        return xp.max(abs(gradient[..., 1:]) * self.x_scale)
+
+    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], Path]:
+        path = self._solve(slice(None), grid, None, finish=False)
+        return lambda fold: PathModels(self.data, path.take(fold)), path
+
+    def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
+        return self._solve(slice(1), grid, start, finish).take(0)
+
+    def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
+        n_rows, n_features = self.data.design.shape
+        if start is None and on_host(self.null, grid) and not grid.l1_ratios.any():
+            if 1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN:
+                start = self._in_row_space(folds, grid, finish)
+        size = (
+            self.options.settings.chunk_bytes
+            * len(self.null)
+            // (self.bytes_per_fold(self.data, grid.size) * len(self.total[folds]))
+        )
+        parts = chunks(len(self.null), size)
+        paths = [self._solve_targets(folds, part, grid, start, finish) for part in parts]
+        return join_targets(paths, n_features)
+
+    def _in_row_space(self, folds: slice, grid: Grid, finish: bool) -> Path:
+        """Solve the dual form: under an L2 penalty the coefficients combine the rows of X."""
+        design = self.data.design
+        eigenvalues, vectors = _linalg.eigh(design.kernel())
+        real = eigenvalues >= len(eigenvalues) * np.finfo(eigenvalues.dtype).eps * eigenvalues[-1]
+        singular, vectors = np.sqrt(eigenvalues[real]), vectors[:, real]
+        data = self.data._replace(design=DenseDesign(vectors * singular, 0 * singular))
+        options = self.options._replace(tol=self.options.tol / 4)
+        path = type(self)(data, self.train, self.train, options)._solve(folds, grid, None, finish)
+        dual = path.dense(len(singular)).reshape(-1, len(singular)) @ divide(vectors, singular).T
+        coef = design.combine_rows(dual).reshape(*path.level.shape, -1)
+        return path._replace(coef=coef, features=slice(None))
+
+    def _solve_targets(
+        self, folds: slice, targets: slice, grid: Grid, start: Path | None, finish: bool
+    ) -> Path:
+        xp, n_features = namespace(self.null), len(self.x_scale)
+        loss = self.smooth._replace(y=self.smooth.y[targets], share=self.smooth.share[folds])
+        n_targets, n_folds, n_outputs = self.null[targets, folds].shape
+        l1, l2, restore = grid.for_targets(targets).descending(self.total[folds])
+        shape = (n_folds, n_targets, *l1.shape[2:])
+        # Lines run over (targets, l1_ratios, folds), so that folds can share a Hessian.
+        l1, l2 = (xp.moveaxis(xp.broadcast_to(array, shape), 0, 2) for array in (l1, l2))
+        level, coef = self.null[targets, None, folds, None], xp.zeros(n_features, l1.dtype)
+        if start is not None:
+            coef, level = self._standardised(start, targets, restore, shape)
+        level = xp.broadcast_to(level, (*l1.shape[:3], level.shape[3], n_outputs))
+
+        twins = np.zeros((1, n_features), bool)
+        if not is_traced(loss, l2) and (l2 == 0).any():
+            vectors = probes(2, len(loss.design)) * xp.sqrt(
+                self.data.weight / self.data.weight.sum()
+            )
+            twins = later_twins((vectors @ loss.design)[None, :, 1:], self.x_scale[None], False)
+        features, coef, report, _, level = _standardised_path(
+            loss,
+            (l1, l2, self.x_scale[None], twins, self.unit[targets, folds]),
+            (xp.broadcast_to(coef, (*level.shape, n_features)), level),
+            (self.options.tol, self.options.max_iter),
+            settings=self.options.settings,
+            width=_block_width(l1 + l2, self.options.settings.block_width),
+            finish=finish,
+        )
+
+        def by_candidate(array: Array) -> Array:
+            """Turn (1, lines, alphas, outputs, ...) into (folds, candidates, targets, ...)."""
+            tail = array.shape[4:]
+            array = array.reshape(*l1.shape, *array.shape[3:])
+            array = array.transpose(2, 1, 3, 0, 4, *range(5, array.ndim))
+            return array.reshape(n_folds, grid.size, n_targets * array.shape[4], *tail)
+
+        features = slice(None) if features is None else features
+        coef, level = divide(by_candidate(coef), self.x_scale[features]), by_candidate(level)
+        if self.joint:
+            # Adding one vector to every class changes no probability. Only an L1 term fixes it.
+            smooth = by_candidate(l1.reshape(1, -1, l1.shape[-1], 1, 1)) == 0
+            coef = coef - smooth * coef.mean(axis=2, keepdims=True)
+        level = level - coef @ self.x_mean[features]
+        if self.joint:
+            intercept = level - coef @ self.data.design.shift[features]
+            level = level - intercept.mean(axis=2, keepdims=True)
+        gap, n_iter, converged = (
+            xp.broadcast_to(by_candidate(a[..., None]), level.shape) for a in report
+        )
+        return Path(coef, level, gap, n_iter, converged, features).reordered(restore)
+
+    def _standardised(
+        self, start: Path, targets: slice, restore: Array, shape: tuple[int, ...]
+    ) -> tuple[Array, Array]:
+        """Lay starting models out as (targets, l1_ratios, folds, alphas, outputs, [features])."""
+        xp, n_outputs = namespace(self.null), self.null.shape[-1]
+        if start.level.ndim == 1:
+            start = start.take(None, None)
+        else:
+            start = start.reordered(xp.argsort(restore))
+        coef = start.dense(len(self.x_scale))
+        level = (start.level + coef @ self.x_mean) * self.data.fit_intercept
+        grid_shape = shape[2:] if level.shape[1] > 1 else (1, 1)
+
+        def laid_out(array: Array) -> Array:
+            array = array.reshape(len(array), *grid_shape, -1, n_outputs, *array.shape[3:])
+            return array.transpose(3, 1, 0, 2, *range(4, array.ndim))[targets]
+
+        return laid_out(coef) * self.x_scale, laid_out(level)
+
+
+class LogisticProblem(SmoothProblem):
+    loss = Logistic()
+
+
+class MultinomialProblem(SmoothProblem):
+    loss, joint = Multinomial(), True
+
+
+class PoissonProblem(SmoothProblem):
+    loss = Poisson()
+
+
+@staged("settings", "width", "finish")
+def _standardised_path(
+    loss: SmoothLoss,
+    penalties: tuple[Array, Array, Array, Array, Array],
+    start: tuple[Array, Array],
+    limits: tuple[Array, Array],
+    *,
+    settings: Settings,
+    width: int,
+    finish: bool,
+) -> Block:
+    l1, l2, scale, twins, unit = penalties
+    xp, options = namespace(l1), Options(settings, *limits)
+    n_targets, n_ratios, n_folds, n_alphas = l1.shape
+    n_outputs, n_features = start[0].shape[-2:]
+    target, _, fold, _ = np.indices((n_targets, n_ratios, n_folds, width)).reshape(4, -1)
+    batch, layout = Batch(target, fold), (n_targets * n_ratios, n_folds, width)
+    l1, l2 = (array.reshape(1, -1, n_alphas) for array in (l1, l2))
+    coef, level = (array.reshape(1, l1.shape[1], *array.shape[3:]) for array in start)
+
+    def solve(block: Block, l1: Array, l2: Array) -> Block:
+        l1, l2 = (xp.repeat(array, n_outputs, axis=1) for array in (l1, l2))
+        penalties = Penalties(l1, l2, scale, twins, False)
+        problems = SmoothBlock(loss, batch, layout, penalties, unit[target, fold], options)
+        return problems.solve(block, finish)
+
+    def solve_path(size: int | None) -> Block:
+        index = first_working_set(coef.reshape(1, -1, n_features), size)
+        first = Block(index, gather(coef, index), None, Gearbox.first(), level)
+        return walk(solve, first, l1, l2, width, n_features)
+
+    return with_working_set(solve_path, l1, len(loss.design) * n_outputs, n_features)

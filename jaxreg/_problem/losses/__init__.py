@@ -1,0 +1,19 @@
+"""Smooth losses of a linear predictor. Each is a tuple without fields, and so a static pytree.
+
+Predictors and targets are (..., outputs, rows). Only the multinomial has several outputs.
+"""
+
+from typing import Protocol
+
+from jaxreg._arrays import Array
+
+
+class Loss(Protocol):
+    def evaluate(self, linear: Array, y: Array) -> tuple[Array, Array]:
+        """Return each row's loss, (..., rows), and its derivative. `linear` may be overwritten."""
+
+    def curvature(self, linear: Array) -> tuple[Array, Array | None]:
+        """Return each row's Hessian: its diagonal, and v if the rest is that of `-outer(v, v)`."""
+
+    def constant(self, y_mean: Array, offset: Array, share: Array) -> Array:
+        """Return the best intercepts, or nearly, (..., outputs), for rows weighted by `share`."""

@@ -1,0 +1,220 @@
+"""Proximal Newton for any smooth loss: quadratic models go to the lasso solvers.
+
+Problems are laid out as (lines, folds, alphas). Gradients are always exact, so sharing a Hessian
+between neighbouring problems, or keeping it for several steps, changes only the speed.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import Array, assign, namespace, on_host, select, while_loop
+from jaxreg._problem.penalty import Penalty
+from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Batch, Hessian, SmoothLoss
+from jaxreg._solvers.anderson import Anderson
+from jaxreg._solvers.gears import Gearbox, minimise
+from jaxreg._solvers.launch import Curvature
+
+# The share of the present violation to which a quadratic model is solved, and the most rounds.
+_FORCING, _MODEL_ROUNDS = 0.03, 100
+# The share of the decrease promised by the slope that a step must deliver.
+_SUFFICIENT = 1e-4
+# Each rejected step is cut to this share, at most this many times.
+_CUT, _MOST_CUTS = 0.3, 30
+# A step that leaves more than this share of the violation is slow: with the problem's own Hessian,
+# and with a shared one.
+_SLOW_ALONE, _SLOW_SHARED = 0.1, 0.5
+# Steps that a shared Hessian is kept at least, so that acceleration can take hold.
+_LEAST_SHARED_STEPS = 3
+# Folds share a Hessian only with this many rows per coordinate, and only for this many steps.
+_ROWS_TO_POOL, _POOLED_STEPS = 3, 25
+# The passes over a prediction cost as much as this many columns in a product.
+_PASS_COLUMNS = 150
+_ROUNDINGS = 4
+
+
+class Goal(NamedTuple):
+    """When a problem is solved."""
+
+    tol: Array  # (problems,) the violation to reach
+    unit: Array  # (problems,) the size of the terms of the gradient
+    max_steps: Array
+
+
+class NewtonState(NamedTuple):
+    coef: Array  # (problems, outputs, columns)
+    loss: Array  # (problems,)
+    gradient: Array  # (problems, outputs, columns)
+    steps: Array  # (problems,)
+    gearbox: Gearbox
+
+
+def rounding(coef: Array, unit: Array) -> Array:
+    """Return the error of a computed gradient or loss, (problems,)."""
+    size = abs(coef).sum(axis=-1).max(axis=-1)
+    return _ROUNDINGS * np.finfo(coef.dtype).eps * unit * (1 + size)
+
+
+def threshold(state: NewtonState, goal: Goal) -> Array:
+    """Return `tol`, or what rounding allows. The more steps were spent, the more is accepted."""
+    xp = namespace(state.coef)
+    return xp.maximum(goal.tol, rounding(state.coef, goal.unit) * xp.clip(state.steps, 1, 16))
+
+
+class Steering:
+    """Decides when to renew the Hessian and who shares it. Under a trace, it is always renewed."""
+
+    def __init__(self, loss: SmoothLoss, layout: tuple[int, int, int], n_outputs: int) -> None:
+        self.loss, self.layout, self.adaptive = loss, layout, on_host(loss.design)
+        n_rows, n_columns = loss.design.shape
+        size = n_columns * (n_outputs if n_columns * n_outputs <= LARGEST_HESSIAN else 1)
+        # What one Hessian costs, in evaluations of one problem. It is half a product, in float32.
+        self.cost = size * (1 + size / n_rows) / 8 * n_columns / (n_columns + _PASS_COLUMNS)
+        self.may_pool = self.adaptive and layout[1] > 1 and self.cost > 2 * layout[2]
+        self.may_pool &= n_rows >= _ROWS_TO_POOL * size or size > LARGEST_HESSIAN
+        self.model: tuple[Hessian, Curvature] | None = None
+        self.steps = self.age = self.evaluations = 0
+        self.violation = np.zeros(0)
+
+    def _is_stale(self, violation: np.ndarray, wanted: np.ndarray) -> bool:
+        if self.model is None:
+            return True
+        n_groups = len(self.model[0].scale)
+        alone = wanted.reshape(n_groups, -1).sum(axis=1).max() == 1
+        left = np.mean(np.log(violation[wanted] / self.violation[wanted]))
+        return (
+            left > np.log(_SLOW_ALONE if alone else _SLOW_SHARED)
+            and self.age >= (1 if alone else _LEAST_SHARED_STEPS)
+            and self.evaluations + _PASS_COLUMNS * 1e3 / len(self.loss.design)
+            >= n_groups * self.cost / 4
+        )
+
+    def hessian(self, coef: Array, violation: Array, wanted: Array) -> tuple[Hessian, Curvature]:
+        """Return the Hessians for the next step."""
+        if not self.adaptive:
+            return self._renew(coef, wanted, pooled=False)
+        if self._is_stale(violation, wanted):
+            self.model = self._renew(coef, wanted, self.may_pool and self.steps < _POOLED_STEPS)
+            self.anderson, self.age, self.evaluations = Anderson(), 0, 0
+        self.steps, self.age = self.steps + 1, self.age + 1
+        self.evaluations += wanted.sum()
+        self.violation = violation
+        assert self.model is not None
+        return self.model
+
+    def _renew(self, coef: Array, wanted: Array, pooled: bool) -> tuple[Hessian, Curvature]:
+        """Take each group's Hessian at the mean of its unsolved problems."""
+        xp, (n_lines, n_folds, _) = namespace(coef), self.layout
+        weight = wanted.reshape(n_lines if pooled else n_lines * n_folds, 1, -1) + 1e-6
+        weight = (weight / weight.sum(axis=-1, keepdims=True)).astype(coef.dtype)
+        mean = (weight @ coef.reshape(len(weight), weight.shape[-1], -1)).reshape(
+            -1, *coef.shape[1:]
+        )
+        if pooled:
+            share = weight.reshape(self.layout).sum(axis=-1) @ self.loss.share
+        else:
+            share = xp.tile(self.loss.share, (n_lines, 1))
+        hessian = self.loss.hessian(mean, share)
+        return hessian, Curvature(hessian.quadratic, remember=self.adaptive)
+
+
+def _newton_point(
+    model: tuple[Hessian, Curvature],
+    penalty: Penalty,
+    state: NewtonState,
+    tolerance: Array,
+    dtype: Any,
+) -> tuple[Array, Array, Gearbox]:
+    """Minimise the quadratic models. Also returns the step in the Hessian's own scale."""
+    hessian, curvature = model
+    xp, scale = namespace(tolerance), hessian.split(hessian.scale)
+
+    def split(array: Array) -> Array:
+        return hessian.split(xp.broadcast_to(array, state.coef.shape))
+
+    start = split(state.coef) * scale
+    scaled = Penalty(
+        split(penalty.l1) / scale, split(penalty.l2) / scale**2, split(penalty.barred), False
+    )
+    gradient, tolerance = split(state.gradient) / scale, split(tolerance[:, None, None]) / scale
+    solved = minimise(
+        curvature, scaled, start, gradient, tolerance, state.gearbox, _MODEL_ROUNDS, dtype
+    )
+    return hessian.join(solved.coef / scale), hessian.join(solved.coef - start), solved.gearbox
+
+
+def _evaluate(
+    loss: SmoothLoss, batch: Batch, state: NewtonState, coef: Array, wanted: Array
+) -> NewtonState:
+    """Move the wanted problems to `coef`. On the host, only they are evaluated."""
+    if on_host(coef):
+        values = (coef[wanted], *loss.evaluate(coef[wanted], select(batch, wanted)))
+        moved = [assign(old.copy(), wanted, new) for old, new in zip(state, values, strict=False)]
+    else:
+        xp, values = namespace(coef), (coef, *loss.evaluate(coef, batch))
+        moved = [xp.where(wanted, new.T, old.T).T for old, new in zip(state, values, strict=False)]
+    return NewtonState(*moved, *state[3:])  # type: ignore[call-arg]
+
+
+def proximal_newton(
+    loss: SmoothLoss,
+    batch: Batch,
+    layout: tuple[int, int, int],
+    penalty: Penalty,
+    state: NewtonState,
+    goal: Goal,
+    working_dtype: Any,
+) -> NewtonState:
+    """Step until every problem's violation is within its goal, or its steps are spent."""
+    xp = namespace(state.coef)
+    steering = Steering(loss, layout, state.coef.shape[1])
+
+    def violation_of(state: NewtonState) -> tuple[Array, Array]:
+        violation = penalty.violation(state.coef, state.gradient).max(axis=(1, 2))
+        return violation, (violation > threshold(state, goal)) & (state.steps < goal.max_steps)
+
+    def step(carry: tuple[NewtonState, Array, Array]) -> tuple[NewtonState, Array, Array]:
+        state, violation, wanted = carry
+        tolerance = xp.maximum(_FORCING * violation, 0.2 * threshold(state, goal))
+        model = steering.hessian(state.coef, violation, wanted)
+        point, scaled_step, gearbox = _newton_point(
+            model, penalty, state, xp.where(wanted, tolerance, xp.inf), working_dtype
+        )
+        state = state._replace(steps=state.steps + wanted, gearbox=gearbox)
+        objective = state.loss + penalty.value(state.coef).sum(axis=-1)
+        promise = (state.gradient * (point - state.coef)).sum(axis=(1, 2))
+        promise = xp.minimum(
+            promise + state.loss + penalty.value(point).sum(axis=-1) - objective, 0
+        )
+        noise = 8 * rounding(state.coef, goal.unit)
+
+        def attempt(
+            moved: NewtonState, coef: Array, length: Array, pending: Array
+        ) -> tuple[NewtonState, Array]:
+            moved = _evaluate(loss, batch, moved, coef, pending)
+            change = moved.loss + penalty.value(moved.coef).sum(axis=-1) - objective
+            return moved, pending & ~(change <= _SUFFICIENT * length * promise + noise)
+
+        first = point
+        if steering.adaptive:
+            first = steering.anderson.extrapolate(point, scaled_step)
+            # Extrapolation must not revive a coefficient that the model has set to zero.
+            first = xp.where((first * point > 0) | (penalty.l1 == 0), first, 0)
+        moved, pending = attempt(state, first, 1.0, wanted)
+        if steering.adaptive:
+            steering.anderson.forget(pending)
+
+        def backtrack(search: tuple[NewtonState, Array, Array]) -> tuple[NewtonState, Array, Array]:
+            moved, pending, cuts = search
+            length = xp.where(cuts < _MOST_CUTS, _CUT**cuts, 0).astype(point.dtype)
+            coef = state.coef + length * (point - state.coef)
+            return *attempt(moved, coef, length, pending), cuts + 1
+
+        moved, *_ = while_loop(
+            lambda search: search[1].any() & (search[2] <= _MOST_CUTS),
+            backtrack,
+            (moved, pending, np.int32(1)),
+        )
+        return moved, *violation_of(moved)
+
+    return while_loop(lambda carry: carry[2].any(), step, (state, *violation_of(state)))[0]
