@@ -9,7 +9,7 @@ from jaxreg._paths.least_squares_block import Restrictions, solve_block
 from jaxreg._paths.result import Options, Path
 from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
 from jaxreg._problem.features import gather
-from jaxreg._problem.moments import Units
+from jaxreg._problem.moments import Units, is_finite
 from jaxreg._problem.squared_loss import RowsLoss, SquaredLoss
 from jaxreg._problem.twins import later_twins
 from jaxreg._solvers.gears import Gearbox
@@ -62,6 +62,7 @@ def elastic_net_path(
     )
     level = units.y_mean[:, None, :] - xp.vecdot(coef, units.x_mean[:, None, None, features])
     gap, n_iter, converged = map(by_candidate, report)
+    converged = converged & is_finite(units.x_scale, units.y_scale)[:, None]
     return Path(coef, level, gap, n_iter, converged, features)
 
 

@@ -19,7 +19,7 @@ from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, PathModels, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data, Rows
-from jaxreg._problem.moments import FoldSums, column_units, shift_targets, variance
+from jaxreg._problem.moments import FoldSums, column_units, is_finite, shift_targets, variance
 from jaxreg._solvers.spectral import (
     Spectrum,
     cholesky_solve,
@@ -265,4 +265,5 @@ class CertifiedRidgeProblem(RidgeProblem):
             l2 > 0, divide(xp.vecdot(gradient, gradient), 2 * l2 * y_scale**2), violation
         )
         floor = 64 * np.finfo(gap.dtype).eps * (1 + divide(abs(path.coef) @ x_scale, y_scale))
-        return path._replace(gap=gap, converged=(gap <= self.tol) | (violation <= floor))
+        converged = ((gap <= self.tol) | (violation <= floor)) & is_finite(x_scale, y_scale)
+        return path._replace(gap=gap, converged=converged)

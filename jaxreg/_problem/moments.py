@@ -24,6 +24,14 @@ def spread(mean: Array, second_moment: Array) -> Array:
     return xp.sqrt(xp.where(constant, 0, variance))
 
 
+def is_finite(x_scale: Array, y_scale: Array) -> Array:
+    """Tell for each target whether its data were finite, which a trace cannot check beforehand.
+
+    Compiled masks turn NaN into zero, so a column or target that holds one passes for a constant.
+    """
+    return namespace(x_scale, y_scale).isfinite(y_scale + x_scale.sum(axis=-1, keepdims=True))
+
+
 def shift_targets(data: Data) -> tuple[Array, Array]:
     """Return y less a typical value, (targets, rows), and that value, (targets,)."""
     shift = middle(data.y[:, typical_rows(data.weight)].T).astype(data.weight.dtype)
