@@ -7,6 +7,7 @@ from sklearn.base import clone
 from jaxreg import ElasticNet, LassoCV, Ridge, RidgeCV
 from tests.support import TALL, WIDE, assert_close, counts, regression
 
+pytestmark = pytest.mark.solver
 KEEP = {"store_path": True, "store_cv_predictions": True}
 COMPARED = {"alpha_", "coef_", "intercept_", "cv_scores_", "coef_path_", "cv_predictions_"}
 RIDGES = [Ridge(), Ridge(0), RidgeCV(**KEEP), RidgeCV(cv=2, **KEEP)]
@@ -18,7 +19,7 @@ RIDGES = [Ridge(), Ridge(0), RidgeCV(**KEEP), RidgeCV(cv=2, **KEEP)]
         *(("gpu", shape, model) for shape in (TALL, WIDE) for model in RIDGES),
         ("tpu", TALL, RidgeCV(**KEEP)),
         ("tpu", WIDE, Ridge()),
-        pytest.param("gpu", TALL, LassoCV(alphas=8, cv=2, tol=0, **KEEP), marks=pytest.mark.solver),
+        ("gpu", TALL, LassoCV(alphas=8, cv=2, tol=0, **KEEP)),
         ("tpu", (20, 100), ElasticNet(0.1)),
     ],
     ids=str,

@@ -14,6 +14,7 @@ from jaxreg import ElasticNet, LassoCV, Ridge, RidgeCV
 from jaxreg import functional as F
 from tests.support import TALL, WIDE, assert_close, both_shapes, counts, reference, regression
 
+pytestmark = pytest.mark.solver
 ALPHAS = np.array([0.1, 1.0, 0.01])
 MSE = "neg_mean_squared_error"
 every_solver = pytest.mark.parametrize("solver", [F.ridge, F.lasso, F.elastic_net])
@@ -50,7 +51,6 @@ def test_shapes_and_types(solver, alphas, targets):
     assert solution.converged.all()
 
 
-@pytest.mark.solver
 @both_shapes
 def test_ridge_under_jit_and_vmap(shape, x64):
     X, y = regression(shape, (2,))
@@ -66,7 +66,6 @@ def test_ridge_under_jit_and_vmap(shape, x64):
     assert solve(X, y * [1, np.nan], weight).converged.tolist() == [[True] * 4, [False] * 4]
 
 
-@pytest.mark.solver
 def test_elastic_net_with_every_value_traced(x64):
     X, y = regression(WIDE, (2,))
     weight = counts(len(y))
@@ -88,7 +87,6 @@ def test_elastic_net_with_every_value_traced(x64):
     assert spoilt.converged.tolist() == [True, False]
 
 
-@pytest.mark.solver
 def test_float32_under_jit_with_one_row_more_than_a_power_of_two():
     X, y = (array.astype(np.float32) for array in regression((2**14 + 1, 8)))
     X[-1] *= 30
