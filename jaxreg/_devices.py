@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxreg._arrays import Array
+from jaxreg._parallel import host_threads
 
 
 class Settings(NamedTuple):
@@ -47,14 +48,16 @@ def settings_for(array: Any = None) -> Settings:
 
 @contextlib.contextmanager
 def fitting(X: Any) -> Iterator[Settings]:
-    """Enter the scope of a fit outside any trace. All of it is local to the thread."""
+    """Enter the scope of a fit outside any trace. JAX's global settings are left alone."""
+    settings = settings_for(X)
     with (
+        host_threads() if settings.host_arrays else contextlib.nullcontext(),
         jax.core.eval_context(),
         jax.enable_x64(True),
         jax.default_device(device_of(X)),
         jax.default_matmul_precision("highest"),
     ):
-        yield settings_for(X)
+        yield settings
 
 
 def like(X: Any, array: Array, dtype: Any = None) -> Array:

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import sequential_vmap
 
-from jaxreg._arrays import Array, namespace
+from jaxreg._arrays import Array, chunks, namespace
+from jaxreg._parallel import blas_threads, for_each, parallel_map
 
 
 def _one_at_a_time(function: Callable[..., Any], *arrays: Array) -> Any:
@@ -25,7 +26,7 @@ def _one_at_a_time(function: Callable[..., Any], *arrays: Array) -> Any:
 
 
 def _lapack(name: str, matrix: np.ndarray) -> Any:
-    from scipy.linalg import get_lapack_funcs  # A tenth of a second that many fits do not need.
+    from scipy.linalg import get_lapack_funcs
 
     return get_lapack_funcs(name, (matrix,))
 
@@ -35,15 +36,22 @@ def _inverse_root_of_one(matrix: Array) -> Array:
     return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrix).T, identity)
 
 
+def _flops(matrices: np.ndarray, factor: float) -> float:
+    return factor * matrices.size * min(matrices.shape[-2:])
+
+
 def inverse_root(matrices: Array) -> Array:
     """Return R with `inverse(matrix) == R @ R.T`, for a stack of positive definite matrices."""
     if namespace(matrices) is jnp:
         return _one_at_a_time(_inverse_root_of_one, matrices)
     factorise, invert = _lapack("potrf", matrices), _lapack("trtri", matrices)
     roots = np.empty_like(matrices)
-    for root, matrix in zip(roots, matrices, strict=True):
-        lower, failed = factorise(matrix.T, lower=True)
-        root[:] = np.nan if failed else invert(lower, lower=True, overwrite_c=True)[0].T
+
+    def fill(position: int) -> None:
+        lower, failed = factorise(matrices[position].T, lower=True)
+        roots[position] = np.nan if failed else invert(lower, lower=True, overwrite_c=True)[0].T
+
+    for_each(fill, range(len(roots)), _flops(matrices, 4))
     return roots
 
 
@@ -54,7 +62,10 @@ def solve_positive(matrix: Array, *rights: Array) -> list[Array]:
         lower = _one_at_a_time(jnp.linalg.cholesky, matrix)
         return [jax.scipy.linalg.cho_solve((lower, True), right.T).T for right in rights]
     right = np.concatenate(rights)
-    _, solution, failed = _lapack("posv", matrix)(matrix.T, right.T, lower=True, overwrite_a=True)
+    with blas_threads(_flops(matrix, 1)):
+        _, solution, failed = _lapack("posv", matrix)(
+            matrix.T, right.T, lower=True, overwrite_a=True
+        )
     solution = np.full_like(right, np.nan) if failed else solution.T
     return np.split(solution, np.cumsum([len(right) for right in rights[:-1]], dtype=int))
 
@@ -63,14 +74,20 @@ def solve(matrices: Array, right: Array) -> Array:
     """Solve a stack of systems, one vector each, that rounding may have left indefinite."""
     if namespace(matrices, right) is jnp:
         return _one_at_a_time(jnp.linalg.solve, matrices, right)
-    return np.linalg.solve(matrices, right[..., None])[..., 0]
+    flops = _flops(matrices, 2)
+    parts = chunks(len(right), int(len(right) * 2e7 / flops))
+    solved = parallel_map(
+        lambda at: np.linalg.solve(matrices[at], right[at, :, None]), parts, flops
+    )
+    return np.concatenate(list(solved))[..., 0]
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Return the ascending eigenvalues and the eigenvectors of a symmetric matrix."""
     if namespace(matrix) is jnp:
         return _one_at_a_time(lambda one: tuple(jnp.linalg.eigh(one)), matrix)
-    return np.linalg.eigh(matrix)
+    with blas_threads(_flops(matrix, 10)):
+        return np.linalg.eigh(matrix)
 
 
 def svd(matrix: Array, *, graded: bool = False) -> tuple[Array, Array, Array]:
@@ -80,4 +97,7 @@ def svd(matrix: Array, *, graded: bool = False) -> tuple[Array, Array, Array]:
     import scipy.linalg
 
     driver = "gesvd" if graded else "gesdd"
-    return scipy.linalg.svd(matrix, full_matrices=False, check_finite=False, lapack_driver=driver)
+    with blas_threads(_flops(matrix, 10)):
+        return scipy.linalg.svd(
+            matrix, full_matrices=False, check_finite=False, lapack_driver=driver
+        )

@@ -36,7 +36,7 @@ class Inputs(NamedTuple):
     test_weight: np.ndarray | None  # and in a score, which class weights do not enter
     offset: np.ndarray | None = None
     classes: np.ndarray | None = None
-    codes: np.ndarray | None = None  # (rows,) positions in `classes`
+    codes: Array = None  # (rows,) positions in `classes`
 
     def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
         """Return the attributes that prediction needs, from one model for each target."""

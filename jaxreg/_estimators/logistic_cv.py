@@ -143,7 +143,7 @@ verbose, n_jobs
 
 
 def _report_missing_classes(inputs: Inputs, folds: Folds) -> None:
-    assert inputs.classes is not None and inputs.codes is not None
+    assert inputs.classes is not None
     weight = 1 if inputs.weight is None else inputs.weight
     totals = np.array([np.bincount(inputs.codes, train * weight) for train in folds.train])
     if (missing := (totals == 0).any(axis=0) & totals.any(axis=0)).any():

@@ -15,6 +15,7 @@ from jaxreg._arrays import (
     is_traced,
     namespace,
 )
+from jaxreg._parallel import PASS, matmul, parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, PathModels, target_chunks
 from jaxreg._paths.result import Options, Path
@@ -141,7 +142,7 @@ class TrainingSet:
 
 def _times(stack: Array, matrix: Array) -> Array:
     """Multiply a stack of matrices by one matrix, in a single product."""
-    return (stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)
+    return matmul(stack.reshape(-1, stack.shape[-1]), matrix).reshape(*stack.shape[:-1], -1)
 
 
 def magnitude(y: Array) -> Array:
@@ -161,7 +162,7 @@ class SpectralModels:
         """Return these rows, centred, times V."""
         training, spectrum = self.training, self.spectrum
         if spectrum.right is None:
-            return training.kernel(rows) @ spectrum.left / spectrum.eigenvalues**0.5
+            return matmul(training.kernel(rows), spectrum.left) / spectrum.eigenvalues**0.5
         rotated = training.data.design.predict(spectrum.right.T, rows).T
         rotated -= training.x_mean() @ spectrum.right
         return rotated
@@ -190,7 +191,9 @@ class SpectralModels:
             return xp.vecdot(residual, residual)
 
         parts = target_chunks(len(y), len(self.alphas), len(weight))
-        return concatenate(list(map(error, parts)), axis=1) * unit**2
+        self._centred(rows, slice(1))  # The rows are rotated once, before the threads start.
+        errors = parallel_map(error, parts, y.size * len(self.alphas) * 4 * PASS)
+        return concatenate(list(errors), axis=1) * unit**2
 
     def path(self) -> Path:
         return self.training.path(self.training.coef_from(self.spectrum, self.alphas))

@@ -1,5 +1,6 @@
 """Logistic, multinomial and Poisson paths for every fold and target."""
 
+import functools
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from jaxreg import _linalg
 from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, probes, staged
 from jaxreg._devices import Settings
+from jaxreg._parallel import matmul
 from jaxreg._paths.blocks import Block, walk
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, PathModels
@@ -87,9 +89,9 @@ class SmoothProblem:
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
         n_rows, n_features = self.data.design.shape
-        if start is None and on_host(self.null, grid) and not grid.l1_ratios.any():
-            if 1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN:
-                start = self._in_row_space(folds, grid, finish)
+        wide = 1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN
+        if wide and on_host(self.null, grid) and not grid.l1_ratios.any():
+            start = self._in_row_space(folds, grid, finish)
         size = (
             self.options.settings.chunk_bytes
             * len(self.null)
@@ -99,17 +101,22 @@ class SmoothProblem:
         paths = [self._solve_targets(folds, part, grid, start, finish) for part in parts]
         return join_targets(paths, n_features)
 
-    def _in_row_space(self, folds: slice, grid: Grid, finish: bool) -> Path:
-        """Solve the dual form: under an L2 penalty the coefficients combine the rows of X."""
-        design = self.data.design
-        eigenvalues, vectors = _linalg.eigh(design.kernel())
+    @functools.cached_property
+    def _row_space(self) -> tuple["SmoothProblem", np.ndarray]:
+        """This problem in an orthonormal basis of X's rows, and the basis as weights on them."""
+        eigenvalues, vectors = _linalg.eigh(self.data.design.kernel())
         real = eigenvalues >= len(eigenvalues) * np.finfo(eigenvalues.dtype).eps * eigenvalues[-1]
         singular, vectors = np.sqrt(eigenvalues[real]), vectors[:, real]
         data = self.data._replace(design=DenseDesign(vectors * singular, 0 * singular))
         options = self.options._replace(tol=self.options.tol / 4)
-        path = type(self)(data, self.train, self.train, options)._solve(folds, grid, None, finish)
-        dual = path.dense(len(singular)).reshape(-1, len(singular)) @ divide(vectors, singular).T
-        coef = design.combine_rows(dual).reshape(*path.level.shape, -1)
+        return type(self)(data, self.train, self.train, options), divide(vectors, singular).T
+
+    def _in_row_space(self, folds: slice, grid: Grid, finish: bool) -> Path:
+        """Solve the dual form: under an L2 penalty the coefficients combine the rows of X."""
+        problem, basis = self._row_space
+        path = problem._solve(folds, grid, None, finish)
+        dual = matmul(path.dense(len(basis)).reshape(-1, len(basis)), basis)
+        coef = self.data.design.combine_rows(dual).reshape(*path.level.shape, -1)
         return path._replace(coef=coef, features=slice(None))
 
     def _solve_targets(

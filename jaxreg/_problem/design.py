@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, chunks, concatenate, namespace, on_host
+from jaxreg._parallel import PASS, for_each, matmul, parallel_map, sum_of
 
 # Rows whose median is the shift. A median, unlike a mean, leaves indicator columns exact and is
 # not dragged away by an outlier that some folds never see.
@@ -34,29 +35,41 @@ class DenseDesign:
 
     def __init__(self, X: Array, shift: Array) -> None:
         self.X, self.shift, self.shape = X, shift, X.shape
+        self.is_tall = X.shape[0] >= X.shape[1]
 
     def rows(self, rows: Rows = slice(None), features: Rows = slice(None)) -> Array:
         """Return a dense block, (rows, features)."""
         return self.X[rows][:, features] - self.shift[features]
 
+    def _column_blocks(self, least: int) -> list[slice]:
+        n_rows, n_features = self.shape
+        size = max(_BLOCK_ENTRIES // (8 * n_rows), least) if on_host(self.X) else n_features
+        return chunks(n_features, size)
+
     @functools.cached_property
     def columns(self) -> Array:
         """The transpose, (features, rows), from which working sets are cheap to gather."""
-        if on_host(self.X):
-            return np.subtract(self.X.T, self.shift[:, None], order="C")
-        return self.X.T - self.shift[:, None]
+        if not on_host(self.X):
+            return self.X.T - self.shift[:, None]
+        columns = np.empty(self.shape[::-1], self.shift.dtype)
+
+        def fill(part: slice) -> None:
+            np.subtract(self.X.T[part], self.shift[part, None], out=columns[part])
+
+        for_each(fill, self._column_blocks(16), 4 * PASS * self.X.size)
+        return columns
 
     def column_moments(self, share: Array) -> tuple[Array, Array]:
         """Return weighted sums of the columns and of their squares, (folds, features)."""
-        size = 2**16 // self.shape[0] if on_host(self.X) else self.shape[1]
-        blocks = (self.columns[part].T for part in chunks(self.shape[1], max(size, 8)))
-        return concatenate([(share @ block, share @ block**2) for block in blocks], axis=1)
+        blocks = [self.columns[part].T for part in self._column_blocks(8)]
+        sums = parallel_map(lambda a: (share @ a, share @ a**2), blocks, 2 * PASS * self.X.size)
+        return concatenate(list(sums), axis=1)
 
     def row_blocks(self, rows: Rows) -> list[Rows]:
         """Cut rows into blocks that are converted one at a time."""
         if not on_host(self.X):
             return [rows]
-        size = max(_BLOCK_ENTRIES // self.shape[1], 4 * self.shape[1])
+        size = max(_BLOCK_ENTRIES // self.shape[1], self.shape[1] if self.is_tall else 16)
         if isinstance(rows, slice):
             span = range(self.shape[0])[rows]
             parts = (span[part] for part in chunks(len(span), size))
@@ -72,22 +85,28 @@ class DenseDesign:
 
     def kernel(self) -> Array:
         """Return the products of all pairs of rows, (rows, rows)."""
-        n_rows, n_features = self.shape
-        size = max(_BLOCK_ENTRIES // n_rows, 4 * n_rows) if on_host(self.X) else n_features
-        blocks = (self.rows(features=part) for part in chunks(n_features, size))
-        return functools.reduce(lambda a, b: a + b, (block @ block.T for block in blocks))
+
+        def product(features: slice) -> Array:
+            block = self.rows(features=features)
+            return block @ block.T
+
+        parts = self._column_blocks(max(2 * self.shape[0], 1024))
+        return sum_of(product, parts, self.X.size * (self.shape[0] + PASS))
 
     def combine_rows(self, weights: Array) -> Array:
         """Return `weights @ design`, (problems, features)."""
-        n_rows, n_features = self.shape
-        size = _BLOCK_ENTRIES // n_rows if on_host(self.X) else n_features
-        parts = [weights @ self.rows(features=part) for part in chunks(n_features, max(size, 64))]
-        return namespace(weights).concatenate(parts, axis=-1)
+        parts, flops = self._column_blocks(256), self.X.size * (2 * len(weights) + PASS)
+        products = parallel_map(lambda part: weights @ self.rows(features=part), parts, flops)
+        return concatenate(list(products), axis=-1)
 
     def predict(self, coef: Array, rows: Rows, features: Rows = slice(None)) -> Array:
         """Return `coef @ design.T`, (problems, rows), for coefficients on `features`."""
-        parts = [coef @ self.rows(block, features).T for block in self.row_blocks(rows)]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+        blocks = self.row_blocks(rows)
+        flops = len(blocks) * _BLOCK_ENTRIES * len(coef)
+        parts = parallel_map(
+            lambda block: matmul(coef, self.rows(block, features).T), blocks, flops
+        )
+        return concatenate(list(parts), axis=-1)
 
 
 class Data(NamedTuple):

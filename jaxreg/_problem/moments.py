@@ -1,13 +1,24 @@
 """Weighted means and second moments of every fold, from one pass over X."""
 
 import functools
+import itertools
 import operator
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from jaxreg._arrays import Array, as_slice, assign, is_traced, namespace, on_host, select
+from jaxreg._arrays import (
+    Array,
+    as_slice,
+    assign,
+    chunks,
+    divide,
+    is_traced,
+    namespace,
+    on_host,
+    stack,
+)
+from jaxreg._parallel import CACHED_ENTRIES, PASS, add_into, for_each, matmul, parallel_map
 from jaxreg._problem.design import Data, Rows, middle, typical_rows
 
 # A variance below this many roundings of the second moment is taken for a constant.
@@ -83,21 +94,16 @@ def column_units(data: Data, share: Array) -> tuple[Array, Array]:
 
 
 def _sum_rows(data: Data, y: Array, rows: Rows, weight: Array) -> Sums:
-    xp = namespace(y)
-    unweighted = on_host(weight) and (weight[rows] == 1).all()
-
-    def sum_block(block: Rows) -> Sums:
-        root = xp.sqrt(weight[block])
-        targets = y[:, block] if unweighted else y[:, block] * root
-        multiply = functools.partial(data.design.products, block, None if unweighted else root)
-        xx, products = multiply(xp.concatenate([root[None], targets]))
-        # In one product with y, the sums of X and all that follows would be batched with it.
-        x = multiply(root[None])[1][0] if is_traced(y) else products[0]
-        yy = xp.einsum("tn,tn->t", targets, targets)
-        return Sums(weight[block].sum(), x, targets @ root, xx, products[1:], yy)
-
-    blocks = map(sum_block, data.design.row_blocks(rows))
-    return functools.reduce(lambda total, more: Sums(*map(operator.iadd, total, more)), blocks)
+    xp, weight = namespace(y), weight[rows]
+    root = xp.sqrt(weight)
+    unweighted = on_host(weight) and (weight == 1).all()
+    targets = y[:, rows] if unweighted else y[:, rows] * root
+    multiply = functools.partial(data.design.products, rows, None if unweighted else root)
+    xx, products = multiply(xp.concatenate([root[None], targets]))
+    # In one product with y, the sums of X and all that follows would be batched with it.
+    x = multiply(root[None])[1][0] if is_traced(y) else products[0]
+    yy = xp.einsum("tn,tn->t", targets, targets)
+    return Sums(weight.sum(), x, targets @ root, xx, products[1:], yy)
 
 
 def _cells(counts: np.ndarray) -> list[np.ndarray] | None:
@@ -129,30 +135,57 @@ class FoldSums:
         else:
             sets = [(as_slice(rows), data.weight) for rows in cells]
             membership = counts[:, [rows[0] for rows in cells]]
-        xp, dtype = namespace(y), data.weight.dtype
-        self.train, self.test = np.split(membership.astype(dtype), [len(train)])
-        for position, (rows, weight) in enumerate(sets):
-            sums = _sum_rows(data, y, rows, weight)
-            if position == 0:
-                cell_sums = Sums(*(xp.empty((len(sets), *one.shape), dtype) for one in sums))
-            cell_sums = jax.tree.map(lambda a, b, at=position: assign(a, at, b), cell_sums, sums)
-        self.cells = cell_sums
+        self.train, self.test = np.split(membership.astype(data.weight.dtype), [len(train)])
+        tasks = [
+            (cell, block, weight)
+            for cell, (rows, weight) in enumerate(sets)
+            for block in data.design.row_blocks(rows)
+        ]
+        n_rows, n_features = data.design.shape
+        flops = n_rows * n_features * (n_features + 2 * len(y) + 2 * PASS)
+        sums = parallel_map(lambda task: (task[0], _sum_rows(data, y, *task[1:])), tasks, flops)
+        self.cells = [
+            functools.reduce(add_into, (block for _, block in blocks))
+            for _, blocks in itertools.groupby(sums, key=operator.itemgetter(0))
+        ]
 
-    def training_moments(self) -> Moments:
-        """Return the moments of each fold's training rows."""
-        xp = namespace(self.cells.y)
-        total = self.train @ self.cells.weight
+    def training_moments(self, standardised: bool = False) -> Moments:
+        """Return the moments of each fold's training rows, if asked in units of their scales."""
+        small = stack([cell._replace(xx=cell.xx.diagonal()) for cell in self.cells])
+        total = self.train @ small.weight
         share = self.train / total[:, None]
-        _, x, y, gram, xy, yy = (
-            (share @ sums.reshape(len(sums), -1)).reshape(-1, *sums.shape[1:])
-            for sums in self.cells
+        _, x, y, squares, xy, yy = (
+            matmul(share, sums.reshape(len(sums), -1)).reshape(-1, *sums.shape[1:])
+            for sums in small
         )
         x, y = x * self.fit_intercept, y * self.fit_intercept
-        x_scale, y_scale = spread(x, xp.diagonal(gram, axis1=1, axis2=2)), spread(y, yy)
-        gram -= x[:, :, None] * x[:, None, :]
+        x_scale, y_scale = spread(x, squares), spread(y, yy)
+        per_x, per_y = (divide(1, s) if standardised else s > 0 for s in (x_scale, y_scale))
         xy -= y[:, :, None] * x[:, None, :]
-        xy *= (y_scale > 0)[:, :, None] & (x_scale > 0)[:, None, :]
-        return Moments(Units(total, x, y + self.y_shift, x_scale, y_scale), gram, xy)
+        xy *= per_y[:, :, None]
+        xy *= per_x[:, None, :]
+        units = Units(total, x, y + self.y_shift, x_scale, y_scale)
+        return Moments(units, self._gram(share, x, per_x if standardised else None), xy)
+
+    def _gram(self, share: Array, mean: Array, per_scale: Array | None) -> Array:
+        """Combine, centre and scale the cells' Gram matrices, a few cached rows at a time."""
+        xp, (n_folds, n_features) = namespace(mean), mean.shape
+
+        def band(rows: slice) -> Array:
+            cells = xp.stack([cell.xx[rows].ravel() for cell in self.cells])
+            gram = (share @ cells).reshape(n_folds, -1, n_features)
+            gram -= mean[:, rows, None] * mean[:, None, :]
+            if per_scale is not None:
+                gram *= per_scale[:, rows, None]
+                gram *= per_scale[:, None, :]
+            return gram
+
+        if not on_host(mean):
+            return band(slice(None))
+        gram = np.empty((n_folds, n_features, n_features), mean.dtype)
+        bands = chunks(n_features, CACHED_ENTRIES // mean.size)
+        for_each(lambda rows: assign(gram, np.s_[:, rows], band(rows)), bands, 5 * PASS * gram.size)
+        return gram
 
     def test_error(self, fold: int, coef: Array, level: Array) -> Array | None:
         """Return the held-out mean squared error of `design @ coef + level`, without the rows.
@@ -164,8 +197,8 @@ class FoldSums:
         level = level - self.y_shift
         error = size = total = 0.0
         for cell in np.flatnonzero(self.test[fold]):
-            sums, count = select(self.cells, cell), self.test[fold, cell]
-            product = (coef.reshape(-1, coef.shape[-1]) @ sums.xx).reshape(coef.shape)
+            sums, count = self.cells[cell], self.test[fold, cell]
+            product = matmul(coef.reshape(-1, coef.shape[-1]), sums.xx).reshape(coef.shape)
             squares = sums.yy + sums.weight * level**2
             error += count * (
                 squares

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxreg import _linalg
 from jaxreg._arrays import Array, add_to_diagonal, chunks, namespace, on_host, pad_to
+from jaxreg._parallel import matmul
 
 # Entries of the matrices that are gathered and solved in one batch.
 _SOLVE_ENTRIES = 2**23
@@ -34,7 +35,7 @@ class Gram(NamedTuple):
     def inverse(self, shift: Array) -> "Gram":
         """Return the inverse of the quadratic plus `diag(shift)`."""
         root = _linalg.inverse_root(add_to_diagonal(self.matrix.copy(), shift))
-        return Gram(root @ root.mT)
+        return Gram(matmul(root, root.mT))
 
     def solve_subsets(self, fold: Array, subset: Array, shift: Array, right: Array) -> Array:
         """Solve with the principal submatrices at `subset`, (problems, size), plus `shift`.
@@ -88,8 +89,8 @@ class Factor(NamedTuple):
         xp = namespace(shift)
         root = (1 / xp.sqrt(shift)).astype(self.columns.dtype)[:, :, None]
         scaled = self.columns * root
-        inner = _linalg.inverse_root(add_to_diagonal(scaled.mT @ scaled, xp.ones(())))
-        return Woodbury(root.mT**2, (scaled * root) @ inner)
+        inner = _linalg.inverse_root(add_to_diagonal(matmul(scaled.mT, scaled), xp.ones(())))
+        return Woodbury(root.mT**2, matmul(scaled * root, inner))
 
     def solve_subsets(self, fold: Array, subset: Array, shift: Array, right: Array) -> Array:
         """Solve with the principal submatrices at `subset`, (problems, size), plus `shift`."""

@@ -1,18 +1,14 @@
 """The mean of a smooth loss over each fold's rows, as a function of standardised coefficients."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxreg._arrays import Array, assign, chunks, namespace, on_host
+from jaxreg._parallel import CACHED_ENTRIES, PASS, matmul, sum_of
 from jaxreg._problem.losses import Loss
 from jaxreg._problem.quadratic import Factor, Gram, Quadratic
 
-# Predictions held at a time, so that the passes over them stay in cache.
-_CACHED_ENTRIES = 2**17
-# Entries of the weighted design held at a time while a Hessian is summed.
-_HESSIAN_ENTRIES = 2**23
 # Beyond this many coordinates a Hessian is too dear to form or to factorise.
 LARGEST_HESSIAN = 4096
 
@@ -47,7 +43,7 @@ class SmoothLoss(NamedTuple):
 
     def linear(self, coef: Array, rows: slice = slice(None)) -> Array:
         """Return the linear predictor, (problems, outputs, rows)."""
-        linear = coef.reshape(-1, coef.shape[-1]) @ self.design[rows].T
+        linear = matmul(coef.reshape(-1, coef.shape[-1]), self.design[rows].T)
         if self.offset is not None:
             linear += self.offset[rows]
         return linear.reshape(*coef.shape[:2], -1)
@@ -55,23 +51,31 @@ class SmoothLoss(NamedTuple):
     def evaluate(self, coef: Array, batch: Batch, design: Array = None) -> tuple[Array, Array]:
         """Return the loss, (problems,), and its gradient for the columns of `design`."""
         xp, design = namespace(coef), self.design if design is None else design
-        value = gradient = 0
-        for rows in self._row_blocks(_CACHED_ENTRIES // (coef.shape[0] * coef.shape[1])):
+
+        def on_rows(rows: slice) -> tuple[Array, Array]:
             y = self.y[..., rows] if len(self.y) == 1 else self.y[batch.target, :, rows]
             share = self.share[batch.fold, rows]
             loss, slope = self.loss.evaluate(self.linear(coef, rows), y)
             slope *= share[:, None, :]
-            value += xp.vecdot(loss, share)
-            gradient += slope.reshape(-1, slope.shape[-1]) @ design[rows]
-        return value, xp.reshape(gradient, (*coef.shape[:2], -1))
+            return xp.vecdot(loss, share), matmul(slope.reshape(n_predictors, -1), design[rows])
+
+        n_predictors = coef.shape[0] * coef.shape[1]
+        # Where the gradient is larger than the predictions, blocks would only multiply it.
+        size = max(CACHED_ENTRIES // max(n_predictors, 32), design.shape[1])
+        flops = len(design) * (n_predictors + 8) * (2 * design.shape[1] + 10 * PASS)
+        value, gradient = sum_of(on_rows, self._row_blocks(size), flops)
+        return value, gradient.reshape(*coef.shape[:2], -1)
 
     def hessian(self, coef: Array, share: Array) -> "Hessian":
         """Return the Hessians at (groups, outputs, columns), for weights (groups, rows)."""
         own, cross = self.loss.curvature(self.linear(coef))
         own = own * share[:, None, :]
         flat = own.reshape(-1, own.shape[-1])
-        blocks = self._row_blocks(_CACHED_ENTRIES // coef.shape[-1])
-        diagonal = sum(flat[:, rows] @ self.design[rows] ** 2 for rows in blocks)
+        blocks, flops = (
+            self._row_blocks(CACHED_ENTRIES // coef.shape[-1]),
+            2 * PASS * self.design.size,
+        )
+        diagonal = sum_of(lambda rows: flat[:, rows] @ self.design[rows] ** 2, blocks, flops)
         xp, limits = namespace(own), np.finfo(own.dtype)
         # A coordinate that has lost all its curvature would take an endless step.
         least = limits.eps**0.75 * own.sum(axis=(1, 2))[:, None, None] + limits.tiny**0.25
@@ -113,28 +117,38 @@ class Hessian(NamedTuple):
         per_scale = (size / self.scale).astype(dtype)
 
         def weighted(roots: Array, rows: slice) -> Array:
-            columns = xp.asarray(self.loss.design[rows].T, dtype)
+            """Return the rows times each group's weights, (groups, rows, outputs, columns)."""
+            roots = (roots[..., rows] / size).mT[..., None]
             # Dropping what cannot matter also keeps slow subnormal numbers out of the products.
-            roots = roots[:, :, None, rows] / size[..., None]
-            return columns * xp.where(roots > np.finfo(dtype).eps ** 2, roots, 0).astype(dtype)
+            roots = xp.where(roots > np.finfo(dtype).eps, roots, 0).astype(dtype)
+            return self.loss.design[rows, None].astype(dtype) * roots
 
-        def summed(roots: Array, n_matrices: int) -> Array:
-            blocks = self.loss._row_blocks(max(_HESSIAN_ENTRIES // self.scale.size, 2048))
-            parts = (weighted(roots, rows) for rows in blocks)
-            factors = (part.reshape(n_matrices, -1, part.shape[-1]) for part in parts)
-            gram = functools.reduce(xp.add, (factor @ factor.mT for factor in factors))
-            gram *= per_scale.reshape(n_matrices, -1, 1)
-            gram *= per_scale.reshape(n_matrices, 1, -1)
+        def summed(roots: Array, apart: bool) -> Array:
+            """Sum the products of the weighted columns, of each output `apart` or of all at once."""
+            width = n_columns if apart else n_outputs * n_columns
+
+            def on_rows(rows: slice) -> Array:
+                factor = weighted(roots, rows)
+                factor = factor.swapaxes(1, 2) if apart else factor
+                factor = factor.reshape(self.scale.size // width, -1, width)
+                return matmul(factor.mT, factor)
+
+            blocks = self.loss._row_blocks(
+                max(4 * CACHED_ENTRIES // self.scale.size, 2 * width, 512)
+            )
+            gram = sum_of(on_rows, blocks, roots.size * n_columns * (width + PASS))
+            gram *= per_scale.reshape(-1, width, 1)
+            gram *= per_scale.reshape(-1, 1, width)
             return gram
 
         root = xp.sqrt(self.own)
         if self.cross is None and n_columns > min(1.5 * root.shape[-1], LARGEST_HESSIAN):
-            factor = weighted(root, slice(None)) * per_scale[..., None]
+            factor = xp.moveaxis(weighted(root, slice(None)), 1, 3) * per_scale[..., None]
             return Factor(factor.reshape(n_groups * n_outputs, n_columns, -1))
-        blocks = summed(root, n_groups * n_outputs)
+        blocks = summed(root, apart=True)
         if self.cross is None:
             return Gram(blocks)
-        gram = -summed(self.cross, n_groups).reshape(n_groups, *[n_outputs, n_columns] * 2)
+        gram = -summed(self.cross, apart=False).reshape(n_groups, *[n_outputs, n_columns] * 2)
         blocks = blocks.reshape(n_groups, n_outputs, n_columns, n_columns).swapaxes(0, 1)
         outputs = np.arange(n_outputs)
         gram = assign(gram, (slice(None), outputs, slice(None), outputs), blocks)

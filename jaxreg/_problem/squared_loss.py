@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, divide, namespace, probes
+from jaxreg._parallel import matmul
 from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather
 from jaxreg._problem.moments import FoldSums, Units, column_units, shift_targets, spread
@@ -41,7 +42,7 @@ class GramLoss(NamedTuple):
     def evaluate(self, coef: Array) -> tuple[Array, Array]:
         """Return the gradient for all features, and the mean squared residual."""
         xp, n_targets = namespace(coef), self.xy.shape[1]
-        gradient = _by_target(coef @ self.gram, n_targets)
+        gradient = _by_target(matmul(coef, self.gram), n_targets)
         gradient -= self.xy[:, :, None]
         slope = gather(gradient, self.working_set) - gather(self.xy, self.working_set)[:, :, None]
         error = self.yy[:, :, None] + xp.vecdot(slope, _by_target(coef, n_targets))
@@ -89,13 +90,13 @@ class RowsLoss(NamedTuple):
     def _project(self, vectors: Array) -> Array:
         """Multiply (folds, problems, rows) by every column. The vectors must be centred."""
         weighted = (vectors * self.root[:, None, :]).reshape(-1, vectors.shape[-1])
-        products = (weighted @ self.columns.T).reshape(*vectors.shape[:2], -1)
+        products = matmul(weighted, self.columns.T).reshape(*vectors.shape[:2], -1)
         products *= self.per_scale[:, None, :]
         return products
 
     def evaluate(self, coef: Array) -> tuple[Array, Array]:
         """Return the gradient for all features, and the mean squared residual."""
-        residual = _by_target(coef @ self.chosen, self.y.shape[1]) - self.y[:, :, None]
+        residual = _by_target(matmul(coef, self.chosen), self.y.shape[1]) - self.y[:, :, None]
         residual = residual.reshape(*coef.shape[:2], -1)
         return self._project(residual), namespace(coef).vecdot(residual, residual)
 
@@ -105,7 +106,9 @@ class RowsLoss(NamedTuple):
         _, size, n_rows = columns.shape
         # A Gram matrix is the cheaper product up to twice the rows, but is never p × p for p > n.
         partial = size < len(self.columns)
-        return Gram(columns @ columns.mT) if size <= (1 + partial) * n_rows else Factor(columns)
+        return (
+            Gram(matmul(columns, columns.mT)) if size <= (1 + partial) * n_rows else Factor(columns)
+        )
 
     def fingerprints(self) -> Array:
         """Return random projections of the columns, (folds, 2, features)."""
@@ -119,11 +122,8 @@ SquaredLoss = GramLoss | RowsLoss
 
 def gram_loss(sums: FoldSums) -> tuple[GramLoss, Units]:
     """Standardise the second moments of each fold."""
-    units, gram, xy = sums.training_moments()
-    per_x, per_y = divide(1, units.x_scale), divide(1, units.y_scale)
-    gram *= per_x[:, :, None]
-    gram *= per_x[:, None, :]
-    return GramLoss(gram, xy * per_x[:, None, :] * per_y[:, :, None], per_y * units.y_scale), units
+    units, gram, xy = sums.training_moments(standardised=True)
+    return GramLoss(gram, xy, (units.y_scale > 0).astype(xy.dtype)), units
 
 
 def rows_loss(data: Data, train: Array) -> tuple[RowsLoss, Units]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, as_slice, chunks, divide, is_traced, namespace
+from jaxreg._parallel import parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, Problem, target_chunks
 from jaxreg._paths.result import Options, Path
@@ -89,9 +90,10 @@ def search(
             first_problem, first_models, first_path = problem, models, path
         if path is not None:
             unmet_gap = namespace(path.gap).maximum(unmet_gap, path.unmet_gap())
-        for fold in range(max(chunk.start, 1), chunk.stop):
-            fold_models = models(fold - chunk.start)
-            scores.append(scorer(fold_models, test[fold], grid.size))
+        tested = range(chunk.start == 0, chunk.stop - chunk.start)
+        flops = 0 if path is not None else 10 * min(data.design.shape) ** 3 * len(tested)
+        for fold, fold_models in zip(tested, parallel_map(models, tested, flops), strict=True):
+            scores.append(scorer(fold_models, test[chunk][fold], grid.size))
             kept += [fold_models] * keep_models
 
     xp = namespace(*scores, data.y)

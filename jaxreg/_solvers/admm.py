@@ -23,10 +23,11 @@ def stiffness(penalty: Penalty, coef: Array, wanted: Array, dtype: Any) -> Array
     xp = namespace(coef)
     per_size = divide((coef != 0).sum(axis=-1), abs(coef).sum(axis=-1))[..., None]
     curvature = _STIFFNESS * penalty.l1 * xp.where(per_size > 0, per_size, 1) + penalty.l2
-    share = divide(wanted, wanted.sum(axis=1, keepdims=True))
+    wanted = wanted | ~wanted.any(axis=1, keepdims=True)
+    share = (wanted / wanted.sum(axis=1, keepdims=True)).astype(coef.dtype)
     typical = (share[:, None, :] @ curvature)[:, 0]
     least = _LEAST_STIFFNESS * max(coef.shape[-1], 32) * xp.finfo(dtype).eps
-    return xp.clip(xp.where(wanted.any(axis=1)[:, None], typical, 1), least, 1e6).astype(dtype)
+    return xp.clip(typical, least, 1e6).astype(dtype)
 
 
 def admm_step(shared: tuple[Any, Array], problem: Correction, anchor: Array) -> Array:

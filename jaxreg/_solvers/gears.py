@@ -8,7 +8,7 @@ from jaxreg._arrays import Array, namespace, when
 from jaxreg._problem.penalty import Correction, Penalty
 from jaxreg._solvers.admm import admm, stiffness
 from jaxreg._solvers.fista import fista
-from jaxreg._solvers.launch import Curvature, launch, load
+from jaxreg._solvers.launch import Curvature, launch
 from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
 from jaxreg._solvers.support import support_newton
 
@@ -101,7 +101,7 @@ def minimise(
         operator = curvature.in_dtype(working_dtype)
         rho = stiffness(penalty, coef, wanted, working_dtype)
         budget = xp.minimum(max_rounds, _ADMM_ROUNDS)
-        operands = (curvature.loaded(working_dtype), load(operator.inverse(rho)), load(rho))
+        operands = (curvature.loaded(working_dtype), *curvature.shifted_inverse(rho))
         progress = launch(admm, operands, problem, budget)
         # ADMM does not descend at every step, so an unfinished move may be worse than none.
         keep = when(
@@ -125,7 +125,7 @@ def minimise(
     round_cost = 2.0 * STEPS_PER_ROUND * n_folds * batch * n_features**2
     newton_cost = _NEWTON_COST * ((1.0 * (coef != 0).sum(axis=-1)) ** 3 * wanted).sum()
     use_last = gearbox.stalled_rounds * round_cost > newton_cost
-    use_first = ~use_last & (gearbox.fista_rounds <= patience)
+    use_first = ~use_last & (gearbox.fista_rounds <= patience) & (curvature.shifted is None)
 
     solved = Solved(coef, xp.zeros(wanted.shape, xp.int32), gearbox)
     solved = when(use_first, first_gear, solved)

@@ -14,6 +14,8 @@ from jaxreg._solvers.rounds import Progress
 
 # A third less time to compile, and no slower to run.
 _COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
+# An inverse is kept until the diagonal that it was made for is off by this factor.
+_STALE_SHIFT = 2.5
 
 
 def bucket(size: int) -> int:
@@ -55,6 +57,19 @@ class Curvature:
         memoise: Any = functools.cache if remember else lambda function: function
         in_dtype = self.in_dtype = memoise(build)
         self.loaded = memoise(lambda dtype: jax.device_put(load(in_dtype(dtype))))
+        self._remember = remember
+        self.shifted: tuple[Any, Array] | None = None
+
+    def shifted_inverse(self, rho: Array) -> tuple[Any, Array]:
+        """Return the loaded inverse of the quadratic plus a diagonal near `rho`, and that diagonal."""
+        if self.shifted is not None:
+            drift = np.log(self.shifted[1][:, : rho.shape[1]] / rho).mean(axis=1)
+            if abs(drift).max() < np.log(_STALE_SHIFT):
+                return self.shifted
+        shifted = load(self.in_dtype(rho.dtype.type).inverse(rho)), load(rho)
+        if self._remember:
+            self.shifted = shifted
+        return shifted
 
 
 def launch(

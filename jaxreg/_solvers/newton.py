@@ -21,11 +21,10 @@ _FORCING, _MODEL_ROUNDS = 0.03, 100
 _SUFFICIENT = 1e-4
 # Each rejected step is cut to this share, at most this many times.
 _CUT, _MOST_CUTS = 0.3, 30
-# A step that leaves more than this share of the violation is slow: with the problem's own Hessian,
-# and with a shared one.
-_SLOW_ALONE, _SLOW_SHARED = 0.1, 0.5
-# Steps that a shared Hessian is kept at least, so that acceleration can take hold.
-_LEAST_SHARED_STEPS = 3
+# Steps that remain even with a new Hessian.
+_FRESH_STEPS = 3
+# What a step costs besides its evaluations, in entries of X for one problem.
+_STEP_OVERHEAD = 3e6
 # Folds share a Hessian only with this many rows per coordinate, and only for this many steps.
 _ROWS_TO_POOL, _POOLED_STEPS = 3, 25
 # The passes over a prediction cost as much as this many columns in a product.
@@ -73,32 +72,33 @@ class Steering:
         self.may_pool = self.adaptive and layout[1] > 1 and self.cost > 2 * layout[2]
         self.may_pool &= n_rows >= _ROWS_TO_POOL * size or size > LARGEST_HESSIAN
         self.model: tuple[Hessian, Curvature] | None = None
-        self.steps = self.age = self.evaluations = 0
+        self.steps = self.age = self.renewals = 0
         self.violation = np.zeros(0)
 
-    def _is_stale(self, violation: np.ndarray, wanted: np.ndarray) -> bool:
+    def _is_stale(self, violation: np.ndarray, goal: np.ndarray, wanted: np.ndarray) -> bool:
+        """Tell whether a new Hessian should cost less than the steps that it would save."""
         if self.model is None:
             return True
         n_groups = len(self.model[0].scale)
         alone = wanted.reshape(n_groups, -1).sum(axis=1).max() == 1
-        left = np.mean(np.log(violation[wanted] / self.violation[wanted]))
-        return (
-            left > np.log(_SLOW_ALONE if alone else _SLOW_SHARED)
-            and self.age >= (1 if alone else _LEAST_SHARED_STEPS)
-            and self.evaluations + _PASS_COLUMNS * 1e3 / len(self.loss.design)
-            >= n_groups * self.cost / 4
+        rate = np.log(self.violation[wanted] / violation[wanted]).mean()
+        steps_left = np.log(violation[wanted] / goal[wanted]).mean() / max(rate, 0.1)
+        saving = (steps_left - _FRESH_STEPS) * (
+            wanted.sum() + _STEP_OVERHEAD / self.loss.design.size
         )
+        # Acceleration needs a few steps to take hold, and more each time that it has failed to.
+        return saving > n_groups * self.cost and self.age >= (1 if alone else 1 + self.renewals)
 
-    def hessian(self, coef: Array, violation: Array, wanted: Array) -> tuple[Hessian, Curvature]:
-        """Return the Hessians for the next step."""
+    def hessian(
+        self, coef: Array, violation: Array, goal: Array, wanted: Array
+    ) -> tuple[Hessian, Curvature]:
+        """Return the Hessians for the next step, towards a violation of `goal`."""
         if not self.adaptive:
             return self._renew(coef, wanted, pooled=False)
-        if self._is_stale(violation, wanted):
+        if self._is_stale(violation, goal, wanted):
             self.model = self._renew(coef, wanted, self.may_pool and self.steps < _POOLED_STEPS)
-            self.anderson, self.age, self.evaluations = Anderson(), 0, 0
-        self.steps, self.age = self.steps + 1, self.age + 1
-        self.evaluations += wanted.sum()
-        self.violation = violation
+            self.anderson, self.age, self.renewals = Anderson(), 0, min(self.renewals + 1, 5)
+        self.steps, self.age, self.violation = self.steps + 1, self.age + 1, violation
         assert self.model is not None
         return self.model
 
@@ -176,7 +176,7 @@ def proximal_newton(
     def step(carry: tuple[NewtonState, Array, Array]) -> tuple[NewtonState, Array, Array]:
         state, violation, wanted = carry
         tolerance = xp.maximum(_FORCING * violation, 0.2 * threshold(state, goal))
-        model = steering.hessian(state.coef, violation, wanted)
+        model = steering.hessian(state.coef, violation, threshold(state, goal), wanted)
         point, scaled_step, gearbox = _newton_point(
             model, penalty, state, xp.where(wanted, tolerance, xp.inf), working_dtype
         )

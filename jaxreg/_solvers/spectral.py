@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg import _linalg
 from jaxreg._arrays import Array, add_to_diagonal, divide, namespace, on_host, probes
+from jaxreg._parallel import matmul
 
 # Column scales further apart than this need the SVD that keeps tiny singular values.
 _GRADED = 1e4
@@ -53,7 +54,7 @@ def _eigh(matrix: Array) -> tuple[Array, Array]:
 def gram_spectrum(gram: Array, xy: Array) -> Spectrum:
     """Decompose ZᵀZ, given also yᵀZ."""
     eigenvalues, right = _eigh(gram)
-    return Spectrum(eigenvalues, xy @ right, right, None)
+    return Spectrum(eigenvalues, matmul(xy, right), right, None)
 
 
 def lift_null_directions(kernel: Array, root: Array, fit_intercept: bool) -> Array:
@@ -135,7 +136,7 @@ class LeaveOneOut(NamedTuple):
     def residuals(self, targets: slice) -> Array:
         """Return (alphas, targets, rows)."""
         shrunk = self.shrinkage[:, None, :] * self.projection[targets]
-        residuals = shrunk.reshape(-1, shrunk.shape[-1]) @ self.left.T
+        residuals = matmul(shrunk.reshape(-1, shrunk.shape[-1]), self.left.T)
         residuals = residuals.reshape(*shrunk.shape[:2], -1)
         residuals += self.outside[targets]
         residuals *= self.per_freedom[:, None, :]
@@ -158,5 +159,7 @@ def leave_one_out(
     least = 1e-4 * eps * xp.where(eigenvalues > 0, eigenvalues, eigenvalues.max() + 1).min()
     alphas = xp.maximum(alphas, least)[:, None]
     shrinkage = alphas / (eigenvalues + alphas)
-    per_freedom = divide(1, (freedom * free + shrinkage @ squares.T) * root)
-    return LeaveOneOut(left, projection, (y - projection @ left.T) * free, shrinkage, per_freedom)
+    per_freedom = divide(1, (freedom * free + matmul(shrinkage, squares.T)) * root)
+    return LeaveOneOut(
+        left, projection, (y - matmul(projection, left.T)) * free, shrinkage, per_freedom
+    )

@@ -1,0 +1,143 @@
+"""Threads for work on host arrays.
+
+BLAS threads wait by spinning. That starves XLA's threads between products, and on a busy machine
+it makes many small products dozens of times slower. So during a fit BLAS runs on one thread, and
+the same number of Python threads share out whole folds and blocks, elementwise work included. Work
+is cut the same way for any number of threads, so results do not depend on it.
+"""
+
+import contextlib
+import functools
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxreg._arrays import Array, chunks, namespace
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Flops below which handing work to another thread costs more than it saves.
+_WORTH_THREADS, _WORTH_BLAS_THREADS = 3e7, 5e9
+# What a pass over one array entry costs, in flops of a matrix product.
+PASS = 40
+# Entries of an array that stays in a core's cache over several passes.
+CACHED_ENTRIES = 2**16
+# The rows or columns in one thread's piece of a product.
+_PIECE = 1024
+
+
+class _Blas:
+    """The limit on BLAS threads, which is global, held for as long as any thread is fitting."""
+
+    def __init__(self) -> None:
+        self.lock, self.holders, self.n_threads = threading.Lock(), 0, 1
+
+    @functools.cached_property
+    def libraries(self) -> Any:
+        import scipy.linalg  # noqa: F401  It brings a second BLAS, which must be found too.
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController().select(user_api="blas")
+
+    @contextlib.contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        with self.lock:
+            if not self.holders:
+                counts = [library.num_threads for library in self.libraries.lib_controllers]
+                self.n_threads = min(counts, default=1)
+                self.limit = self.libraries.limit(limits=1)
+            self.holders += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.holders -= 1
+                if not self.holders:
+                    self.limit.restore_original_limits()
+
+
+_BLAS = _Blas()
+# Unset in the pool's threads and under a trace, where work is therefore never shared out.
+_this_thread = threading.local()
+
+
+@contextlib.contextmanager
+def host_threads() -> Iterator[None]:
+    """Take over the threads that BLAS was allowed."""
+    outer = getattr(_this_thread, "n_threads", 1)
+    with _BLAS.on_one_thread():
+        _this_thread.n_threads = _BLAS.n_threads
+        try:
+            yield
+        finally:
+            _this_thread.n_threads = outer
+
+
+def blas_threads(flops: float) -> contextlib.AbstractContextManager[Any]:
+    """Hand the threads back to BLAS for one large factorisation, if no other fit is running."""
+    n_threads = getattr(_this_thread, "n_threads", 1)
+    if flops < _WORTH_BLAS_THREADS or n_threads < 2 or _BLAS.holders > 1:
+        return contextlib.nullcontext()
+    return _BLAS.libraries.limit(limits=n_threads)
+
+
+@functools.cache
+def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+    """Return a pool. Threads do not survive a fork, so each process has its own."""
+    return ThreadPoolExecutor(n_threads, thread_name_prefix="jaxreg")
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Sequence[Item], flops: float
+) -> Iterator[Result]:
+    """Map in order, on several threads if the work, `flops` in all, is worth it."""
+    n_threads = getattr(_this_thread, "n_threads", 1)
+    if flops < _WORTH_THREADS or len(items) < 2 or n_threads < 2:
+        return map(function, items)
+    return _pool(n_threads, os.getpid()).map(function, items)
+
+
+def for_each(function: Callable[[Item], Any], items: Sequence[Item], flops: float) -> None:
+    """Run `parallel_map` for its effects."""
+    for _ in parallel_map(function, items, flops):
+        pass
+
+
+def sum_of(function: Callable[[Item], Result], items: Sequence[Item], flops: float) -> Result:
+    """Sum `parallel_map`, whose results are new arrays or tuples of them, in place."""
+    return functools.reduce(add_into, parallel_map(function, items, flops))
+
+
+def add_into(total: Result, more: Result) -> Result:
+    return jax.tree.map(operator.iadd, total, more)
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """Multiply two matrices, or two equal stacks of them, on several threads."""
+    flops = 2 * left.size * right.shape[-1]
+    if flops < _WORTH_THREADS or namespace(left, right) is not np:
+        return left @ right
+    result = np.empty((*left.shape[:-1], right.shape[-1]), np.result_type(left, right))
+    *stack, n_rows, n_columns = result.shape
+    whole, longer = slice(None), max(n_rows, n_columns)
+    # A stack is cut only between its matrices, which keeps symmetric products symmetric.
+    pieces = (
+        [whole]
+        if result.size > n_rows * n_columns
+        else chunks(longer, min(_PIECE, -(-longer // 2)))
+    )
+
+    def multiply(task: tuple[tuple[int, ...], slice]) -> None:
+        at, piece = task
+        rows, columns = (piece, whole) if n_rows > n_columns else (whole, piece)
+        np.matmul(left[at][rows], right[at][:, columns], out=result[at][rows, columns])
+
+    for_each(multiply, [(at, piece) for at in np.ndindex(*stack) for piece in pieces], flops)
+    return result
