@@ -110,6 +110,12 @@ def for_each(function: Callable[[Item], Any], items: Sequence[Item], flops: floa
         pass
 
 
+def stack_of(function: Callable[[int], Array], count: int, flops: float) -> Array:
+    """Stack `function(0)`, `function(1)` and so on."""
+    parts = list(parallel_map(function, range(count), flops))
+    return namespace(*parts).stack(parts)
+
+
 def sum_of(function: Callable[[Item], Result], items: Sequence[Item], flops: float) -> Result:
     """Sum `parallel_map`, whose results are new arrays or tuples of them, in place."""
     return functools.reduce(add_into, parallel_map(function, items, flops))

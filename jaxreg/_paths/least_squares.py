@@ -6,7 +6,7 @@ from jaxreg._arrays import Array, chunks
 from jaxreg._paths.elastic_net import elastic_net_path
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, PathModels
-from jaxreg._paths.result import Options, Path, join_targets
+from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
 from jaxreg._problem.moments import FoldSums, Units
 from jaxreg._problem.penalty import pull
@@ -70,4 +70,4 @@ class LeastSquaresProblem:
                 finish,
             ).reordered(restore)
 
-        return join_targets(list(map(solve, chunks(len(self.data.y), size))), n_features)
+        return join_paths(list(map(solve, chunks(len(self.data.y), size))), n_features, axis=2)

@@ -101,11 +101,11 @@ def _tolerance(
     if not on_host(coef) or not penalty.l1.all():
         smooth = xp.where(penalty.l2 > 0, xp.sqrt(tol * penalty.l2 / coef.shape[-1]), _AIM * tol)
         tolerance = xp.where(penalty.l1 > 0, tolerance, smooth)
-    # If that estimate is met already, it was too generous.
+    tolerance = xp.where(rough[..., None], _ROUGH * penalty.l1, tolerance)
+    # If that is met already, it was too generous, and no progress would be made.
     rounding = _rounding(coef)[..., None]
     excess = penalty.violation(coef, gradient) / xp.maximum(tolerance, rounding)
     tolerance *= xp.minimum(excess.max(axis=-1, keepdims=True) / 2, 1)
-    tolerance = xp.where(rough[..., None], _ROUGH * penalty.l1, tolerance)
     return xp.maximum(tolerance, rounding)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxreg._arrays import Array, assign, concatenate, divide, namespace
+from jaxreg._parallel import PASS, parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, target_chunks
 from jaxreg._paths.result import Options, Path
@@ -45,8 +46,13 @@ class LeaveOneOutModels:
         root = xp.sqrt(weight / weight.sum())[self.training.rows]
         weighted = self.parts.per_freedom * root.astype(self.parts.per_freedom.dtype)
         parts = self.parts._replace(per_freedom=weighted)
-        residuals = map(parts.residuals, target_chunks(len(parts.projection), n_alphas, n_rows))
-        errors = [xp.vecdot(residual, residual) for residual in residuals]
+
+        def error(targets: slice) -> Array:
+            residuals = parts.residuals(targets)
+            return xp.vecdot(residuals, residuals)
+
+        chunks = target_chunks(len(parts.projection), n_alphas, n_rows)
+        errors = list(parallel_map(error, chunks, parts.outside.size * n_alphas * 4 * PASS))
         return concatenate(errors, axis=1) * self.unit**2
 
     def path(self) -> Path:

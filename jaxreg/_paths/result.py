@@ -55,11 +55,17 @@ class Path(NamedTuple):
         return Solution(self.dense(len(shift)), intercept, self.gap, self.n_iter, self.converged)
 
 
-def join_targets(paths: Sequence[Path], n_features: int) -> Path:
-    """Join paths for the same folds and candidates."""
+def join_paths(paths: Sequence[Path], n_features: int, axis: int) -> Path:
+    """Join paths along their folds (axis 0) or their targets (axis 2)."""
     if len(paths) == 1:
         return paths[0]
-    return Path(*concatenate([(path.dense(n_features), *path[1:-1]) for path in paths], axis=2))
+    features: Any = slice(None)
+    if not any(isinstance(path.features, slice) for path in paths):
+        features = np.unique(np.concatenate([path.features for path in paths]))
+        n_features = len(features)
+        paths = [path._replace(features=features.searchsorted(path.features)) for path in paths]
+    arrays = concatenate([(path.dense(n_features), *path[1:-1]) for path in paths], axis)
+    return Path(*arrays)._replace(features=features)
 
 
 class Solution(NamedTuple):

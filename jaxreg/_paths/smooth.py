@@ -9,11 +9,11 @@ import numpy as np
 from jaxreg import _linalg
 from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, probes, staged
 from jaxreg._devices import Settings
-from jaxreg._parallel import matmul
+from jaxreg._parallel import matmul, parallel_map
 from jaxreg._paths.blocks import Block, walk
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, PathModels
-from jaxreg._paths.result import Options, Path, join_targets
+from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._paths.smooth_block import SmoothBlock
 from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
 from jaxreg._problem.design import Data, DenseDesign
@@ -29,6 +29,9 @@ from jaxreg._solvers.gears import Gearbox
 
 # The largest ratio of alphas that share a Hessian. Beyond it they need more steps than it saves.
 _BLOCK_SPAN = 3.0
+# Folds share a working set. On wide data with this many rows, their supports differ so much that
+# they are better solved apart.
+_FOLDS_APART = 150
 
 
 def _block_width(alphas: Array, widest: int) -> int:
@@ -92,6 +95,10 @@ class SmoothProblem:
         wide = 1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN
         if wide and on_host(self.null, grid) and not grid.l1_ratios.any():
             start = self._in_row_space(folds, grid, finish)
+        elif wide and on_host(self.null) and n_rows >= _FOLDS_APART and len(self.total[folds]) > 1:
+            apart = [slice(fold, fold + 1) for fold in range(len(self.total))]
+            paths = parallel_map(lambda fold: self._solve(fold, grid, None, finish), apart, np.inf)
+            return join_paths(list(paths), n_features, axis=0)
         size = (
             self.options.settings.chunk_bytes
             * len(self.null)
@@ -99,7 +106,7 @@ class SmoothProblem:
         )
         parts = chunks(len(self.null), size)
         paths = [self._solve_targets(folds, part, grid, start, finish) for part in parts]
-        return join_targets(paths, n_features)
+        return join_paths(paths, n_features, axis=2)
 
     @functools.cached_property
     def _row_space(self) -> tuple["SmoothProblem", np.ndarray]:
@@ -226,12 +233,12 @@ def _standardised_path(
 
     def solve(block: Block, l1: Array, l2: Array) -> Block:
         l1, l2 = (xp.repeat(array, n_outputs, axis=1) for array in (l1, l2))
-        penalties = Penalties(l1, l2, scale, twins, False)
+        penalties = Penalties(l1, l2, scale, twins, False, n_intercepts=1)
         problems = SmoothBlock(loss, batch, layout, penalties, unit[target, fold], options)
         return problems.solve(block, finish)
 
     def solve_path(size: int | None) -> Block:
-        index = first_working_set(coef.reshape(1, -1, n_features), size)
+        index = first_working_set(coef.reshape(1, -1, n_features), size, n_intercepts=1)
         first = Block(index, gather(coef, index), None, Gearbox.first(), level)
         return walk(solve, first, l1, l2, width, n_features)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace, on_host, while_loop
+from jaxreg._arrays import Array, divide, namespace, on_host, while_loop
 from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.result import Options
 from jaxreg._paths.working_set import Penalties, has_room, next_working_set
@@ -29,6 +29,7 @@ _RUNAWAY = 1.0
 class Iterate(NamedTuple):
     working_set: Array | None  # (1, size) shared by all problems
     newton: NewtonState  # its gradient covers all features
+    pulls: Array | None  # (1, problems × outputs, features) on the unused features
     stage: Array  # (problems,) the L1 weight that has been reached
     gap: Array  # (problems,)
     converged: Array
@@ -58,7 +59,8 @@ class SmoothBlock(NamedTuple):
 
     def _penalty(self, penalties: Penalties, index: Array | None) -> Penalty:
         l1, l2, barred, _ = penalties.on(index)
-        return Penalty(*(self._with_intercept(0, array) for array in (l1, l2, barred)), False)
+        l1, l2, barred = (self._with_intercept(0, array) for array in (l1, l2, barred))
+        return Penalty(l1, l2, barred, positive=False)
 
     def _gradient_on(self, index: Array | None, gradient: Array) -> Array:
         if index is None:
@@ -82,17 +84,22 @@ class SmoothBlock(NamedTuple):
         penalty = self._penalty(self.penalties, index)
         inside = self._gradient_on(index, newton.gradient)
         gap = penalty.violation(newton.coef, inside).max(axis=(1, 2))
+        pulls = None
         if index is not None:
             pulls = self.penalties.outside_pull(
-                index, *map(self._features, (newton.coef, newton.gradient))
+                index, self._features(newton.coef), self._features(newton.gradient)
             )
-            pulls -= self.penalties.l1[..., None]
-            pulls *= xp.where(
-                self.penalties.scale > 0, 1 / xp.maximum(self.penalties.scale, 1e-30), 0
-            )
-            gap = xp.maximum(gap, self._by_problem(pulls).max(axis=(1, 2)))
+            gap = xp.maximum(gap, self._outside_violation(pulls))
         converged = gap <= threshold(newton, self._goal(penalty, newton.coef, tol))
-        return state._replace(newton=newton, gap=gap, converged=converged)
+        return state._replace(newton=newton, pulls=pulls, gap=gap, converged=converged)
+
+    def _outside_violation(self, pulls: Array) -> Array:
+        l1, scale = self.penalties.l1[..., None], self.penalties.scale
+        if on_host(pulls):  # Few features are pulled hard enough to matter.
+            suspects = (pulls > l1).any(axis=(0, 1))
+            pulls, scale = pulls[..., suspects], scale[:, suspects]
+        violation = (pulls - l1) * divide(1, scale)
+        return violation.max(axis=-1, initial=0).reshape(len(self.unit), -1).max(axis=1)
 
     def _unsolved(self, state: Iterate) -> Array:
         return ~state.converged & (state.newton.steps < self.options.max_iter)
@@ -106,17 +113,16 @@ class SmoothBlock(NamedTuple):
             stage = xp.maximum(_STAGE * stage * (l1 > 0), l1)
             staged = staged._replace(l1=xp.repeat(stage, n_outputs)[None])
             coef = self._features(newton.coef)
-            pulls = staged.outside_pull(index, coef, self._features(newton.gradient))
             rows_wanted = xp.repeat(wanted, n_outputs)[None]
-            index, crowded = next_working_set(index, coef, pulls, staged, rows_wanted)
-            coef = regather(coef, state.working_set, index, pulls.shape[-1])
+            index, crowded = next_working_set(index, coef, state.pulls, staged, rows_wanted)
+            coef = regather(coef, state.working_set, index, staged.scale.shape[1])
             newton = newton._replace(coef=self._with_intercept(newton.coef[..., :1], coef))
             rough = (stage > l1) | (crowded & (l1 > 0))
 
         restricted, penalty = self.loss.restrict(index), self._penalty(staged, index)
         goal = self._goal(penalty, newton.coef, tol)
         least_l1 = xp.where(penalty.l1 > 0, penalty.l1, xp.inf).min(axis=(1, 2))
-        aim = xp.where(rough, _ROUGH * least_l1, 0.9 * goal.tol)
+        aim = xp.maximum(0.9 * goal.tol, xp.where(rough, xp.minimum(_ROUGH * least_l1, state.gap / 4), 0))
         goal = goal._replace(tol=xp.where(wanted, aim, xp.inf))
         before = newton.steps
         newton = newton._replace(gradient=self._gradient_on(index, newton.gradient))
@@ -139,10 +145,11 @@ class SmoothBlock(NamedTuple):
         coef = self._with_intercept(start.level[0, ..., None], start.coef)
         newton = NewtonState(coef, None, None, xp.zeros(len(coef), xp.int32), start.memory)
         state = self._certify(
-            Iterate(index, newton, None, None, None), self.loss.restrict(index), tol
+            Iterate(index, newton, None, None, None, None), self.loss.restrict(index), tol
         )
-        pulls = abs(self._features(state.newton.gradient)) * self.penalties.scale[:, None, :]
-        state = self._solve_to(tol, state._replace(stage=self._by_problem(pulls).max(axis=(1, 2))))
+        if state.pulls is not None:
+            state = state._replace(stage=self._by_problem(state.pulls).max(axis=(1, 2)))
+        state = self._solve_to(tol, state)
         if finish:
             rough, fine = state, xp.minimum(tol, _FINISHED)
             state = self._solve_to(fine, self._certify(state, None, fine))

@@ -15,10 +15,11 @@ from jaxreg._solvers.launch import bucket
 # Features pulled by this share of the L1 weight get a place, as they often enter after all.
 _NEARLY = 0.9
 # Newcomers per feature in use. Correlated features are pulled together, but few of them stay.
-_GROWTH = 1.0
+_GROWTH = 0.5
 _LEAST_GROWTH = 24
+_SMALLEST = 64
 # Above this share of all features, gathering a working set costs more than it saves.
-_WORTH_GATHERING = 0.7
+_WORTH_GATHERING = 0.81
 
 # A lasso keeps at most one feature per row. The rest of a fixed working set is room to move.
 _FEATURES_PER_ROW = 1.4
@@ -32,6 +33,7 @@ class Penalties(NamedTuple):
     scale: Array  # (folds, features) of each column; zero leaves it out
     twins: Array  # (folds, features) columns that a pure L1 penalty leaves to an earlier copy
     positive: bool
+    n_intercepts: int = 0  # coordinates that are solved for beside the working set
 
     def on(self, index: Array | None) -> Penalty:
         """Return the penalty of each coordinate of a working set."""
@@ -72,14 +74,14 @@ def has_room(index: Array | None, coef: Array) -> Array:
     return index is None or on_host(coef) or ~(coef != 0).any(axis=1).all(axis=-1).any()
 
 
-def first_working_set(start: Array, size: int | None) -> Array | None:
+def first_working_set(start: Array, size: int | None, n_intercepts: int = 0) -> Array | None:
     """Return an index that holds a starting point, (folds, problems, features).
 
     `size` is fixed under a trace, and None on the host, where it follows the data.
     """
     priority = abs(start).max(axis=1)
     if size is None:
-        size = _size_for(np.count_nonzero(priority, axis=1).max(), start.shape[-1])
+        size = _size_for(np.count_nonzero(priority, axis=1).max(), start.shape[-1], n_intercepts)
     return _top(priority, size)
 
 
@@ -102,12 +104,15 @@ def next_working_set(
             return index, np.False_
         room = np.maximum(_GROWTH * n_used, _LEAST_GROWTH)
         needed = n_used + np.minimum((priority > _NEARLY).sum(axis=1), room)
-        size = _size_for(int(needed.max()), n_features)
+        size = _size_for(needed.max(), n_features, penalties.n_intercepts)
     return _top(xp.where(used, xp.inf, priority), size), (n_used + n_violating > size).any()
 
 
-def _size_for(needed: int, n_features: int) -> int:
-    size = bucket(max(int(needed), 1))
+def _size_for(needed: int, n_features: int, n_intercepts: int = 0) -> int:
+    """Round up to 64, 128, 256, 384, 512, 768, 1024, 1536, ... Each size has its own programs."""
+    power = max(1 << (int(needed) + n_intercepts - 1).bit_length(), _SMALLEST)
+    grain = power if power <= 256 else power // 4
+    size = -(-(max(int(needed), 1) + n_intercepts) // grain) * grain - n_intercepts
     return size if size <= _WORTH_GATHERING * n_features else n_features
 
 

@@ -23,7 +23,10 @@ class Gram(NamedTuple):
     matrix: Array  # (folds, features, features)
 
     def times(self, vectors: Array) -> Array:
-        return vectors @ self.matrix
+        # Under `vmap`, XLA repacks a matrix on the right at every step. That shows in large ones.
+        if vectors.ndim == 1 and len(vectors) >= 1024:
+            return self.matrix @ vectors
+        return matmul(vectors, self.matrix)
 
     @property
     def size(self) -> int:
@@ -74,7 +77,7 @@ class Factor(NamedTuple):
     columns: Array  # (folds, features, rows)
 
     def times(self, vectors: Array) -> Array:
-        return (vectors @ self.columns) @ self.columns.mT
+        return matmul(matmul(vectors, self.columns), self.columns.mT)
 
     @property
     def size(self) -> int:

@@ -124,7 +124,7 @@ class Hessian(NamedTuple):
             return self.loss.design[rows, None].astype(dtype) * roots
 
         def summed(roots: Array, apart: bool) -> Array:
-            """Sum the products of the weighted columns, of each output `apart` or of all at once."""
+            """Sum the products of the weighted columns, for each output `apart` or for all."""
             width = n_columns if apart else n_outputs * n_columns
 
             def on_rows(rows: slice) -> Array:

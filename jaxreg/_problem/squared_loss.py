@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, divide, namespace, probes
-from jaxreg._parallel import matmul
+from jaxreg._parallel import PASS, matmul, stack_of
 from jaxreg._problem.design import Data
-from jaxreg._problem.features import gather
+from jaxreg._problem.features import gather, scatter
 from jaxreg._problem.moments import FoldSums, Units, column_units, shift_targets, spread
 from jaxreg._problem.quadratic import Factor, Gram, Quadratic
 
@@ -20,7 +20,7 @@ def _by_target(array: Array, n_targets: int) -> Array:
 class GramLoss(NamedTuple):
     """The loss through second moments, for data with more rows than features."""
 
-    gram: Array  # (folds, working set, features)
+    gram: Array  # (folds, features, features)
     xy: Array  # (folds, targets, features)
     yy: Array  # (folds, targets) one, or zero for a constant target
     working_set: Array | None = None
@@ -33,24 +33,35 @@ class GramLoss(NamedTuple):
 
     def restrict(self, index: Array | None) -> "GramLoss":
         """Return the loss as a function of a working set alone."""
-        if index is None:
-            return self
-        return self._replace(
-            gram=self.gram[np.arange(len(index))[:, None], index], working_set=index
-        )
+        return self._replace(working_set=index)
 
     def evaluate(self, coef: Array) -> tuple[Array, Array]:
         """Return the gradient for all features, and the mean squared residual."""
-        xp, n_targets = namespace(coef), self.xy.shape[1]
-        gradient = _by_target(matmul(coef, self.gram), n_targets)
+        xp, index, (n_folds, n_targets, n_features) = (
+            namespace(coef),
+            self.working_set,
+            self.xy.shape,
+        )
+        if index is not None and 4 * index.shape[1] < n_features:
+            product = matmul(coef, self.gram[np.arange(n_folds)[:, None], index])
+        else:
+            product = matmul(scatter(coef, index, n_features), self.gram)
+        gradient = _by_target(product, n_targets)
         gradient -= self.xy[:, :, None]
-        slope = gather(gradient, self.working_set) - gather(self.xy, self.working_set)[:, :, None]
+        slope = gather(gradient, index) - gather(self.xy, index)[:, :, None]
         error = self.yy[:, :, None] + xp.vecdot(slope, _by_target(coef, n_targets))
         batch = coef.shape[:2]
         return gradient.reshape(*batch, -1), xp.maximum(error, 0).reshape(batch)
 
     def quadratic(self, dtype: Any) -> Quadratic:
-        return Gram(gather(self.gram, self.working_set).astype(dtype, copy=False))
+        index = self.working_set
+        if index is None:
+            return Gram(self.gram.astype(dtype, copy=False))
+
+        def block(fold: int) -> Array:
+            return self.gram[fold][index[fold, :, None], index[fold]].astype(dtype)
+
+        return Gram(stack_of(block, len(index), 4 * PASS * index.size * index.shape[1]))
 
     def fingerprints(self) -> Array:
         """Return random projections of the columns, (folds, 2, features)."""
@@ -77,15 +88,20 @@ class RowsLoss(NamedTuple):
 
     def restrict(self, index: Array | None) -> "RowsLoss":
         """Return the loss as a function of a working set alone."""
-        xp = namespace(self.columns)
-        if index is None:
-            chosen = self.columns - self.x_mean[:, :, None]
-        else:
-            chosen = xp.take(self.columns, index, axis=0)
-            chosen -= gather(self.x_mean, index)[:, :, None]
-        chosen *= gather(self.per_scale, index)[:, :, None]
-        chosen *= self.root[:, None, :]
-        return self._replace(chosen=chosen)
+        xp, everything = namespace(self.columns), np.arange(len(self.columns))
+
+        def standardised(fold: int) -> Array:
+            features = everything if index is None else index[fold]
+            chosen = xp.take(self.columns, features, axis=0)
+            chosen -= self.x_mean[fold, features, None]
+            chosen *= self.per_scale[fold, features, None]
+            chosen *= self.root[fold]
+            return chosen
+
+        size = len(everything) if index is None else index.shape[1]
+        return self._replace(
+            chosen=stack_of(standardised, len(self.root), 4 * PASS * size * self.root.size)
+        )
 
     def _project(self, vectors: Array) -> Array:
         """Multiply (folds, problems, rows) by every column. The vectors must be centred."""

@@ -17,7 +17,7 @@ _ADMM_ADVANTAGE = 4
 # Rounds of ADMM before its stiffness is estimated afresh, and Newton steps are considered.
 _ADMM_ROUNDS = 20
 # Newton steps before the caller may renew the working set.
-_NEWTON_ROUNDS = 40
+_NEWTON_ROUNDS = 12
 # Newton steps that a problem typically needs after ADMM, times their inefficiency per flop.
 _NEWTON_COST = 50
 # The share of its starting violation that one solve can reach, in roundings of its dtype.

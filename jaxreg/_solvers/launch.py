@@ -19,10 +19,8 @@ _STALE_SHIFT = 2.5
 
 
 def bucket(size: int) -> int:
-    """Round a number of features up to 32, 64, 128, 192, 256, 384, 512, 640, 768, 1024, ..."""
-    power = max(1 << (size - 1).bit_length(), 32)
-    grain = power if power <= 128 else power // 4 if power <= 512 else power // 8
-    return -(-size // grain) * grain
+    """Round a number of features up to one that programs are compiled for."""
+    return 32 if size <= 32 else -(-size // 64) * 64
 
 
 def _batch_bucket(size: int) -> int:
@@ -61,7 +59,7 @@ class Curvature:
         self.shifted: tuple[Any, Array] | None = None
 
     def shifted_inverse(self, rho: Array) -> tuple[Any, Array]:
-        """Return the loaded inverse of the quadratic plus a diagonal near `rho`, and that diagonal."""
+        """Return the inverse of the quadratic plus a diagonal near `rho`, and that diagonal."""
         if self.shifted is not None:
             drift = np.log(self.shifted[1][:, : rho.shape[1]] / rho).mean(axis=1)
             if abs(drift).max() < np.log(_STALE_SHIFT):

@@ -6,7 +6,9 @@ raises the objective, so it ends at the exact optimum whatever the conditioning.
 
 from typing import NamedTuple
 
-from jaxreg._arrays import Array, divide, namespace, while_loop
+import numpy as np
+
+from jaxreg._arrays import Array, assign, divide, namespace, on_host, select, while_loop
 from jaxreg._problem.penalty import Correction
 from jaxreg._problem.quadratic import Quadratic, solve_on_supports
 from jaxreg._solvers.rounds import Progress
@@ -59,7 +61,7 @@ def support_step(quadratic: Quadratic, problem: Correction, state: SupportState)
     lengths = xp.stack([first, *(xp.maximum(first, length) for length in _STEP_LENGTHS)])
 
     strides = xp.where(reach <= lengths, -coef, lengths * direction)
-    bends = quadratic.times(strides)
+    bends = xp.stack([quadratic.times(stride) for stride in strides])
     changes = (strides * (slope + (bends + problem.l2 * strides) / 2)).sum(axis=-1, keepdims=True)
     length = xp.take_along_axis(lengths, changes.argmin(axis=0)[None], axis=0)[0]
 
@@ -70,16 +72,30 @@ def support_step(quadratic: Quadratic, problem: Correction, state: SupportState)
     return SupportState(move, curvature, side * ~dropped, state.rounds + ~state.solved, solved)
 
 
-def support_newton(quadratic: Quadratic, problem: Correction, max_rounds: Array) -> Progress:
-    """Solve a batch of corrections, (folds, problems, features). A step is a round."""
+def _iterate(
+    quadratic: Quadratic, problem: Correction, solved: Array, max_rounds: Array
+) -> Progress:
     xp = namespace(problem.coef)
-    origin = xp.zeros_like(problem.coef)
-    solved = problem.is_solved(origin, origin)
+    origin, rounds = xp.zeros_like(problem.coef), xp.zeros(solved.shape, xp.int32)
     state = while_loop(
         lambda state: (state.rounds.max() < max_rounds) & ~state.solved.all(),
         lambda state: support_step(quadratic, problem, state),
-        SupportState(
-            origin, origin, xp.sign(problem.coef), xp.zeros(solved.shape, xp.int32), solved
-        ),
+        SupportState(origin, origin, xp.sign(problem.coef), rounds, solved),
     )
     return Progress(state.move, state.rounds, state.solved)
+
+
+def support_newton(quadratic: Quadratic, problem: Correction, max_rounds: Array) -> Progress:
+    """Solve a batch of corrections, (folds, problems, features). A step is a round."""
+    origin = namespace(problem.coef).zeros_like(problem.coef)
+    solved = problem.is_solved(origin, origin)
+    if not on_host(solved):
+        return _iterate(quadratic, problem, solved, max_rounds)
+    # Often only a few stragglers are left, so the batch is cut down to them.
+    order = np.argsort(solved, axis=1, kind="stable")[:, : max((~solved).sum(axis=1).max(), 1)]
+    at = (np.arange(len(solved))[:, None], order)
+    progress = _iterate(quadratic, select(problem, at), solved[at], max_rounds)
+    untouched = Progress(origin, np.zeros(solved.shape, np.int32), solved)
+    return Progress(
+        *(assign(whole, at, part) for whole, part in zip(untouched, progress, strict=True))
+    )
