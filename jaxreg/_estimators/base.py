@@ -16,7 +16,14 @@ from jaxreg.exceptions import NotFittedError, compatible
 FORMAT_VERSION = 1
 
 _METADATA = ("sample_weight", "groups", "offset")
-_ROUTED_METHODS = ("fit", "score", "predict", "predict_proba", "decision_function")
+_ROUTED_METHODS = (
+    "fit",
+    "score",
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "decision_function",
+)
 
 # Keeps a long grid from filling the screen.
 _brief = reprlib.Repr()
@@ -31,6 +38,7 @@ class Estimator:
 
     _kind: ClassVar[str] = "regressor"
     _multi_output: ClassVar[bool] = False
+    _multi_label: ClassVar[bool] = False
     _positive_y: ClassVar[bool] = False
 
     @classmethod
@@ -128,7 +136,9 @@ class Estimator:
             target_tags=TargetTags(
                 required=True, multi_output=self._multi_output, positive_only=self._positive_y
             ),
-            classifier_tags=ClassifierTags() if self._kind == "classifier" else None,
+            classifier_tags=ClassifierTags(multi_label=self._multi_label)
+            if self._kind == "classifier"
+            else None,
             regressor_tags=RegressorTags() if self._kind == "regressor" else None,
         )
 

@@ -13,6 +13,7 @@ from jaxreg._estimators.inputs import (
     check_labels,
     check_offset,
     check_targets,
+    check_weighted_classes,
     check_weights,
     class_weights,
 )
@@ -33,25 +34,31 @@ class Inputs(NamedTuple):
     names: np.ndarray | None
     y: Array  # (rows,) or (rows, targets), as the loss sees it
     weight: np.ndarray | None  # what a row counts for in the loss
-    test_weight: np.ndarray | None  # and in a score, which class weights do not enter
+    test_weight: np.ndarray | None  # and in a score
     offset: np.ndarray | None = None
     classes: np.ndarray | None = None
-    codes: Array = None  # (rows,) positions in `classes`
+    codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
+    signed: bool = False  # whether y codes the classes as −1 and 1, for a squared loss
+
+    @property
+    def multilabel(self) -> bool:
+        return np.ndim(self.codes) == 2
 
     def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
         """Return the attributes that prediction needs, from one model for each target."""
         coef, intercept = model.coef, model.intercept
-        if self.classes is None:
+        # As in scikit-learn, only logistic models keep an axis for a lone output.
+        logistic = self.classes is not None and not self.signed
+        if not logistic:
             coef = coef[0] if len(coef) == 1 else coef
             intercept = intercept[0] if self.y.ndim == 1 else intercept
         return {
             "coef_": like(self.X, coef),
-            "intercept_": like(self.X, intercept)[()]
-            if fit_intercept or self.classes is not None
-            else 0.0,
+            "intercept_": like(self.X, intercept)[()] if fit_intercept or logistic else 0.0,
             "n_features_in_": self.X.shape[1],
             "feature_names_in_": self.names,
             "classes_": self.classes,
+            "multilabel_": self.multilabel or None,
         }
 
 
@@ -74,6 +81,7 @@ def classification_inputs(
     classes, codes = check_labels(y, n_rows)
     test_weight = check_weights(sample_weight, n_rows)
     weight = class_weights(class_weight, classes, codes, test_weight)
+    check_weighted_classes(classes, codes, weight)
     y = codes.astype(np.float64) if len(classes) == 2 else np.eye(len(classes))[codes]
     offset = check_offset(offset, n_rows)
     return Inputs(values, names, y, weight, test_weight, offset, classes, codes)

@@ -9,6 +9,7 @@ import numpy as np
 from jaxreg._arrays import Array
 from jaxreg._estimators.base import Estimator
 from jaxreg._estimators.inputs import (
+    check_counts,
     check_features,
     check_offset,
     check_targets,
@@ -108,6 +109,8 @@ class Regressor(LinearModel):
         y = np.atleast_2d(np.asarray(check_targets(y, n_rows, multi_output=True)).T)
         if len(y) != n_targets:
             raise ValueError(f"y has {len(y)} targets, but the model was fitted on {n_targets}.")
+        if self._positive_y:
+            check_counts(y)
         if n_rows < 2:
             warn("The score is not defined for a single row, so it is NaN.")
         weight = check_weights(sample_weight, n_rows)

@@ -53,7 +53,8 @@ def ratios_of(penalty: str | None, name: str, l1_ratios: Any) -> np.ndarray:
             name, 0.0 if l1_ratios is None and penalty != "elasticnet" else l1_ratios
         )
     implied = _RATIO_OF_PENALTY[penalty]
-    if l1_ratios is not None and not np.isin(l1_ratios, (0, implied)).all():
+    # Zero is the default, so it says nothing of what the caller wants.
+    if np.any(l1_ratios) and np.any(np.not_equal(l1_ratios, implied)):
         warn(f"penalty={penalty!r} overrides {name}={l1_ratios!r}. Leave `penalty` out to use it.")
     return np.array([implied])
 

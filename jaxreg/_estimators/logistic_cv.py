@@ -6,15 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxreg._arrays import select
 from jaxreg._estimators.fitting import Inputs, classification_inputs, placed
 from jaxreg._estimators.logistic import LogisticBase, problem_for, ratios_of
 from jaxreg._estimators.parameters import check_parameters
-from jaxreg._estimators.tuning import Tuned
+from jaxreg._estimators.tuning import Tuned, report_missing_classes
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.result import Solution
-from jaxreg._selection.folds import Folds, make_folds
+from jaxreg._selection.folds import make_folds
 from jaxreg._selection.search import choose
-from jaxreg.exceptions import warn
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -98,22 +98,24 @@ verbose, n_jobs
         grid = Grid.of(1 / Cs, l1_ratios, summed=True)
         inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
-        _report_missing_classes(inputs, folds)
+        report_missing_classes(inputs, folds)
         with placed(inputs, self.get_params()) as (data, options):
             scorer, kind = self._scorer(inputs, data, "neg_log_loss"), problem_for(inputs)
             result = self._search(kind, data, folds, lambda _: grid, scorer, options, grid.size)
             attributes = self._tuned_attributes(inputs, data, folds, result)
-            paths = [models.path().solution(data.design.shift) for models in result.fold_models]
-            paths = Solution(*map(np.stack, zip(*paths, strict=True)))
+            by_fold = [models.path().solution(data.design.shift) for models in result.fold_models]
+            paths = Solution(*map(np.stack, zip(*by_fold, strict=True)))
             scores, best = np.asarray(result.scores)[..., 0], np.asarray(result.best)
             if not self.refit:
                 best = choose(scores.T, grid)
-                each_best = Solution(
-                    *(array[np.arange(len(best)), best].mean(0) for array in paths)
-                )
-                attributes |= inputs.attributes(each_best, self.fit_intercept)
+                winners = select(paths, (np.arange(len(best)), best))
+                average = Solution(*(np.mean(array, axis=0) for array in winners))
+                attributes |= inputs.attributes(average, self.fit_intercept)
         ratio, C = np.divmod(best, len(Cs))
-        chosen = {"C_": float(Cs[C].mean()), "l1_ratio_": float(l1_ratios[ratio].mean())}
+        chosen: dict[str, Any] = {
+            "C_": Cs[C].mean().item(),
+            "l1_ratio_": l1_ratios[ratio].mean().item(),
+        }
         shape = (len(scores), len(l1_ratios), len(Cs))
         coefs = paths.coef
         if self.fit_intercept:
@@ -140,14 +142,3 @@ verbose, n_jobs
             "n_iter_": n_iter[None],
             "coefs_paths_": dict(zip(classes, np.moveaxis(coefs, -2, 0), strict=True)),
         }
-
-
-def _report_missing_classes(inputs: Inputs, folds: Folds) -> None:
-    assert inputs.classes is not None
-    weight = 1 if inputs.weight is None else inputs.weight
-    totals = np.array([np.bincount(inputs.codes, train * weight) for train in folds.train])
-    if (missing := (totals == 0).any(axis=0) & totals.any(axis=0)).any():
-        warn(
-            f"Some folds have no training row of the classes {inputs.classes[missing].tolist()}, "
-            "and give them a probability near zero. Use stratified or fewer folds."
-        )

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jaxreg._arrays import Array, namespace
+import numpy as np
+
+from jaxreg._arrays import Array
 from jaxreg._estimators.fitting import Inputs, fit_one, placed, regression_inputs
 from jaxreg._estimators.inputs import check_counts
 from jaxreg._estimators.linear import Regressor
@@ -13,6 +15,8 @@ from jaxreg._estimators.tuning import Tuned, chosen_penalty
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.smooth import PoissonProblem
 from jaxreg._selection.folds import make_folds
+from jaxreg._selection.scores.regression import poisson_mean
+from jaxreg.exceptions import ConvergenceWarning, warn
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -29,7 +33,7 @@ class _PoissonBase(Regressor):
 
     @staticmethod
     def _inverse_link(linear: Array) -> Array:
-        return namespace(linear).exp(linear)
+        return poisson_mean(linear)
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """Return the expected counts, ``exp(X @ coef_ + intercept_ + offset)``."""
@@ -38,6 +42,12 @@ class _PoissonBase(Regressor):
     def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
         inputs = regression_inputs(X, y, sample_weight, offset, multi_output=False)
         check_counts(inputs.y)
+        if self.fit_intercept and not np.average(np.asarray(inputs.y), weights=inputs.weight):
+            warn(
+                "No optimum exists: y is zero everywhere, so the loss keeps falling with the "
+                "intercept. Its size is arbitrary.",
+                ConvergenceWarning,
+            )
         return inputs
 
 

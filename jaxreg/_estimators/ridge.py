@@ -113,7 +113,8 @@ class RidgeCVBase(Tuned):
                     "store_cv_results=True needs leave-one-out (cv=None). With folds, see "
                     "`cv_scores_` and `store_cv_predictions`."
                 )
-            return make_folds(self.cv, n_rows, X=X, y=y, groups=groups, stratify=inputs.codes)
+            stratify = None if inputs.multilabel else inputs.codes
+            return make_folds(self.cv, n_rows, X=X, y=y, groups=groups, stratify=stratify)
         if n_rows < 2 or (inputs.weight is not None and np.count_nonzero(inputs.weight) < 2):
             raise ValueError("Leave-one-out needs 2 rows of positive weight, but X has 1 sample.")
         return Folds(*np.ones((2, 1, n_rows), np.uint8))

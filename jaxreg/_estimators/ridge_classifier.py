@@ -3,24 +3,74 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jaxreg._estimators.fitting import Inputs, classification_inputs
+import numpy as np
+
+from jaxreg._arrays import Array
+from jaxreg._estimators.fitting import Inputs, classification_inputs, regression_inputs
+from jaxreg._estimators.inputs import check_targets, check_weights, class_weights
 from jaxreg._estimators.linear import Classifier
 from jaxreg._estimators.parameters import check_parameters
 from jaxreg._estimators.ridge import RidgeBase, RidgeCVBase
+from jaxreg._estimators.tuning import report_missing_classes
+from jaxreg._problem.design import Data
+from jaxreg._selection.scorers import ClassificationScorer, Scorer
+from jaxreg._selection.scores.weighted import mean
 
 
-def _signed_inputs(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Inputs:
-    check_parameters(estimator.get_params())
-    inputs = classification_inputs(X, y, sample_weight, estimator.class_weight)
-    return inputs._replace(y=2 * inputs.y.reshape(len(inputs.y), -1) - 1)
+def _multilabel_inputs(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Inputs:
+    inputs = regression_inputs(X, y, sample_weight)
+    if not np.isin(inputs.y, (0, 1)).all():
+        raise ValueError("y has several columns, so each must be a label coded as 0 and 1.")
+    codes, weight = np.asarray(inputs.y, int), inputs.weight
+    # A row's class weight is the product over its labels.
+    for column in codes.T if class_weight else ():
+        factor = class_weights(class_weight, np.arange(2), column, None)
+        weight = factor if weight is None else weight * factor
+    return inputs._replace(weight=weight, classes=np.arange(codes.shape[1]), codes=codes)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class RidgeClassifier(RidgeBase, Classifier):
+class _SignClassifier(Classifier):
+    """A classifier of one label for each row, or of several, as columns of 0 and 1."""
+
+    _multi_label = True
+
+    class_weight: Any = None
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Predict the labels, (rows,), or (rows, labels) after a fit to several."""
+        if not hasattr(self, "multilabel_"):
+            return super().predict(X, offset)
+        return np.asarray(self.decision_function(X, offset) > 0, int)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return the weighted share of rows whose labels are all predicted."""
+        if not hasattr(self, "multilabel_"):
+            return super().score(X, y, sample_weight, offset)
+        predicted = self.predict(X, offset)
+        y = np.asarray(check_targets(y, len(predicted), multi_output=True))
+        if y.shape != predicted.shape:
+            raise ValueError(f"y has shape {y.shape}, but must have {predicted.shape}.")
+        right = (predicted == y).all(axis=1)
+        return float(np.average(right, weights=check_weights(sample_weight, len(y))))
+
+    def _inputs(self, X: Any, y: Any, sample_weight: Any) -> Inputs:
+        check_parameters(self.get_params())
+        shape = (y if hasattr(y, "shape") else np.asarray(y)).shape
+        read = _multilabel_inputs if shape[1:] > (1,) else classification_inputs
+        inputs = read(X, y, sample_weight, self.class_weight)
+        signs = 2.0 * inputs.y.reshape(len(inputs.y), -1) - 1
+        # As in scikit-learn, class weights also count in the scores that choose alpha.
+        return inputs._replace(y=signs, test_weight=inputs.weight, signed=True)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RidgeClassifier(RidgeBase, _SignClassifier):
     """A fast linear classifier, without probabilities.
 
     Minimises ``‖y − Xw − b‖² + alpha ‖w‖²``, where y is 1 for a class and −1 for the others. It
-    takes the parameters of `Ridge`, and `class_weight`.
+    takes the parameters of `Ridge`, and `class_weight`. A y of several columns of 0 and 1 gives
+    each row several labels.
 
     Examples
     --------
@@ -29,15 +79,13 @@ class RidgeClassifier(RidgeBase, Classifier):
     ['b']
     """
 
-    class_weight: Any = None
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit X (rows, features) to labels y (rows,), and return the estimator."""
-        return self._fit(_signed_inputs(self, X, y, sample_weight))
+        """Fit X (rows, features) to y (rows,) or (rows, labels), and return the estimator."""
+        return self._fit(self._inputs(X, y, sample_weight))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class RidgeClassifierCV(RidgeCVBase, Classifier):
+class RidgeClassifierCV(RidgeCVBase, _SignClassifier):
     """`RidgeClassifier` with alpha chosen by cross-validation.
 
     It takes the parameters of `RidgeCV` but `alpha_per_target` and `gcv_mode`, and `class_weight`.
@@ -50,9 +98,29 @@ class RidgeClassifierCV(RidgeCVBase, Classifier):
     1.0
     """
 
-    class_weight: Any = None
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        inputs = _signed_inputs(self, X, y, sample_weight)
-        return self._fit(inputs, self._folds(inputs, X, y, groups), "accuracy")
+        inputs = self._inputs(X, y, sample_weight)
+        folds = self._folds(inputs, X, y, groups)
+        report_missing_classes(inputs, folds)
+        return self._fit(inputs, folds, "accuracy")
+
+    def _scorer(self, inputs: Inputs, data: Data, default: str, pooled: bool = False) -> Scorer:
+        scoring = default if self.scoring is None else self.scoring
+        if scoring in ("neg_log_loss", "neg_brier_score"):
+            raise ValueError(
+                f"RidgeClassifierCV has no probabilities for scoring={scoring!r}. "
+                "Choose another score, or use LogisticRegressionCV."
+            )
+        if not inputs.multilabel or callable(scoring) or (pooled and self.scoring is None):
+            return super()._scorer(inputs, data, default, pooled)
+        if scoring != "accuracy":
+            raise ValueError(
+                f"With several labels for each row, scoring={scoring!r} must be passed as a "
+                "callable, such as `sklearn.metrics.get_scorer(name)`."
+            )
+
+        def all_right(rows: Array, decision: Array, weight: Array) -> Array:
+            return mean(((decision > 0) == (data.y[:, rows] > 0)).all(axis=-2), weight)
+
+        return ClassificationScorer(all_right, np.arange(len(inputs.y)), data.weight)

@@ -20,6 +20,7 @@ from jaxreg._selection.folds import Folds
 from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
 from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
 from jaxreg._selection.search import Search, out_of_fold, search
+from jaxreg.exceptions import warn
 
 
 class Tuned(LinearModel):
@@ -29,6 +30,7 @@ class Tuned(LinearModel):
     scoring: Any
     store_path: bool
     store_cv_predictions: bool
+    alpha_: Array
     alpha_per_target = False
     _keeps_fold_models = False
 
@@ -101,6 +103,19 @@ class Tuned(LinearModel):
         return attributes
 
 
+def report_missing_classes(inputs: Inputs, folds: Folds) -> None:
+    """Warn of the classes that some fold never trains on."""
+    if inputs.classes is None or inputs.multilabel:
+        return
+    weight = 1 if inputs.weight is None else inputs.weight
+    totals = np.array([np.bincount(inputs.codes, train * weight) for train in folds.train])
+    if (missing := (totals == 0).any(axis=0) & totals.any(axis=0)).any():
+        warn(
+            f"Some folds have no training row of the classes {inputs.classes[missing].tolist()}, "
+            "and so never predict them. Use stratified or fewer folds."
+        )
+
+
 def chosen_penalty(result: Search, alphas: Any) -> dict[str, Any]:
     """Return the grid and the choice as attributes, given the `alphas` parameter."""
     chosen, grid = result.grid.pick(np.asarray(result.best)), result.grid.alphas[0]
@@ -114,6 +129,14 @@ def chosen_penalty(result: Search, alphas: Any) -> dict[str, Any]:
 
 def _without_lone_target(array: Array) -> Array:
     return array[:, 0] if array.shape[1] == 1 else array
+
+
+def _takes(scorer: Callable[..., float], name: str) -> bool:
+    # scikit-learn's scorers accept any keyword, but never hand one on to `predict`.
+    if type(scorer).__module__.startswith("sklearn."):
+        return name == "sample_weight"
+    parameters = inspect.signature(scorer).parameters.values()
+    return any(one.name == name or one.kind is one.VAR_KEYWORD for one in parameters)
 
 
 class CallableScorer:
@@ -130,23 +153,18 @@ class CallableScorer:
         self.weight, self.pooled = weight, pooled
         labels = inputs.y if inputs.classes is None else inputs.classes[inputs.codes]
         self.y = np.asarray(labels)
-        parameters = inspect.signature(estimator.scoring).parameters
-        self.takes_weights = "sample_weight" in parameters or any(
-            parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
-        )
+        given = {"sample_weight": inputs.test_weight, "offset": inputs.offset}
+        self.per_row = {name: values for name, values in given.items() if values is not None}
+        for name in self.per_row:
+            if not _takes(estimator.scoring, name):
+                raise ValueError(
+                    f"{name} was given, but the scoring callable cannot take it. Pass a function "
+                    f"`scorer(estimator, X, y, {name})`, or the name of a score."
+                )
 
     def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
         rows = np.repeat(np.arange(len(test)), test * (self.weight > 0))
-        extra = {}
-        if self.inputs.test_weight is not None:
-            if not self.takes_weights:
-                raise ValueError(
-                    "sample_weight was given, but the scoring callable cannot take it. "
-                    "Add a `sample_weight` argument to it, or pass the name of a score."
-                )
-            extra["sample_weight"] = self.weight[rows]
-        if self.inputs.offset is not None:
-            raise ValueError("A scoring callable cannot be given the offset. Pass a score's name.")
+        extra = {name: values[rows] for name, values in self.per_row.items()}
         n_targets = len(self.data.y)
         columns = [slice(None)]
         if self.estimator.alpha_per_target:
@@ -155,7 +173,7 @@ class CallableScorer:
             return np.full((n_candidates, len(columns)), np.nan)
 
         X, y = self.inputs.X[rows], self.y[rows].reshape(len(rows), -1)
-        fitted = models.predict(rows, slice(None)) if self.pooled else models.path()
+        fitted: Any = models.predict(rows, slice(None)) if self.pooled else models.path()
         scores = np.empty((n_candidates, len(columns)))
         for candidate, column in np.ndindex(scores.shape):
             targets = columns[column]
@@ -179,4 +197,5 @@ class CallableScorer:
             intercept_=intercept,
             n_features_in_=coef.shape[-1],
             classes_=self.inputs.classes,
+            multilabel_=self.inputs.multilabel or None,
         )

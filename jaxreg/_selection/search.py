@@ -120,7 +120,7 @@ def out_of_fold(result: Search, folds: Folds) -> np.ndarray:
     total = np.zeros((n_targets, folds.test.shape[1]))
     for models, test in zip(result.fold_models, folds.test, strict=True):
         rows = as_slice(np.flatnonzero(test))
-        for targets in target_chunks(n_targets, result.grid.size, np.count_nonzero(test)):
+        for targets in target_chunks(n_targets, result.grid.size, int(np.count_nonzero(test))):
             predicted = np.asarray(models.predict(rows, targets))
             total[targets, rows] += predicted[best[targets], np.arange(predicted.shape[1])]
     times = (folds.test > 0).sum(axis=0)

@@ -78,6 +78,17 @@ def class_weights(
     return weight
 
 
+def check_weighted_classes(
+    classes: np.ndarray, codes: np.ndarray, weight: np.ndarray | None
+) -> None:
+    """Refuse weights that leave only one class."""
+    if weight is not None and len(left := np.flatnonzero(np.bincount(codes, weight))) < 2:
+        raise ValueError(
+            f"sample_weight and class_weight leave only one class, {classes[left].tolist()[0]!r}. "
+            "Give rows of at least 2 classes a positive weight."
+        )
+
+
 def _check_objects(labels: np.ndarray) -> bool:
     """Refuse missing labels, and tell whether all the labels are numbers."""
     types = set(map(type, labels))

@@ -73,6 +73,12 @@ def _pearson_r(y: Array, predicted: Array, weight: Array) -> Array:
     return ratio(mean(y * predicted, weight), spread)
 
 
+def poisson_mean(linear: Array) -> Array:
+    """Return `exp(linear)`, kept finite and positive so that a far outlier still has a score."""
+    xp, limit = namespace(linear), 0.9 * float(np.log(np.finfo(linear.dtype).max))
+    return xp.exp(xp.clip(linear, -limit, limit))
+
+
 def _poisson_deviance(y: Array, predicted: Array, weight: Array) -> Array:
     xp = namespace(predicted)
     deviance = y * xp.log(xp.where(y > 0, y, 1) / predicted) + (predicted - y)
