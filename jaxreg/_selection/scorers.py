@@ -26,7 +26,7 @@ def held_out(test: Array, weight: Array) -> tuple[Rows, Array]:
 
 
 class RegressionScorer:
-    """A score of each target. `link` turns the linear predictor into a prediction."""
+    """A score of each target, or if `joint` of all. `link` turns X w + b into a prediction."""
 
     score: Any
 
@@ -36,8 +36,9 @@ class RegressionScorer:
         y: Array,
         weight: Array,
         link: Callable[[Array], Array] | None = None,
+        joint: bool = False,
     ) -> None:
-        self.score, self.from_error = scoring, None
+        self.score, self.from_error, self.joint = scoring, None, joint
         if isinstance(scoring, str):
             self.score = lookup_score(scoring, REGRESSION_SCORES)
             self.from_error = FROM_SQUARED_ERROR.get(scoring) if link is None else None
@@ -46,7 +47,7 @@ class RegressionScorer:
     def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
         rows, weight = held_out(test, self.weight)
         y = self.y[:, rows]
-        if is_traced(y, weight):
+        if self.joint or is_traced(y, weight):
             return self.score(y, self.link(models.predict(rows, slice(None))), weight)
         if (
             self.from_error

@@ -14,6 +14,9 @@ from jaxreg._paths.smooth import PoissonProblem
 from jaxreg._selection.folds import Folds, make_folds
 from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
 from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
+from jaxreg._selection.scores.classification import neg_cross_entropy
+from jaxreg._selection.scores.regression import poisson_mean
+from jaxreg._selection.scores.weighted import Score, on_weighted_rows
 from jaxreg._selection.search import search
 from jaxreg.functional._job import Job, Model, prepared
 from jaxreg.functional._solvers import MODELS
@@ -55,14 +58,25 @@ def _folds(folds: Any, n_rows: int) -> Folds:
 
 def _scorer(model: Model, job: Job, scoring: Any) -> Scorer:
     y, weight = job.data.y, job.data.weight
-    xp = namespace(y)
     if model.scoring != "neg_log_loss" or (callable(scoring) and not job.joint):
-        return RegressionScorer(
-            scoring, y, weight, xp.exp if model.kind is PoissonProblem else None
-        )
-    if not callable(scoring):
-        scoring = lookup_score(scoring, CLASSIFICATION_SCORES, len(y) if job.joint else 2)
-    return ClassificationScorer(scoring, y.argmax(axis=0) if job.joint else (y > 0.5) * 1, weight)
+        link = poisson_mean if model.kind is PoissonProblem else None
+        return RegressionScorer(scoring, y, weight, link)
+    codes = y.argmax(axis=0) if job.joint else (y > 0.5) * 1
+    if callable(scoring):
+        return ClassificationScorer(scoring, codes, weight)
+    if scoring == "neg_log_loss":
+        # y may hold probabilities, which class numbers would round.
+        score = on_weighted_rows(functools.partial(neg_cross_entropy, joint=job.joint))
+        return RegressionScorer(score, y, weight, joint=job.joint)
+    score = lookup_score(scoring, CLASSIFICATION_SCORES, len(y) if job.joint else 2)
+    if job.joint and len(y) == 2:
+        return ClassificationScorer(functools.partial(_by_log_odds, score), codes, weight)
+    return ClassificationScorer(score, codes, weight)
+
+
+def _by_log_odds(score: Score, codes: Array, decision: Array, weight: Array) -> Array:
+    """Score two outputs as one, which is how the scores know two classes."""
+    return score(codes, decision[:, 1:] - decision[:, :1], weight)
 
 
 def cross_validate(
@@ -85,7 +99,8 @@ def cross_validate(
     X, y, alphas
         As the solver takes them.
     folds : int or array of shape (folds, rows), default=5
-        A number of consecutive blocks, or a mask of each fold's test rows.
+        A number of consecutive blocks, or a mask of each fold's test rows. Blocks are not
+        stratified, so shuffle rows that are sorted by class.
     scoring : str or callable, optional
         A name, or ``score(y, predicted, weight)`` that reduces the last axis, of rows; higher is
         better. Classifiers pass it their logits. By default the solver's own loss.
@@ -107,7 +122,7 @@ def cross_validate(
     ((5, 2), 0.125)
     """
     if isinstance(solver, functools.partial):
-        solver, options = solver.func, solver.keywords | options
+        options, solver = solver.keywords | options, solver.func
     if solver not in MODELS:
         names = ", ".join(known.__name__ for known in MODELS)
         raise ValueError(f"solver must be one of {names} from jaxreg.functional; got {solver!r}.")

@@ -63,7 +63,8 @@ def prepared(model: Model, arguments: dict[str, Any], *others: Any) -> Iterator[
     If any of them or of `others` is traced, the whole fit is. Otherwise it runs as an estimator's.
     """
     traced = is_traced(arguments, others)
-    given = {"l1_ratio": model.l1_ratio, "max_iter": 1, "positive": False} | arguments
+    given: dict[str, Any] = {"l1_ratio": model.l1_ratio, "max_iter": 1, "positive": False}
+    given |= arguments
     known = {name: value for name, value in given.items() if not is_traced(value)}
     check_parameters({name: known[name] for name in known.keys() - {"alphas", "Cs"}})
     if "l1_ratio" in known:

@@ -50,6 +50,17 @@ def _neg_log_loss(codes: Array, decision: Array, weight: Array) -> Array:
     return mean(xp.maximum(own, _LEAST_LOG_PROBABILITY), weight)
 
 
+def neg_cross_entropy(y: Array, decision: Array, weight: Array, joint: bool) -> Array:
+    """Score probabilities y, (outputs, rows): each output apart, or if `joint` as the classes."""
+    xp = namespace(y, decision)
+    if not joint:
+        y, decision = xp.stack([1 - y, y], axis=-2), decision[..., None, :]
+    score = mean(
+        (xp.maximum(log_probability(decision), _LEAST_LOG_PROBABILITY) * y).sum(-2), weight
+    )
+    return score[..., None] if joint else score
+
+
 def _neg_brier_score(codes: Array, decision: Array, weight: Array) -> Array:
     truth = codes == ranking.output_classes(decision.shape[-2])
     return -mean((_probability(decision) - truth) ** 2, weight).sum(-1)
