@@ -9,13 +9,28 @@ import numpy as np
 import pytest
 import sklearn
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from jaxreg import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
+from jaxreg import (
+    ElasticNet,
+    ElasticNetCV,
+    Lasso,
+    LassoCV,
+    LogisticRegression,
+    LogisticRegressionCV,
+    PoissonRegressor,
+    PoissonRegressorCV,
+    Ridge,
+    RidgeClassifier,
+    RidgeClassifierCV,
+    RidgeCV,
+)
+from tests.smooth_support import binary_and_multinomial, classification, tight_logistic
 from tests.support import (
     WIDE,
     assert_close,
@@ -35,8 +50,14 @@ REGRESSORS = [
     LassoCV(alphas=8, cv=3),
     ElasticNetCV(alphas=8, cv=3, l1_ratio=[0.5, 1.0]),
 ]
+CLASSIFIERS = [
+    LogisticRegression(),
+    LogisticRegressionCV(Cs=3, cv=3),
+    RidgeClassifier(),
+    RidgeClassifierCV(),
+]
 # Every estimator belongs here.
-ESTIMATORS = [*REGRESSORS]
+ESTIMATORS = [*REGRESSORS, *CLASSIFIERS, PoissonRegressor(), PoissonRegressorCV(alphas=4, cv=3)]
 
 with pytest.warns(UserWarning, match="does not inherit"):
     every_check = parametrize_with_checks(ESTIMATORS)
@@ -97,6 +118,18 @@ def test_feature_selection(selector, model):
     X, y = regression()
     ours, theirs = (selector(one).fit(X, y).get_support() for one in (model, reference(model)))
     np.testing.assert_array_equal(ours, theirs)
+
+
+@binary_and_multinomial
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(LogisticRegression(), tight_logistic()), (RidgeClassifier(), reference(RidgeClassifier()))],
+    ids=["logistic", "ridge"],
+)
+def test_calibration(n_classes, ours, theirs):
+    X, y = classification(n_classes)
+    ours, theirs = (CalibratedClassifierCV(one, cv=3).fit(X, y) for one in (ours, theirs))
+    assert_close(ours.predict_proba(X), theirs.predict_proba(X), 1e-6)
 
 
 @pytest.mark.parametrize("kind", [RidgeCV, LassoCV])

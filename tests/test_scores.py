@@ -98,9 +98,10 @@ def test_macro_average_skips_classes_that_never_occur():
 
 
 def test_log_loss_of_extreme_logits():
+    half = np.log(np.finfo(float).eps) / 2  # One row is right, and the other costs the floor.
     score, codes = CLASSIFICATION_SCORES["neg_log_loss"], np.array([0, 1])
-    assert score(codes, np.array([[1e4, 1e4]]), np.ones(2)) == -5e3
-    assert score(codes, np.array([[1e4, 1e4], [0, 0], [-np.inf, -np.inf]]), np.ones(2)) == -5e3
+    assert score(codes, np.array([[1e4, 1e4]]), np.ones(2)) == half
+    assert score(codes, np.array([[1e4, 1e4], [0, 0], [-np.inf, -np.inf]]), np.ones(2)) == half
 
 
 def test_constants():
