@@ -34,6 +34,11 @@ def on_host(*trees: Any) -> bool:
     return namespace(*jax.tree.leaves(trees)) is np
 
 
+def is_csr(array: Any) -> bool:
+    """Tell whether a checked X is sparse."""
+    return hasattr(array, "indptr")
+
+
 def is_traced(*trees: Any) -> bool:
     """Tell whether any value in the trees is unknown until the program runs."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
@@ -80,22 +85,6 @@ def branch(condition: Array, if_true: Callable[[], State], if_false: Callable[[]
     if is_traced(condition):
         return lax.cond(condition, if_true, if_false)
     return if_true() if condition else if_false()
-
-
-def scan(
-    step: Callable[[State, Any], tuple[State, Any]],
-    state: State,
-    inputs: Any,
-    join: Callable[[Sequence[Any]], Any],
-) -> Any:
-    """Collect the outputs of `lax.scan`. On the host they may differ in shape: `join` stacks."""
-    if not on_host(state, inputs):
-        return lax.scan(step, state, inputs)[1]
-    outputs = []
-    for position in range(len(jax.tree.leaves(inputs)[0])):
-        state, output = step(state, select(inputs, position))
-        outputs.append(output)
-    return join(outputs)
 
 
 def select(tree: State, position: Any) -> State:

@@ -24,7 +24,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Flops below which handing work to another thread costs more than it saves.
-_WORTH_THREADS, _WORTH_BLAS_THREADS = 3e7, 5e9
+_WORTH_THREADS, _WORTH_BLAS_THREADS = 3e7, 3e10
 # What a pass over one array entry costs, in flops of a matrix product.
 PASS = 40
 # Entries of an array that stays in a core's cache over several passes.
@@ -128,7 +128,7 @@ def add_into(total: Result, more: Result) -> Result:
 def matmul(left: Array, right: Array) -> Array:
     """Multiply two matrices, or two equal stacks of them, on several threads."""
     flops = 2 * left.size * right.shape[-1]
-    if flops < _WORTH_THREADS or namespace(left, right) is not np:
+    if flops < _WORTH_THREADS or not type(left) is type(right) is np.ndarray:
         return left @ right
     result = np.empty((*left.shape[:-1], right.shape[-1]), np.result_type(left, right))
     *stack, n_rows, n_columns = result.shape

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, is_traced, namespace, staged
+from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, staged
 from jaxreg._devices import Settings
-from jaxreg._paths.blocks import Block, block_width, walk
+from jaxreg._paths.blocks import Block, walk
 from jaxreg._paths.least_squares_block import Restrictions, solve_block
 from jaxreg._paths.result import Options, Path
 from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
@@ -82,7 +82,9 @@ def _standardised_path(
     n_folds, n_targets, n_ratios, n_alphas = l1.shape
     l1, l2 = (array.reshape(n_folds, -1, n_alphas) for array in (l1, l2))
     n_features = scale.shape[1]
-    width = block_width(n_alphas, n_targets * n_ratios, settings.block_width)
+    # Many lines fill the products, so their blocks can be narrow, which gives better warm starts.
+    widest = settings.block_width
+    spans = chunks(n_alphas, min(max(4 * widest // (n_targets * n_ratios), widest // 4), widest))
 
     def solve_path(size: int | None) -> Block:
         index = first_working_set(start, size)
@@ -93,7 +95,7 @@ def _standardised_path(
             block_penalties = Penalties(l1, l2, scale, twins, positive)
             return solve_block(restrict, block_penalties, block, options, finish)
 
-        return walk(solve, Block(index, coef, None, Gearbox.first()), l1, l2, width, n_features)
+        return walk(solve, Block(index, coef, None, Gearbox.first()), l1, l2, spans, n_features)
 
     n_rows = loss.y.shape[-1] if isinstance(loss, RowsLoss) else n_features
     return with_working_set(solve_path, l1, n_rows, n_features)

@@ -1,6 +1,7 @@
 """Logistic, multinomial and Poisson paths for every fold and target."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -32,17 +33,23 @@ _BLOCK_SPAN = 3.0
 # Folds share a working set. On wide data with this many rows, their supports differ so much that
 # they are better solved apart.
 _FOLDS_APART = 150
+# The ratio of ‖X‖² to the penalty up to which XXᵀ keeps seven digits.
+_KERNEL_CONDITION = 1e9
 
 
-def _block_width(alphas: Array, widest: int) -> int:
-    """Return the alphas per block, for a descending grid (..., alphas)."""
+def _block_edges(alphas: Array, widest: int) -> tuple[int, ...]:
+    """Return where the blocks of a descending grid, (..., alphas), begin and end."""
+    n_alphas = alphas.shape[-1]
     if is_traced(alphas):
-        return 1
-    alphas, n_alphas = np.asarray(alphas), alphas.shape[-1]
-    width = min(widest, n_alphas)
-    while width > 1 and (alphas[..., : 1 - width] > _BLOCK_SPAN * alphas[..., width - 1 :]).any():
-        width -= 1
-    return -(-n_alphas // -(-n_alphas // width))
+        return tuple(range(n_alphas + 1))
+    alphas = np.asarray(alphas).reshape(-1, n_alphas)
+    # The first block has no warm start, so it holds just enough alphas to extrapolate from.
+    edges, width = [0], 2
+    while (first := edges[-1]) < n_alphas:
+        near = alphas[:, first, None] <= _BLOCK_SPAN * alphas[:, first : first + width]
+        edges.append(first + int(near.all(axis=0).sum()))
+        width = widest
+    return tuple(edges)
 
 
 class SmoothProblem:
@@ -93,8 +100,15 @@ class SmoothProblem:
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
         n_rows, n_features = self.data.design.shape
         wide = 1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN
-        if wide and on_host(self.null, grid) and not grid.l1_ratios.any():
+        if finish and not is_traced(grid) and not grid.alphas.all():
+            # A warm start may have run away already, and so would hide that no optimum exists.
+            start = None
+        elif wide and on_host(self.null, grid) and not grid.l1_ratios.any():
             start = self._in_row_space(folds, grid, finish)
+            # What is returned is certified on X. Fold models need that only if XXᵀ lost digits.
+            weakest = grid.alphas.min() * (1 if grid.summed else self.total.min())
+            if folds == slice(None) and self._row_space[2] < _KERNEL_CONDITION * weakest:
+                return start
         elif wide and on_host(self.null) and n_rows >= _FOLDS_APART and len(self.total[folds]) > 1:
             apart = [slice(fold, fold + 1) for fold in range(len(self.total))]
             paths = parallel_map(lambda fold: self._solve(fold, grid, None, finish), apart, np.inf)
@@ -109,18 +123,22 @@ class SmoothProblem:
         return join_paths(paths, n_features, axis=2)
 
     @functools.cached_property
-    def _row_space(self) -> tuple["SmoothProblem", np.ndarray]:
-        """This problem in an orthonormal basis of X's rows, and the basis as weights on them."""
+    def _row_space(self) -> tuple["SmoothProblem", np.ndarray, float]:
+        """This problem in a basis of X's rows, the basis as weights on them, and ‖X‖²."""
         eigenvalues, vectors = _linalg.eigh(self.data.design.kernel())
         real = eigenvalues >= len(eigenvalues) * np.finfo(eigenvalues.dtype).eps * eigenvalues[-1]
         singular, vectors = np.sqrt(eigenvalues[real]), vectors[:, real]
         data = self.data._replace(design=DenseDesign(vectors * singular, 0 * singular))
         options = self.options._replace(tol=self.options.tol / 4)
-        return type(self)(data, self.train, self.train, options), divide(vectors, singular).T
+        return (
+            type(self)(data, self.train, self.train, options),
+            divide(vectors, singular).T,
+            eigenvalues[-1] * self.data.weight.max(),
+        )
 
     def _in_row_space(self, folds: slice, grid: Grid, finish: bool) -> Path:
         """Solve the dual form: under an L2 penalty the coefficients combine the rows of X."""
-        problem, basis = self._row_space
+        problem, basis, _ = self._row_space
         path = problem._solve(folds, grid, None, finish)
         dual = matmul(path.dense(len(basis)).reshape(-1, len(basis)), basis)
         coef = self.data.design.combine_rows(dual).reshape(*path.level.shape, -1)
@@ -153,7 +171,7 @@ class SmoothProblem:
             (xp.broadcast_to(coef, (*level.shape, n_features)), level),
             (self.options.tol, self.options.max_iter),
             settings=self.options.settings,
-            width=_block_width(l1 + l2, self.options.settings.block_width),
+            edges=_block_edges(l1 + l2, self.options.settings.block_width),
             finish=finish,
         )
 
@@ -165,7 +183,10 @@ class SmoothProblem:
             return array.reshape(n_folds, grid.size, n_targets * array.shape[4], *tail)
 
         features = slice(None) if features is None else features
-        coef, level = divide(by_candidate(coef), self.x_scale[features]), by_candidate(level)
+        coef, level = by_candidate(coef), by_candidate(level)
+        if self.data.fit_intercept and not finish:
+            coef, level = _without_constant_columns(loss, coef, level, features)
+        coef = divide(coef, self.x_scale[features])
         if self.joint:
             # Adding one vector to every class changes no probability. Only an L1 term fixes it.
             smooth = by_candidate(l1.reshape(1, -1, l1.shape[-1], 1, 1)) == 0
@@ -211,7 +232,20 @@ class PoissonProblem(SmoothProblem):
     loss = Poisson()
 
 
-@staged("settings", "width", "finish")
+def _without_constant_columns(
+    loss: SmoothLoss, coef: Array, level: Array, features: Array
+) -> tuple[Array, Array]:
+    """Hand the intercept what a column holds if it is constant on a fold's training rows."""
+    xp, share = namespace(coef), loss.share
+    probe = xp.asarray(probes(2, share.shape[1]), share.dtype)[:, None]
+    contrast = share * (probe - xp.vecdot(probe, share)[..., None])
+    sums = matmul(xp.concatenate([share, *contrast]), loss.design)[:, 1:][:, features]
+    mean, *variation = sums.reshape(3, len(share), 1, 1, -1)
+    constant = xp.hypot(*variation) < 64 * np.finfo(share.dtype).eps * abs(mean)
+    return xp.where(constant, 0, coef), level + xp.vecdot(coef, constant * mean)
+
+
+@staged("settings", "edges", "finish")
 def _standardised_path(
     loss: SmoothLoss,
     penalties: tuple[Array, Array, Array, Array, Array],
@@ -219,19 +253,21 @@ def _standardised_path(
     limits: tuple[Array, Array],
     *,
     settings: Settings,
-    width: int,
+    edges: tuple[int, ...],
     finish: bool,
 ) -> Block:
     l1, l2, scale, twins, unit = penalties
     xp, options = namespace(l1), Options(settings, *limits)
     n_targets, n_ratios, n_folds, n_alphas = l1.shape
     n_outputs, n_features = start[0].shape[-2:]
-    target, _, fold, _ = np.indices((n_targets, n_ratios, n_folds, width)).reshape(4, -1)
-    batch, layout = Batch(target, fold), (n_targets * n_ratios, n_folds, width)
+    spans = [slice(*pair) for pair in itertools.pairwise(edges)]
     l1, l2 = (array.reshape(1, -1, n_alphas) for array in (l1, l2))
     coef, level = (array.reshape(1, l1.shape[1], *array.shape[3:]) for array in start)
 
     def solve(block: Block, l1: Array, l2: Array) -> Block:
+        width = l1.size // (n_targets * n_ratios * n_folds)
+        target, _, fold, _ = np.indices((n_targets, n_ratios, n_folds, width)).reshape(4, -1)
+        batch, layout = Batch(target, fold), (n_targets * n_ratios, n_folds, width)
         l1, l2 = (xp.repeat(array, n_outputs, axis=1) for array in (l1, l2))
         penalties = Penalties(l1, l2, scale, twins, False, n_intercepts=1)
         problems = SmoothBlock(loss, batch, layout, penalties, unit[target, fold], options)
@@ -240,6 +276,6 @@ def _standardised_path(
     def solve_path(size: int | None) -> Block:
         index = first_working_set(coef.reshape(1, -1, n_features), size, n_intercepts=1)
         first = Block(index, gather(coef, index), None, Gearbox.first(), level)
-        return walk(solve, first, l1, l2, width, n_features)
+        return walk(solve, first, l1, l2, spans, n_features)
 
     return with_working_set(solve_path, l1, len(loss.design) * n_outputs, n_features)

@@ -24,6 +24,8 @@ _MOST_TIGHTENING, _WEAK_SLOPE = 1e-3, 2e-3
 _FINISHED = 1e-10
 # Where an optimum exists, finishing barely moves the linear predictor. Where not, it runs away.
 _RUNAWAY = 1.0
+# To tell the two apart, an unpenalised finish starts from this `tol`, whatever the caller's is.
+_BEFORE_FINISH = 1e-4
 
 
 class Iterate(NamedTuple):
@@ -122,7 +124,9 @@ class SmoothBlock(NamedTuple):
         restricted, penalty = self.loss.restrict(index), self._penalty(staged, index)
         goal = self._goal(penalty, newton.coef, tol)
         least_l1 = xp.where(penalty.l1 > 0, penalty.l1, xp.inf).min(axis=(1, 2))
-        aim = xp.maximum(0.9 * goal.tol, xp.where(rough, xp.minimum(_ROUGH * least_l1, state.gap / 4), 0))
+        aim = xp.maximum(
+            0.9 * goal.tol, xp.where(rough, xp.minimum(_ROUGH * least_l1, state.gap / 4), 0)
+        )
         goal = goal._replace(tol=xp.where(wanted, aim, xp.inf))
         before = newton.steps
         newton = newton._replace(gradient=self._gradient_on(index, newton.gradient))
@@ -144,12 +148,13 @@ class SmoothBlock(NamedTuple):
         xp, index, tol = namespace(start.coef), start.working_set, self.options.tol
         coef = self._with_intercept(start.level[0, ..., None], start.coef)
         newton = NewtonState(coef, None, None, xp.zeros(len(coef), xp.int32), start.memory)
+        first = xp.where(self._unpenalised() & finish, _BEFORE_FINISH, tol)
         state = self._certify(
-            Iterate(index, newton, None, None, None, None), self.loss.restrict(index), tol
+            Iterate(index, newton, None, None, None, None), self.loss.restrict(index), first
         )
         if state.pulls is not None:
             state = state._replace(stage=self._by_problem(state.pulls).max(axis=(1, 2)))
-        state = self._solve_to(tol, state)
+        state = self._solve_to(first, state)
         if finish:
             rough, fine = state, xp.minimum(tol, _FINISHED)
             state = self._solve_to(fine, self._certify(state, None, fine))
@@ -163,10 +168,13 @@ class SmoothBlock(NamedTuple):
         report = Report(*(array[None] for array in report))
         return Block(state.working_set, coef[None, ..., 1:], report, gearbox, coef[None, ..., 0])
 
+    def _unpenalised(self) -> Array:
+        return (self.penalties.l1 + self.penalties.l2).reshape(len(self.unit), -1)[:, 0] == 0
+
     def _runs_away(self, rough: Iterate, finished: Iterate) -> Array:
         """Tell the unpenalised problems that have no optimum, as separable data have none."""
-        strength = (self.penalties.l1 + self.penalties.l2).reshape(len(self.unit), -1)[:, 0]
-        if on_host(strength) and strength.all():
+        unpenalised = self._unpenalised()
+        if on_host(unpenalised) and not unpenalised.any():
             return np.False_
         before, after = (
             self.loss.restrict(s.working_set).linear(s.newton.coef) for s in (rough, finished)
@@ -174,4 +182,8 @@ class SmoothBlock(NamedTuple):
         change = (after - before) * (self.loss.share[self.batch.fold] > 0)[:, None, :]
         if change.shape[1] > 1:
             change = change - change.mean(axis=1, keepdims=True)
-        return (strength == 0) & (abs(change).max(axis=(1, 2)) > _RUNAWAY)
+        # float32 leaves a finish no room to run. But no optimum gains much by being doubled.
+        loss, value = self.loss.restrict(finished.working_set), finished.newton.loss
+        doubled, _ = loss.evaluate(2 * finished.newton.coef, self.batch)
+        gains = doubled < value - abs(value) / 2
+        return unpenalised & (gains | (abs(change).max(axis=(1, 2)) > _RUNAWAY))

@@ -3,7 +3,7 @@
 import numpy as np
 
 # Past steps that are combined. Each corrects one more direction in which the Hessian is wrong.
-_DEPTH = 6
+_DEPTH = 10
 _RIDGE = 1e-8
 
 

@@ -70,11 +70,13 @@ def minimise(
     gearbox: Gearbox,
     max_rounds: Array,
     working_dtype: Any,
+    uses: int = 1,
 ) -> Solved:
     """Improve `coef` until each coordinate's violation is within `tolerance`, or the gear stalls.
 
     The arrays are (folds, problems, features), and the quadratic has a unit diagonal. Problems
-    that are within their tolerance already are left as they are.
+    that are within their tolerance already are left as they are. `uses` is how many solves are
+    expected to share this quadratic, and so the cost of its inverse.
     """
     xp = namespace(coef)
     precise = penalty.around(coef, gradient, tolerance)
@@ -121,7 +123,7 @@ def minimise(
 
     # Change gear once the rounds spent cost as much as the next gear's factorisations.
     batch = max(n_problems, 16)
-    patience = 3 + round(3 * n_features / (batch * STEPS_PER_ROUND))
+    patience = 3 + round(3 * n_features / (uses * batch * STEPS_PER_ROUND))
     round_cost = 2.0 * STEPS_PER_ROUND * n_folds * batch * n_features**2
     newton_cost = _NEWTON_COST * ((1.0 * (coef != 0).sum(axis=-1)) ** 3 * wanted).sum()
     use_last = gearbox.stalled_rounds * round_cost > newton_cost

@@ -10,25 +10,19 @@ import numpy as np
 
 from jaxreg._arrays import Array, assign, namespace, on_host, select, while_loop
 from jaxreg._problem.penalty import Penalty
-from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Batch, Hessian, SmoothLoss
-from jaxreg._solvers.anderson import Anderson
+from jaxreg._problem.smooth_loss import Batch, Hessian, SmoothLoss
 from jaxreg._solvers.gears import Gearbox, minimise
 from jaxreg._solvers.launch import Curvature
+from jaxreg._solvers.steering import Steering
 
 # The share of the present violation to which a quadratic model is solved, and the most rounds.
-_FORCING, _MODEL_ROUNDS = 0.03, 100
+_FORCING, _MODEL_ROUNDS = 0.05, 100
 # The share of the decrease promised by the slope that a step must deliver.
 _SUFFICIENT = 1e-4
 # Each rejected step is cut to this share, at most this many times.
 _CUT, _MOST_CUTS = 0.3, 30
-# Steps that remain even with a new Hessian.
-_FRESH_STEPS = 3
-# What a step costs besides its evaluations, in entries of X for one problem.
-_STEP_OVERHEAD = 3e6
-# Folds share a Hessian only with this many rows per coordinate, and only for this many steps.
-_ROWS_TO_POOL, _POOLED_STEPS = 3, 25
-# The passes over a prediction cost as much as this many columns in a product.
-_PASS_COLUMNS = 150
+# Steps that one Hessian typically serves.
+_USES = 4
 _ROUNDINGS = 4
 
 
@@ -60,64 +54,6 @@ def threshold(state: NewtonState, goal: Goal) -> Array:
     return xp.maximum(goal.tol, rounding(state.coef, goal.unit) * xp.clip(state.steps, 1, 16))
 
 
-class Steering:
-    """Decides when to renew the Hessian and who shares it. Under a trace, it is always renewed."""
-
-    def __init__(self, loss: SmoothLoss, layout: tuple[int, int, int], n_outputs: int) -> None:
-        self.loss, self.layout, self.adaptive = loss, layout, on_host(loss.design)
-        n_rows, n_columns = loss.design.shape
-        size = n_columns * (n_outputs if n_columns * n_outputs <= LARGEST_HESSIAN else 1)
-        # What one Hessian costs, in evaluations of one problem. It is half a product, in float32.
-        self.cost = size * (1 + size / n_rows) / 8 * n_columns / (n_columns + _PASS_COLUMNS)
-        self.may_pool = self.adaptive and layout[1] > 1 and self.cost > 2 * layout[2]
-        self.may_pool &= n_rows >= _ROWS_TO_POOL * size or size > LARGEST_HESSIAN
-        self.model: tuple[Hessian, Curvature] | None = None
-        self.steps = self.age = self.renewals = 0
-        self.violation = np.zeros(0)
-
-    def _is_stale(self, violation: np.ndarray, goal: np.ndarray, wanted: np.ndarray) -> bool:
-        """Tell whether a new Hessian should cost less than the steps that it would save."""
-        if self.model is None:
-            return True
-        n_groups = len(self.model[0].scale)
-        alone = wanted.reshape(n_groups, -1).sum(axis=1).max() == 1
-        rate = np.log(self.violation[wanted] / violation[wanted]).mean()
-        steps_left = np.log(violation[wanted] / goal[wanted]).mean() / max(rate, 0.1)
-        saving = (steps_left - _FRESH_STEPS) * (
-            wanted.sum() + _STEP_OVERHEAD / self.loss.design.size
-        )
-        # Acceleration needs a few steps to take hold, and more each time that it has failed to.
-        return saving > n_groups * self.cost and self.age >= (1 if alone else 1 + self.renewals)
-
-    def hessian(
-        self, coef: Array, violation: Array, goal: Array, wanted: Array
-    ) -> tuple[Hessian, Curvature]:
-        """Return the Hessians for the next step, towards a violation of `goal`."""
-        if not self.adaptive:
-            return self._renew(coef, wanted, pooled=False)
-        if self._is_stale(violation, goal, wanted):
-            self.model = self._renew(coef, wanted, self.may_pool and self.steps < _POOLED_STEPS)
-            self.anderson, self.age, self.renewals = Anderson(), 0, min(self.renewals + 1, 5)
-        self.steps, self.age, self.violation = self.steps + 1, self.age + 1, violation
-        assert self.model is not None
-        return self.model
-
-    def _renew(self, coef: Array, wanted: Array, pooled: bool) -> tuple[Hessian, Curvature]:
-        """Take each group's Hessian at the mean of its unsolved problems."""
-        xp, (n_lines, n_folds, _) = namespace(coef), self.layout
-        weight = wanted.reshape(n_lines if pooled else n_lines * n_folds, 1, -1) + 1e-6
-        weight = (weight / weight.sum(axis=-1, keepdims=True)).astype(coef.dtype)
-        mean = (weight @ coef.reshape(len(weight), weight.shape[-1], -1)).reshape(
-            -1, *coef.shape[1:]
-        )
-        if pooled:
-            share = weight.reshape(self.layout).sum(axis=-1) @ self.loss.share
-        else:
-            share = xp.tile(self.loss.share, (n_lines, 1))
-        hessian = self.loss.hessian(mean, share)
-        return hessian, Curvature(hessian.quadratic, remember=self.adaptive)
-
-
 def _newton_point(
     model: tuple[Hessian, Curvature],
     penalty: Penalty,
@@ -138,7 +74,15 @@ def _newton_point(
     )
     gradient, tolerance = split(state.gradient) / scale, split(tolerance[:, None, None]) / scale
     solved = minimise(
-        curvature, scaled, start, gradient, tolerance, state.gearbox, _MODEL_ROUNDS, dtype
+        curvature,
+        scaled,
+        start,
+        gradient,
+        tolerance,
+        state.gearbox,
+        _MODEL_ROUNDS,
+        dtype,
+        uses=_USES if on_host(start) else 1,
     )
     return hessian.join(solved.coef / scale), hessian.join(solved.coef - start), solved.gearbox
 

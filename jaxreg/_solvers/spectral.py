@@ -3,6 +3,7 @@
 With Z = U diag(σ) Vᵀ, the solution is V diag(σ / (σ² + alpha)) Uᵀy.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -77,17 +78,18 @@ def kernel_spectrum(kernel: Array, y: Array, root: Array, fit_intercept: bool) -
     return Spectrum(eigenvalues, y @ left * eigenvalues**0.5, None, left)
 
 
-def stable_spectrum(design: Array, y: Array, size: Array) -> Spectrum:
+def stable_spectrum(design: Array, y: Array, size: Array, length: int = 0) -> Spectrum:
     """Decompose Z itself. `size` is the norm of each column before it was centred.
 
     The rank is judged on unit columns, so that it does not depend on their units. At alpha zero
-    the solution is then the one of least norm.
+    the solution is then the one of least norm. If `design` only stands for Z, `length` is Z's
+    longer side.
     """
     xp, eps = namespace(design), np.finfo(design.dtype).eps
     scale = xp.linalg.norm(design, axis=0)
     scale = xp.where(scale > 4 * eps * size, scale, 0)
     left, singular, right = _linalg.svd(divide(design, scale))
-    noise = max(design.shape) ** 0.5 * singular[0] + xp.linalg.norm(
+    noise = max(*design.shape, length) ** 0.5 * singular[0] + xp.linalg.norm(
         divide(right * size, scale), axis=1
     )
     real = singular > 4 * eps * noise
@@ -103,6 +105,30 @@ def stable_spectrum(design: Array, y: Array, size: Array) -> Spectrum:
     real = (xp.arange(len(singular)) < real.sum()) & (singular > 0)
     singular, left = singular * real, left @ (turn.T * real)
     return Spectrum(singular**2, y @ left * singular, right[xp.argsort(order)], left)
+
+
+def _triangle(blocks: Iterable[Array]) -> Array:
+    """Return R of the QR factorisation of blocks stacked on each other, holding one at a time."""
+    triangle: list[Array] = []
+    for block in blocks:
+        triangle = [np.linalg.qr(np.concatenate([*triangle, block]), mode="r")]
+    return triangle[0]
+
+
+def tall_spectrum(blocks: Iterable[tuple[Array, Array]], size: Array, n_rows: int) -> Spectrum:
+    """Do as `stable_spectrum`, without U, from blocks of the rows of Z and of y."""
+    n_features = len(size)
+    triangle = _triangle(np.hstack([rows, y.T]) for rows, y in blocks)[:n_features]
+    design, y = np.hsplit(triangle, [n_features])
+    return stable_spectrum(design, y.T, size, n_rows)._replace(left=None)
+
+
+def wide_spectrum(blocks: Iterable[Array], y: Array, size: Array) -> Spectrum:
+    """Do as `stable_spectrum`, without V, from blocks of the columns of Z."""
+    design = _triangle(columns.T for columns in blocks).T
+    # Each column of the triangle mixes all of Z's, and carries the rounding of them all.
+    mixed = np.full(design.shape[1], np.linalg.norm(size))
+    return stable_spectrum(design, y, mixed, len(size))._replace(right=None)
 
 
 def cholesky_solve(matrix: Array, right: Array, alpha: Array) -> tuple[Array, Array]:
