@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxreg._arrays import Array, divide, namespace
 
 
@@ -79,6 +81,21 @@ class Penalty(NamedTuple):
         on_support = abs(gradient + self.l2 * coef + self.l1 * xp.sign(coef))
         at_zero = xp.maximum(pull(gradient, self.positive) - self.l1, 0) * ~self.barred
         return xp.where(coef == 0, at_zero, on_support)
+
+    def cheapest_shift(self, coef: Array) -> Array:
+        """Return the c, one for each feature, that minimises the penalty of all outputs' `coef - c`.
+
+        It is the median of the coefficients and of the stationary points between them.
+        """
+        xp, n_outputs = namespace(coef), coef.shape[-2]
+        l1, l2 = self.l1[..., :1, :], self.l2[..., :1, :]
+        balance = np.linspace(-1, 1, n_outputs + 1, dtype=coef.dtype)[:, None]
+        # Without an L2 term they are far away on either side. A tie then leaves `coef` as it is.
+        far = (l1 > 0) * (1 + abs(coef).max(axis=-2, keepdims=True)) * n_outputs
+        centre = xp.where((l2 > 0) | (l1 == 0), coef.mean(axis=-2, keepdims=True), 0)
+        stationary = centre + balance * xp.where(l2 > 0, divide(l1, l2), far)
+        candidates = xp.sort(xp.concatenate([coef, stationary], axis=-2), axis=-2)
+        return candidates[..., n_outputs, None, :]
 
     def rescaled_gap(self, coef: Array, gradient: Array, error: Array, outside: Array) -> Array:
         """Return the duality gap of a squared loss at its residual, shrunk until it is feasible.

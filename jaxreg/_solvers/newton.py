@@ -84,7 +84,11 @@ def _newton_point(
         dtype,
         uses=_USES if on_host(start) else 1,
     )
-    return hessian.join(solved.coef / scale), hessian.join(solved.coef - start), solved.gearbox
+    point = hessian.join(solved.coef / scale)
+    if point.shape[1] > 1:
+        # The loss is flat along a shift of all outputs, which separate Hessians for each miss.
+        point = point - penalty.cheapest_shift(point) * (penalty.l1 + penalty.l2 > 0)
+    return point, hessian.join(hessian.split(point - state.coef) * scale), solved.gearbox
 
 
 def _evaluate(
@@ -111,7 +115,7 @@ def proximal_newton(
 ) -> NewtonState:
     """Step until every problem's violation is within its goal, or its steps are spent."""
     xp = namespace(state.coef)
-    steering = Steering(loss, layout, state.coef.shape[1])
+    steering = Steering(loss, layout, state.coef.shape[1], state.steps)
 
     def violation_of(state: NewtonState) -> tuple[Array, Array]:
         violation = penalty.violation(state.coef, state.gradient).max(axis=(1, 2))

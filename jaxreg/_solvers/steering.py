@@ -23,17 +23,18 @@ _ROWS_TO_POOL = 3
 # Up to this many coordinates, the terms between classes save more steps than they cost.
 _CHEAP_COUPLING = 700
 # Steps after which neither shortcut is taken any more.
-_SHORTCUT_STEPS = 30
+_SHORTCUT_STEPS = 35
 
 
 class Steering:
     """Holds the Hessians of problems laid out as (lines, folds, alphas)."""
 
-    def __init__(self, loss: SmoothLoss, layout: tuple[int, int, int], n_outputs: int) -> None:
+    def __init__(self, loss: SmoothLoss, layout: tuple[int, int, int], n_outputs: int, steps: Array) -> None:
         self.loss, self.layout, self.n_outputs = loss, layout, n_outputs
         self.adaptive = on_host(loss.share)
         self.model: tuple[Hessian, Curvature] | None = None
-        self.steps = self.age = self.renewals = 0
+        self.steps = steps.max() if self.adaptive else 0
+        self.age = self.renewals = 0
         self.violation = np.zeros(0)
 
     def hessian(
@@ -52,6 +53,8 @@ class Steering:
     def _plan(self) -> tuple[bool, bool, float]:
         """Return how new Hessians would be formed, and their cost in evaluations of one problem."""
         (n_rows, n_columns), (n_lines, n_folds, width) = self.loss.design.shape, self.layout
+        if self.loss.cheap_hessian:
+            return False, True, 2.0 * width * n_lines * n_folds
         shortcuts = self.steps < _SHORTCUT_STEPS
         limit = _CHEAP_COUPLING if shortcuts else LARGEST_HESSIAN
         coupled = self.n_outputs == 1 or n_columns * self.n_outputs <= limit
@@ -91,4 +94,4 @@ class Steering:
             share = xp.tile(self.loss.share, (n_lines, 1))
         hessian = self.loss.hessian(mean.reshape(-1, *coef.shape[1:]), share)
         hessian = hessian if coupled else hessian._replace(cross=None)
-        return hessian, Curvature(hessian.quadratic, remember=self.adaptive)
+        return hessian, Curvature(hessian.quadratic, self.adaptive, hessian.matrix_free)

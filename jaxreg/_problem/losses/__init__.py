@@ -1,6 +1,7 @@
 """Smooth losses of a linear predictor. Each is a tuple without fields, and so a static pytree.
 
-Predictors and targets are (..., outputs, rows). Only the multinomial has several outputs.
+Predictors and targets are (..., outputs, rows). A loss with several outputs, such as the
+multinomial, must not change when one number is added to all of them.
 """
 
 from typing import Protocol
