@@ -1,10 +1,13 @@
 """The lasso and the elastic net as a `Problem`."""
 
+import math
 from collections.abc import Callable
 
 from jaxreg._arrays import Array, chunks
+from jaxreg._parallel import parallel_map
 from jaxreg._paths.elastic_net import elastic_net_path
 from jaxreg._paths.grid import Grid
+from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
@@ -16,10 +19,14 @@ from jaxreg._problem.squared_loss import SquaredLoss, gram_loss, rows_loss
 _CHEAP_GRAM = 1000
 # Bytes per problem and feature while a block is solved, and alphas in a block of many targets.
 _BLOCK_BYTES, _BLOCK_ALPHAS = 160, 4
+# Vectors as long as the features that even one problem holds.
+_VECTORS = 8
 
 
 def _uses_gram(data: Data, n_folds: int) -> bool:
     n_rows, n_features = data.design.shape
+    if data.design.prefers_products:
+        return False
     return n_features <= min(n_rows, _CHEAP_GRAM * n_folds + 64 * len(data.y))
 
 
@@ -39,7 +46,18 @@ class LeastSquaresProblem:
     @staticmethod
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
         n_rows, n_features = data.design.shape
-        return 24 * (min(n_rows, n_features) ** 2 + n_features * len(data.y) * n_candidates)
+        side = 0 if data.design.prefers_products else min(n_rows, n_features)
+        return 24 * (side**2 + (n_rows + n_features * n_candidates) * len(data.y))
+
+    @staticmethod
+    def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
+        (n_rows, n_features), item = data.design.shape, data.weight.dtype.itemsize
+        if _uses_gram(data, n_folds):
+            needed = 2 * item * n_folds * n_features * (n_features + len(data.y))
+        else:
+            needed = data.design.copy_bytes + item * n_folds * len(data.y) * (n_rows + n_features)
+            needed += _VECTORS * item * n_features
+        require_memory(needed, data, ADVICE)
 
     def largest_pull(self) -> Array:
         gradient = self.loss.part(slice(1), slice(None)).gradient_at_zero()[0]
@@ -47,7 +65,11 @@ class LeastSquaresProblem:
         return (pull(gradient, self.options.positive) * units).max()
 
     def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], Path]:
-        path = self._solve(slice(None), grid, None, finish=False)
+        n_folds, n_features = self.units.x_scale.shape
+        # Sparse products gain nothing from a batch of folds, which would wait for its slowest.
+        parts = chunks(n_folds, 1 if self.data.design.prefers_products else n_folds)
+        paths = parallel_map(lambda folds: self._solve(folds, grid, None, False), parts, math.inf)
+        path = join_paths(list(paths), n_features, axis=0)
         return lambda fold: PathModels(self.data, path.take(fold), self.sums, fold), path
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
@@ -57,7 +79,11 @@ class LeastSquaresProblem:
         units = Units(*(array[folds] for array in self.units))
         n_folds, n_features = units.x_scale.shape
         n_problems = n_folds * grid.alphas.shape[1] * min(grid.alphas.shape[2], _BLOCK_ALPHAS)
-        size = self.options.settings.chunk_bytes // (_BLOCK_BYTES * n_problems * n_features)
+        settings = self.options.settings
+        size = settings.chunk_bytes // (_BLOCK_BYTES * n_problems * n_features)
+        # With a great many features even one target's blocks must be narrow.
+        width = min(settings.block_width, max(size, 1) * _BLOCK_ALPHAS)
+        options = self.options._replace(settings=settings._replace(block_width=width))
 
         def solve(targets: slice) -> Path:
             l1, l2, restore = grid.for_targets(targets).descending(units.total)
@@ -65,7 +91,7 @@ class LeastSquaresProblem:
                 self.loss.part(folds, targets),
                 units._replace(y_mean=units.y_mean[:, targets], y_scale=units.y_scale[:, targets]),
                 (l1, l2),
-                self.options,
+                options,
                 None if start is None else start.dense(n_features)[None, targets],
                 finish,
             ).reordered(restore)

@@ -7,6 +7,7 @@ import numpy as np
 from jaxreg._arrays import Array, assign, concatenate, divide, namespace
 from jaxreg._parallel import PASS, parallel_map
 from jaxreg._paths.grid import Grid
+from jaxreg._paths.memory import require_memory
 from jaxreg._paths.problem import FoldModels, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._paths.ridge import RidgeProblem, SpectralModels, TrainingSet, magnitude
@@ -64,6 +65,18 @@ class LeaveOneOutProblem(RidgeProblem):
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         super().__init__(data, train[:1], np.zeros_like(test[:1]), options)
+
+    @staticmethod
+    def _iterates(data: Data) -> bool:
+        return False  # Leverages need the spectrum.
+
+    @classmethod
+    def require_memory(cls, data: Data, n_folds: int, n_candidates: int) -> None:
+        n_rows, rank = data.design.shape[0], min(data.design.shape)
+        # The Gram matrix or kernel, and then its decomposition or U and its squares.
+        entries = 2 * rank**2 + max(3 * rank**2, 2 * n_rows * (rank + n_candidates))
+        advice = "Leave-one-out decomposes X: pass cv=5 instead, or use fewer features or rows."
+        require_memory(entries * data.weight.dtype.itemsize, data, advice)
 
     def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], None]:
         self.models = LeaveOneOutModels(TrainingSet(self, 0), self.alphas(grid))

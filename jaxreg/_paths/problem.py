@@ -44,6 +44,10 @@ class Problem(Protocol):
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
         """Estimate the memory that each further fold takes."""
 
+    @staticmethod
+    def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
+        """Refuse a problem whose largest arrays cannot fit, with this many folds at a time."""
+
     def largest_pull(self) -> Array:
         """Return the least L1 weight, against the mean loss, that leaves every coefficient zero."""
 
@@ -59,6 +63,7 @@ Kind = TypeVar("Kind", bound=Problem)
 
 def on_all_rows(kind: type[Kind], data: Data, options: Options) -> Kind:
     """Set up a problem with one training set and nothing held out."""
+    kind.require_memory(data, 1, 1)
     everything = np.ones((1, len(data.weight)), np.uint8)
     return kind(data, everything, 0 * everything, options)
 

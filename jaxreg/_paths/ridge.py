@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from jaxreg._arrays import (
     as_slice,
     assign,
     branch,
+    chunks,
     concatenate,
     divide,
     is_traced,
@@ -17,9 +19,12 @@ from jaxreg._arrays import (
 )
 from jaxreg._parallel import PASS, matmul, parallel_map
 from jaxreg._paths.grid import Grid
+from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data, Rows
+from jaxreg._problem.magnitudes import check_squares
 from jaxreg._problem.moments import FoldSums, column_units, is_finite, shift_targets, variance
 from jaxreg._solvers.spectral import (
     Spectrum,
@@ -28,10 +33,14 @@ from jaxreg._solvers.spectral import (
     kernel_spectrum,
     lift_null_directions,
     stable_spectrum,
+    tall_spectrum,
+    wide_spectrum,
 )
 
 # Up to this many coefficients in a fold, forming them is the quickest way to their scores.
 _FEW_COEFFICIENTS = 2**20
+# Where iteration stands in for a direct solve: the gap of a point on a path, and the most rounds.
+_ITERATIVE_TOL, _ITERATIVE_ROUNDS = 1e-14, 1000
 
 
 class TrainingSet:
@@ -84,18 +93,35 @@ class TrainingSet:
 
     def stable_spectrum(self) -> Spectrum:
         xp, design = namespace(self.root), self.data.design
+        if len(self.root) * design.shape[1] > design.dense_entries:
+            return self._spectrum_in_blocks()
         Z = design.rows(self.rows)
         size = xp.sqrt(self.root**2 @ (Z + design.shift) ** 2)
         Z -= self.x_mean()
         Z *= self.root[:, None]
         return stable_spectrum(Z, self.y(), size)
 
+    def _spectrum_in_blocks(self) -> Spectrum:
+        """Decompose the triangle of a QR factorisation, for a Z that may not be dense at once."""
+        design, total, y = self.data.design, self.weight.sum(), self.y()
+        (mean,), (scale,) = column_units(self.data, self.weight[None] / total)
+        size = total**0.5 * np.hypot(scale, mean + design.shift)
+        rows = np.flatnonzero(self.weight)
+
+        def block(part: slice = slice(None), features: slice = slice(None)) -> Array:
+            return (design.rows(rows[part], features) - mean[features]) * self.root[part, None]
+
+        if self.problem.sums is None:
+            parts = chunks(len(mean), int(design.dense_entries // len(rows)))
+            return wide_spectrum((block(features=part) for part in parts), y, size)
+        parts = chunks(len(rows), int(design.dense_entries // len(mean)))
+        return tall_spectrum(((block(part), y[:, part]) for part in parts), size, len(rows))
+
     def trusts(self, spectrum: Spectrum, alphas: Array) -> Array:
         """Tell whether `spectrum()` will do. It may not for a fold far from the other rows."""
+        squared_mean = 0
         if self.problem.sums is None:
             squared_mean = self.share @ self.problem.kernel @ self.share
-        else:
-            squared_mean = self.x_mean() @ self.x_mean()
         return spectrum.is_accurate(alphas.min(), squared_mean * self.weight.sum())
 
     def safe_spectrum(self, alphas: Array) -> Spectrum:
@@ -115,7 +141,9 @@ class TrainingSet:
         if spectrum.right is not None:
             return _times(components, spectrum.right.T)
         assert spectrum.left is not None
-        return self.combine_rows(_times(components / spectrum.eigenvalues**0.5, spectrum.left.T))
+        return self.combine_rows(
+            _times(divide(components, spectrum.eigenvalues**0.5), spectrum.left.T)
+        )
 
     def coef(self, alphas: Array) -> Array:
         """Return (candidates, targets, features), for alphas (candidates, targets or 1)."""
@@ -162,7 +190,7 @@ class SpectralModels:
         """Return these rows, centred, times V."""
         training, spectrum = self.training, self.spectrum
         if spectrum.right is None:
-            return matmul(training.kernel(rows), spectrum.left) / spectrum.eigenvalues**0.5
+            return divide(matmul(training.kernel(rows), spectrum.left), spectrum.eigenvalues**0.5)
         rotated = training.data.design.predict(spectrum.right.T, rows).T
         rotated -= training.x_mean() @ spectrum.right
         return rotated
@@ -202,6 +230,17 @@ class SpectralModels:
 class RidgeProblem:
     """Minimises `sum(weight * residual**2) + alpha * sum(coef**2)`; see `Problem`."""
 
+    def __new__(cls, data: Data, train: Array, test: Array, options: Options) -> Any:
+        """Hand the problem to the elastic net's solvers if it is too large to factorise."""
+        if not cls._iterates(data):
+            return super().__new__(cls)
+        tol, max_iter = min(options.tol, _ITERATIVE_TOL), max(options.max_iter, _ITERATIVE_ROUNDS)
+        return LeastSquaresProblem(data, train, test, options._replace(tol=tol, max_iter=max_iter))
+
+    @staticmethod
+    def _iterates(data: Data) -> bool:
+        return data.design.prefers_products
+
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.train, self.sums = data, train, None
         self.y, self.y_shift = shift_targets(data)
@@ -211,11 +250,26 @@ class RidgeProblem:
             self.moments = self.sums.training_moments()
         else:
             self.kernel = data.design.kernel()
+            # Only X as a whole need be in range: a negligible column adds nothing to a kernel.
+            squares, largest = self.kernel.diagonal().max(), data.design.largest
+            check_squares("X", squares, lambda _: largest(slice(None)).max(keepdims=True))
 
-    @staticmethod
-    def bytes_per_fold(data: Data, n_candidates: int) -> int:
+    @classmethod
+    def bytes_per_fold(cls, data: Data, n_candidates: int) -> int:
+        if cls._iterates(data):
+            return LeastSquaresProblem.bytes_per_fold(data, n_candidates)
         n_rows, n_features = data.design.shape
         return 24 * n_features * (n_features + len(data.y)) if n_features <= n_rows else n_rows
+
+    @classmethod
+    def require_memory(cls, data: Data, n_folds: int, n_candidates: int) -> None:
+        if cls._iterates(data):
+            return LeastSquaresProblem.require_memory(data, n_folds, n_candidates)
+        n_rows, n_features = data.design.shape
+        # A sum and a Gram matrix for each fold, or one kernel; then two copies to factorise.
+        n_matrices = 2 + (2 * n_folds if n_features <= n_rows else 1)
+        entries = n_matrices * min(n_rows, n_features) ** 2 + len(data.y) * (n_rows + n_features)
+        return require_memory(entries * data.weight.dtype.itemsize, data, ADVICE)
 
     def largest_pull(self) -> Array:
         raise NotImplementedError("Ridge has no alpha at which its coefficients vanish.")

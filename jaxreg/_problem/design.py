@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, chunks, concatenate, namespace, on_host
+from jaxreg._arrays import Array, chunks, concatenate, is_csr, namespace, on_host
 from jaxreg._parallel import PASS, for_each, matmul, parallel_map, sum_of
+from jaxreg._problem.magnitudes import quietly
+from jaxreg._problem.sparse_design import SparseDesign
 
 # Rows whose median is the shift. A median, unlike a mean, leaves indicator columns exact and is
 # not dragged away by an outlier that some folds never see.
@@ -17,12 +19,13 @@ _BLOCK_ENTRIES = 2**20
 Rows = np.ndarray | slice
 
 
-def typical_rows(weight: Array) -> Array:
-    """Pick a few rows, spread evenly over the weight."""
+def typical_rows(weight: Array, rows: Rows = slice(None)) -> Array:
+    """Pick a few of these rows, spread evenly over their weight."""
     xp = namespace(weight)
-    total = xp.cumsum(weight)
+    total = xp.cumsum(weight[rows])
     quantiles = (xp.arange(_SHIFT_SAMPLE, dtype=total.dtype) + 0.5) / _SHIFT_SAMPLE
-    return xp.searchsorted(total, total[-1] * quantiles)
+    picked = xp.searchsorted(total, total[-1] * quantiles)
+    return picked + (rows.start or 0) if isinstance(rows, slice) else xp.asarray(rows)[picked]
 
 
 def middle(sample: Array) -> Array:
@@ -33,9 +36,27 @@ def middle(sample: Array) -> Array:
 class DenseDesign:
     """The matrix `X - shift`, in the dtype of `shift`. X itself is never changed."""
 
+    # How many entries `rows` may be asked for at once.
+    dense_entries = float("inf")
+    # Whether iterating with products is far cheaper than factorising a Gram matrix or a kernel.
+    prefers_products = False
+
     def __init__(self, X: Array, shift: Array) -> None:
         self.X, self.shift, self.shape = X, shift, X.shape
         self.is_tall = X.shape[0] >= X.shape[1]
+        self.copy_bytes = X.size * shift.dtype.itemsize
+
+    def sample(self, rows: Array) -> Array:
+        """Return a few rows of X itself."""
+        return self.X[rows]
+
+    def shifted(self, shift: Array, weight: Array, rows: Rows) -> "DenseDesign":
+        """Return X less another shift, which is typical of those of the rows that have weight."""
+        return DenseDesign(self.X, shift)
+
+    def largest(self, features: Rows) -> Array:
+        """Return the largest magnitude in each of these columns."""
+        return abs(self.rows(features=features)).max(axis=0)
 
     def rows(self, rows: Rows = slice(None), features: Rows = slice(None)) -> Array:
         """Return a dense block, (rows, features)."""
@@ -62,7 +83,8 @@ class DenseDesign:
     def column_moments(self, share: Array) -> tuple[Array, Array]:
         """Return weighted sums of the columns and of their squares, (folds, features)."""
         blocks = [self.columns[part].T for part in self._column_blocks(8)]
-        sums = parallel_map(lambda a: (share @ a, share @ a**2), blocks, 2 * PASS * self.X.size)
+        moments = quietly(lambda block: (share @ block, share @ block**2))
+        sums = parallel_map(moments, blocks, 2 * PASS * self.X.size)
         return concatenate(list(sums), axis=1)
 
     def row_blocks(self, rows: Rows) -> list[Rows]:
@@ -86,6 +108,7 @@ class DenseDesign:
     def kernel(self) -> Array:
         """Return the products of all pairs of rows, (rows, rows)."""
 
+        @quietly
         def product(features: slice) -> Array:
             block = self.rows(features=features)
             return block @ block.T
@@ -109,18 +132,27 @@ class DenseDesign:
         return concatenate(list(parts), axis=-1)
 
 
+Design = DenseDesign | SparseDesign
+
+
 class Data(NamedTuple):
     """A data set, placed where it will be fitted."""
 
-    design: DenseDesign
+    design: Design
     y: Array  # (targets, rows)
     weight: Array  # (rows,)
     fit_intercept: bool
     offset: Array | None = None  # (rows,) added to the linear predictor
 
 
-def make_design(X: Array, weight: Array, fit_intercept: bool) -> DenseDesign:
+def make_design(X: Array, weight: Array, fit_intercept: bool) -> Design:
     """Wrap X, to be computed with in the dtype of `weight`."""
-    if not fit_intercept:
-        return DenseDesign(X, namespace(X).zeros(X.shape[1], weight.dtype))
-    return DenseDesign(X, middle(X[typical_rows(weight)]).astype(weight.dtype))
+    kind = SparseDesign if is_csr(X) else DenseDesign
+    design = kind(X, namespace(X).zeros(X.shape[1], weight.dtype))
+    return recentred(design, weight) if fit_intercept else design
+
+
+def recentred(design: Design, weight: Array, rows: Rows = slice(None)) -> Design:
+    """Shift each column of X by a value that is typical of these rows, under their weights."""
+    shift = middle(design.sample(typical_rows(weight, rows))).astype(weight.dtype)
+    return design.shifted(shift, weight, rows)

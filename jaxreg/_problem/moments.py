@@ -19,7 +19,8 @@ from jaxreg._arrays import (
     stack,
 )
 from jaxreg._parallel import CACHED_ENTRIES, PASS, add_into, for_each, matmul, parallel_map
-from jaxreg._problem.design import Data, Rows, middle, typical_rows
+from jaxreg._problem.design import Data, Design, Rows, middle, recentred, typical_rows
+from jaxreg._problem.magnitudes import check_squares, quietly
 
 # A variance below this many roundings of the second moment is taken for a constant.
 _CONSTANT_ROUNDINGS = 64
@@ -58,7 +59,7 @@ def variance(data: Data) -> Array:
 
 
 class Sums(NamedTuple):
-    """Weighted sums over sets of rows, of the shifted X and y."""
+    """Weighted sums over sets of rows, of X and y less the shifts of each set."""
 
     weight: Array  # (sets,)
     x: Array  # (sets, features)
@@ -89,16 +90,36 @@ class Moments(NamedTuple):
 def column_units(data: Data, share: Array) -> tuple[Array, Array]:
     """Return each column's mean and scale under weights (folds, rows) that sum to one."""
     mean, second_moment = data.design.column_moments(share)
+    check_squares("X", second_moment, data.design.largest)
     mean = mean * data.fit_intercept
     return mean, spread(mean, second_moment)
 
 
-def _sum_rows(data: Data, y: Array, rows: Rows, weight: Array) -> Sums:
-    xp, weight = namespace(y), weight[rows]
+class Cell(NamedTuple):
+    """Rows that are summed together, around values that are typical of them."""
+
+    rows: Rows
+    weight: Array  # (all rows,)
+    design: Design
+    y_shift: Array  # (targets,)
+
+    @classmethod
+    def of(cls, data: Data, rows: Rows, weight: Array) -> "Cell":
+        design, y_shift = data.design, namespace(weight).zeros(len(data.y), weight.dtype)
+        if data.fit_intercept:
+            design = recentred(design, weight, rows)
+            y_shift = middle(data.y[:, typical_rows(weight, rows)].T).astype(weight.dtype)
+        return cls(rows, weight, design, y_shift)
+
+
+@quietly
+def _sum_rows(y: Array, cell: Cell, rows: Rows) -> Sums:
+    xp, weight = namespace(y, cell.weight), cell.weight[rows]
     root = xp.sqrt(weight)
     unweighted = on_host(weight) and (weight == 1).all()
-    targets = y[:, rows] if unweighted else y[:, rows] * root
-    multiply = functools.partial(data.design.products, rows, None if unweighted else root)
+    targets = y[:, rows] - cell.y_shift[:, None]
+    targets = targets if unweighted else targets * root
+    multiply = functools.partial(cell.design.products, rows, None if unweighted else root)
     xx, products = multiply(xp.concatenate([root[None], targets]))
     # In one product with y, the sums of X and all that follows would be batched with it.
     x = multiply(root[None])[1][0] if is_traced(y) else products[0]
@@ -120,12 +141,11 @@ class FoldSums:
     """Sums over cells of rows, and how often each fold's training and test sets hold each cell.
 
     K-fold splits have K cells, so X is read once. Training sums add cells and never subtract
-    them, so they do not cancel.
+    them, and each cell has its own shift, so they do not cancel however far apart the cells lie.
     """
 
     def __init__(self, data: Data, train: Array, test: Array) -> None:
-        self.fit_intercept = data.fit_intercept
-        y, self.y_shift = shift_targets(data)
+        self.data = data
         counts = namespace(train, test).concatenate([train, test])
         cells = None if is_traced(counts) else _cells(counts)
         sets: list[tuple[Rows, Array]]
@@ -136,19 +156,22 @@ class FoldSums:
             sets = [(as_slice(rows), data.weight) for rows in cells]
             membership = counts[:, [rows[0] for rows in cells]]
         self.train, self.test = np.split(membership.astype(data.weight.dtype), [len(train)])
+        parts = [Cell.of(data, *one) for one in sets]
+        self.x_shift, self.y_shift = stack([(part.design.shift, part.y_shift) for part in parts])
         tasks = [
-            (cell, block, weight)
-            for cell, (rows, weight) in enumerate(sets)
-            for block in data.design.row_blocks(rows)
+            (cell, part, block)
+            for cell, part in enumerate(parts)
+            for block in data.design.row_blocks(part.rows)
         ]
         n_rows, n_features = data.design.shape
-        flops = n_rows * n_features * (n_features + 2 * len(y) + 2 * PASS)
-        sums = parallel_map(lambda task: (task[0], _sum_rows(data, y, *task[1:])), tasks, flops)
+        flops = n_rows * n_features * (n_features + 2 * len(data.y) + 2 * PASS)
+        sums = parallel_map(lambda task: (task[0], _sum_rows(data.y, *task[1:])), tasks, flops)
         self.cells = [
             functools.reduce(add_into, (block for _, block in blocks))
             for _, blocks in itertools.groupby(sums, key=operator.itemgetter(0))
         ]
 
+    @quietly
     def training_moments(self, standardised: bool = False) -> Moments:
         """Return the moments of each fold's training rows, if asked in units of their scales."""
         small = stack([cell._replace(xx=cell.xx.diagonal()) for cell in self.cells])
@@ -158,32 +181,47 @@ class FoldSums:
             matmul(share, sums.reshape(len(sums), -1)).reshape(-1, *sums.shape[1:])
             for sums in small
         )
-        x, y = x * self.fit_intercept, y * self.fit_intercept
+        xp, heaviest = namespace(total), (share * small.weight).argmax(axis=1)
+
+        def moved(shift: Array, sums: Array, mean: Array, squares: Array) -> tuple[Array, ...]:
+            """Move to the shift of each fold's heaviest cell. Also factor what products gain."""
+            distance = shift - shift[heaviest, None]
+            gained = (share * small.weight)[:, :, None] * distance
+            half = share[:, :, None] * sums + gained / 2
+            mean = (mean + gained.sum(axis=1)) * self.data.fit_intercept
+            left = xp.concatenate([distance, half, -mean[:, None]], axis=1)
+            right = xp.concatenate([half, distance, mean[:, None]], axis=1)
+            return mean, squares + 2 * (distance * half).sum(axis=1), left, right
+
+        x, squares, x_left, right = moved(self.x_shift, small.x, x, squares)
+        y, yy, y_left, _ = moved(self.y_shift, small.y, y, yy)
+        check_squares("X", squares, self.data.design.largest)
         x_scale, y_scale = spread(x, squares), spread(y, yy)
         per_x, per_y = (divide(1, s) if standardised else s > 0 for s in (x_scale, y_scale))
-        xy -= y[:, :, None] * x[:, None, :]
+        xy += matmul(y_left.mT, right)
         xy *= per_y[:, :, None]
         xy *= per_x[:, None, :]
-        units = Units(total, x, y + self.y_shift, x_scale, y_scale)
-        return Moments(units, self._gram(share, x, per_x if standardised else None), xy)
+        x += self.x_shift[heaviest] - self.data.design.shift
+        units = Units(total, x, y + self.y_shift[heaviest], x_scale, y_scale)
+        return Moments(units, self._gram(share, x_left, right, per_x if standardised else None), xy)
 
-    def _gram(self, share: Array, mean: Array, per_scale: Array | None) -> Array:
-        """Combine, centre and scale the cells' Gram matrices, a few cached rows at a time."""
-        xp, (n_folds, n_features) = namespace(mean), mean.shape
+    def _gram(self, share: Array, left: Array, right: Array, per_scale: Array | None) -> Array:
+        """Combine the cells' Gram matrices, add `left.T @ right` and scale, in cached bands."""
+        xp, (n_folds, _, n_features) = namespace(right), right.shape
 
         def band(rows: slice) -> Array:
             cells = xp.stack([cell.xx[rows].ravel() for cell in self.cells])
             gram = (share @ cells).reshape(n_folds, -1, n_features)
-            gram -= mean[:, rows, None] * mean[:, None, :]
+            gram += left[:, :, rows].mT @ right
             if per_scale is not None:
                 gram *= per_scale[:, rows, None]
                 gram *= per_scale[:, None, :]
             return gram
 
-        if not on_host(mean):
+        if not on_host(right):
             return band(slice(None))
-        gram = np.empty((n_folds, n_features, n_features), mean.dtype)
-        bands = chunks(n_features, CACHED_ENTRIES // mean.size)
+        gram = np.empty((n_folds, n_features, n_features), right.dtype)
+        bands = chunks(n_features, CACHED_ENTRIES // (n_folds * n_features))
         for_each(lambda rows: assign(gram, np.s_[:, rows], band(rows)), bands, 5 * PASS * gram.size)
         return gram
 
@@ -194,16 +232,16 @@ class FoldSums:
         the sums cancel.
         """
         xp = namespace(coef)
-        level = level - self.y_shift
         error = size = total = 0.0
         for cell in np.flatnonzero(self.test[fold]):
             sums, count = self.cells[cell], self.test[fold, cell]
             product = matmul(coef.reshape(-1, coef.shape[-1]), sums.xx).reshape(coef.shape)
-            squares = sums.yy + sums.weight * level**2
+            own = level - self.y_shift[cell] + coef @ (self.x_shift[cell] - self.data.design.shift)
+            squares = sums.yy + sums.weight * own**2
             error += count * (
                 squares
                 + xp.einsum("ctp,ctp->ct", product - 2 * sums.xy, coef)
-                + 2 * level * (coef @ sums.x - sums.y)
+                + 2 * own * (coef @ sums.x - sums.y)
             )
             size += count * (squares + coef**2 @ xp.diagonal(sums.xx))
             total += count * sums.weight

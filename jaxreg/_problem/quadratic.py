@@ -12,6 +12,7 @@ import numpy as np
 from jaxreg import _linalg
 from jaxreg._arrays import Array, add_to_diagonal, chunks, namespace, on_host, pad_to
 from jaxreg._parallel import matmul
+from jaxreg._problem.sparse_quadratic import SparseFactor
 
 # Entries of the matrices that are gathered and solved in one batch.
 _SOLVE_ENTRIES = 2**23
@@ -108,11 +109,13 @@ class Factor(NamedTuple):
         return Factor(columns).inverse(shift).times(right[:, None])[:, 0]
 
 
-Quadratic = Gram | Factor
+Quadratic = Gram | Factor | SparseFactor
 
 
 def solve_on_supports(quadratic: Quadratic, support: Array, shift: Array, right: Array) -> Array:
     """Solve each problem's system on its own support. All are (folds, problems, features)."""
+    if isinstance(quadratic, SparseFactor):
+        return quadratic.solve_on_supports(support, shift, right)
     xp = namespace(right)
     n_folds, n_problems, n_features = right.shape
     fold = xp.repeat(xp.arange(n_folds), n_problems)

@@ -35,7 +35,16 @@ class SmoothLoss(NamedTuple):
             return self
         xp = namespace(self.design)
         columns = xp.concatenate([xp.zeros(1, index.dtype), index[0] + 1])
-        return self._replace(design=xp.take(self.design, columns, axis=1))
+        return self._replace(design=self._take(columns))
+
+    def _take(self, columns: Array) -> Array:
+        return namespace(self.design).take(self.design, columns, axis=1)
+
+    def _predict(self, coef: Array, rows: slice) -> Array:
+        return matmul(coef, self.design[rows].T)
+
+    def _project(self, slope: Array, design: Array, rows: slice) -> Array:
+        return matmul(slope, design[rows])
 
     def _row_blocks(self, size: int) -> list[slice]:
         n_rows = len(self.design)
@@ -43,7 +52,7 @@ class SmoothLoss(NamedTuple):
 
     def linear(self, coef: Array, rows: slice = slice(None)) -> Array:
         """Return the linear predictor, (problems, outputs, rows)."""
-        linear = matmul(coef.reshape(-1, coef.shape[-1]), self.design[rows].T)
+        linear = self._predict(coef.reshape(-1, coef.shape[-1]), rows)
         if self.offset is not None:
             linear += self.offset[rows]
         return linear.reshape(*coef.shape[:2], -1)
@@ -57,7 +66,8 @@ class SmoothLoss(NamedTuple):
             share = self.share[batch.fold, rows]
             loss, slope = self.loss.evaluate(self.linear(coef, rows), y)
             slope *= share[:, None, :]
-            return xp.vecdot(loss, share), matmul(slope.reshape(n_predictors, -1), design[rows])
+            gradient = self._project(slope.reshape(n_predictors, -1), design, rows)
+            return xp.vecdot(loss, share), gradient
 
         n_predictors = coef.shape[0] * coef.shape[1]
         # Where the gradient is larger than the predictions, blocks would only multiply it.
@@ -65,6 +75,11 @@ class SmoothLoss(NamedTuple):
         flops = len(design) * (n_predictors + 8) * (2 * design.shape[1] + 10 * PASS)
         value, gradient = sum_of(on_rows, self._row_blocks(size), flops)
         return value, gradient.reshape(*coef.shape[:2], -1)
+
+    @property
+    def cheap_hessian(self) -> bool:
+        """Whether a Hessian costs no more than a few evaluations, whatever its size."""
+        return False
 
     def hessian(self, coef: Array, share: Array) -> "Hessian":
         """Return the Hessians at (groups, outputs, columns), for weights (groups, rows)."""
@@ -76,12 +91,17 @@ class SmoothLoss(NamedTuple):
             2 * PASS * self.design.size,
         )
         diagonal = sum_of(lambda rows: flat[:, rows] @ self.design[rows] ** 2, blocks, flops)
-        xp, limits = namespace(own), np.finfo(own.dtype)
-        # A coordinate that has lost all its curvature would take an endless step.
-        least = limits.eps**0.75 * own.sum(axis=(1, 2))[:, None, None] + limits.tiny**0.25
-        scale = xp.sqrt(xp.maximum(xp.reshape(diagonal, coef.shape), least))
+        xp, scale = namespace(own), coordinate_scale(diagonal.reshape(coef.shape), own)
         coupled = cross is not None and coef[0].size <= LARGEST_HESSIAN
         return Hessian(self, own, cross * xp.sqrt(share)[:, None, :] if coupled else None, scale)
+
+
+def coordinate_scale(diagonal: Array, own: Array) -> Array:
+    """Return the root of the Hessians' diagonals, (groups, outputs, columns), kept above zero."""
+    xp, limits = namespace(own), np.finfo(own.dtype)
+    # A coordinate that has lost all its curvature would take an endless step.
+    least = limits.eps**0.75 * own.sum(axis=(1, 2))[:, None, None] + limits.tiny**0.25
+    return xp.sqrt(xp.maximum(diagonal, least))
 
 
 class Hessian(NamedTuple):
@@ -94,6 +114,11 @@ class Hessian(NamedTuple):
     own: Array  # (groups, outputs, rows) weighted
     cross: Array | None  # (groups, outputs, rows) times the root of the weight
     scale: Array  # (groups, outputs, columns) the root of the diagonal
+
+    @property
+    def matrix_free(self) -> bool:
+        """Whether `quadratic` offers only products, on the host."""
+        return False
 
     def split(self, array: Array) -> Array:
         """Lay (problems, outputs, columns) out as the quadratic's (groups, problems, size)."""

@@ -10,6 +10,8 @@ from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather, scatter
 from jaxreg._problem.moments import FoldSums, Units, column_units, shift_targets, spread
 from jaxreg._problem.quadratic import Factor, Gram, Quadratic
+from jaxreg._problem.sparse_design import SparseDesign
+from jaxreg._problem.sparse_squared_loss import SparseRowsLoss
 
 
 def _by_target(array: Array, n_targets: int) -> Array:
@@ -24,6 +26,11 @@ class GramLoss(NamedTuple):
     xy: Array  # (folds, targets, features)
     yy: Array  # (folds, targets) one, or zero for a constant target
     working_set: Array | None = None
+
+    @property
+    def matrix_free(self) -> bool:
+        """Whether `quadratic` offers only products, on the host."""
+        return False
 
     def part(self, folds: slice, targets: slice) -> "GramLoss":
         return GramLoss(self.gram[folds], self.xy[folds, targets], self.yy[folds, targets])
@@ -79,6 +86,10 @@ class RowsLoss(NamedTuple):
     y: Array  # (folds, targets, rows) standardised, times `root`
     chosen: Array | None = None  # (folds, working set, rows) standardised, times `root`
 
+    @property
+    def matrix_free(self) -> bool:
+        return False
+
     def part(self, folds: slice, targets: slice) -> "RowsLoss":
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]
         return RowsLoss(self.columns, *per_fold, self.y[folds, targets])
@@ -133,7 +144,7 @@ class RowsLoss(NamedTuple):
         return self._project(namespace(self.root).repeat(vectors, len(self.root), axis=0)) - centre
 
 
-SquaredLoss = GramLoss | RowsLoss
+SquaredLoss = GramLoss | RowsLoss | SparseRowsLoss
 
 
 def gram_loss(sums: FoldSums) -> tuple[GramLoss, Units]:
@@ -142,7 +153,7 @@ def gram_loss(sums: FoldSums) -> tuple[GramLoss, Units]:
     return GramLoss(gram, xy, (units.y_scale > 0).astype(xy.dtype)), units
 
 
-def rows_loss(data: Data, train: Array) -> tuple[RowsLoss, Units]:
+def rows_loss(data: Data, train: Array) -> tuple[SquaredLoss, Units]:
     """Standardise X and y for each fold, without a copy of X for each."""
     xp = namespace(data.y)
     weight = train * data.weight
@@ -154,5 +165,6 @@ def rows_loss(data: Data, train: Array) -> tuple[RowsLoss, Units]:
     y_scale = spread(y_mean, share @ (y * y).T)
     root = xp.sqrt(share)
     y = divide(y - y_mean[:, :, None], y_scale[:, :, None]) * root[:, None, :]
-    loss = RowsLoss(data.design.columns, x_mean, divide(1, x_scale), root, y)
+    kind = SparseRowsLoss if isinstance(data.design, SparseDesign) else RowsLoss
+    loss = kind(data.design.columns, x_mean, divide(1, x_scale), root, y)
     return loss, Units(total, x_mean, y_mean + y_shift, x_scale, y_scale)

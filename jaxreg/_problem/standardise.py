@@ -4,22 +4,42 @@ import numpy as np
 
 from jaxreg._arrays import Array, assign, chunks, divide, namespace, on_host
 from jaxreg._parallel import CACHED_ENTRIES, PASS, parallel_map, sum_of
+from jaxreg._problem.centred import Centred, csr, rescaled
 from jaxreg._problem.design import Data
-from jaxreg._problem.moments import spread
+from jaxreg._problem.losses import Loss
+from jaxreg._problem.magnitudes import check_squares, quietly
+from jaxreg._problem.moments import column_units, spread
+from jaxreg._problem.smooth_loss import SmoothLoss
+from jaxreg._problem.sparse_design import SparseDesign
+from jaxreg._problem.sparse_smooth_loss import SparseSmoothLoss
+
+# A sparse column whose mean is below this many standard deviations is left uncentred. Centring
+# would gain little, and would make it the intercept's twin in a fold that has none of its entries.
+_SMALL_MEAN = 0.03
+
+
+def smooth_loss(loss: Loss, design: Array, y: Array, share: Array, offset: Array) -> SmoothLoss:
+    """Return the loss on a design from `standardise`."""
+    kind = SparseSmoothLoss if isinstance(design, Centred) else SmoothLoss
+    return kind(loss, design, y, share, offset)
 
 
 def standardise(data: Data) -> tuple[Array, Array, Array]:
     """Return the intercept's column and the standardised ones, and their means and scales."""
     xp, (n_rows, n_features) = namespace(data.weight), data.design.shape
     share = data.weight / data.weight.sum()
+    if isinstance(data.design, SparseDesign):
+        return _standardise_sparse(data, share)
     blocks = chunks(n_rows, max(CACHED_ENTRIES // n_features, 16) if on_host(share) else n_rows)
     flops = 4 * PASS * n_rows * n_features
 
+    @quietly
     def moments(rows: slice) -> tuple[Array, Array]:
         block = data.design.rows(rows)
         return share[rows] @ block, share[rows] @ block**2
 
     mean, second_moment = sum_of(moments, blocks, flops)
+    check_squares("X", second_moment, data.design.largest)
     mean = mean * data.fit_intercept
     scale = spread(mean, second_moment)
     per_scale = divide(1, scale)
@@ -33,3 +53,13 @@ def standardise(data: Data) -> tuple[Array, Array, Array]:
 
     *_, design = parallel_map(fill, blocks, flops)
     return assign(design, np.s_[:, 0], data.fit_intercept), mean, scale
+
+
+def _standardise_sparse(data: Data, share: Array) -> tuple[Centred, Array, Array]:
+    (mean,), (scale,) = column_units(data, share[None])
+    mean, per_scale = mean * (abs(mean) > _SMALL_MEAN * scale), divide(1, scale)
+    columns = rescaled(data.design.columns, per_scale, None)
+    # The intercept's column is an empty one, less a mean of -1.
+    columns = csr(columns.data, columns.indices, np.insert(columns.indptr, 0, 0), len(share))
+    means = np.insert(mean * per_scale, 0, -float(data.fit_intercept))
+    return Centred(columns, means, np.ones_like(share)), mean, scale
