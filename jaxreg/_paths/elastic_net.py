@@ -1,18 +1,32 @@
 """Lasso and elastic-net paths for every fold and target."""
 
+import itertools
+
 import numpy as np
 
-from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, staged
+from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, staged
 from jaxreg._devices import Settings
 from jaxreg._paths.blocks import Block, walk
+from jaxreg._paths.few_rows import has_few_rows, homotopy_starts
 from jaxreg._paths.least_squares_block import Restrictions, solve_block
-from jaxreg._paths.result import Options, Path
+from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
 from jaxreg._problem.features import gather
 from jaxreg._problem.moments import Units, is_finite
-from jaxreg._problem.squared_loss import RowsLoss, SquaredLoss
+from jaxreg._problem.squared_loss import GramLoss, RowsLoss, SquaredLoss
 from jaxreg._problem.twins import later_twins
 from jaxreg._solvers.gears import Gearbox
+
+# From this share of the penalty on, the L2 term makes supports several times larger.
+_DENSE_L2_SHARE = 0.7
+
+
+def _alike(l1: np.ndarray, l2: np.ndarray) -> list[slice]:
+    """Cut the l1_ratios into runs whose supports, on wide data, are of about the same size."""
+    l1, l2 = l1[0, 0].sum(axis=-1), l2[0, 0].sum(axis=-1)
+    kind = l2 > _DENSE_L2_SHARE * (l1 + l2)
+    edges = [0, *(np.flatnonzero(np.diff(kind)) + 1), len(kind)]
+    return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
 def elastic_net_path(
@@ -29,6 +43,10 @@ def elastic_net_path(
     descending. `start` is (folds, targets, features).
     """
     xp, (l1, l2) = namespace(units.total), strengths
+    if on_host(l1) and not isinstance(loss, GramLoss) and len(groups := _alike(l1, l2)) > 1:
+        apart = [(l1[:, :, group], l2[:, :, group]) for group in groups]
+        paths = [elastic_net_path(loss, units, pair, options, start, finish) for pair in apart]
+        return join_paths(paths, units.x_scale.shape[1], axis=1)
     n_folds, n_targets = units.y_scale.shape
     shape = (n_folds, n_targets, *np.broadcast_shapes(l1.shape, l2.shape)[-2:])
     y_scale = xp.where(units.y_scale > 0, units.y_scale, 1)
@@ -85,11 +103,15 @@ def _standardised_path(
     # Many lines fill the products, so their blocks can be narrow, which gives better warm starts.
     widest = settings.block_width
     spans = chunks(n_alphas, min(max(4 * widest // (n_targets * n_ratios), widest // 4), widest))
+    one_lasso_path = on_host(l2) and l2.shape[1] == 1 and n_alphas > 1 and not l2.any()
 
     def solve_path(size: int | None) -> Block:
-        index = first_working_set(start, size)
+        if size is None and one_lasso_path and has_few_rows(loss):
+            index, coef = homotopy_starts(loss, l1[:, 0], scale, twins, positive)
+        else:
+            index = first_working_set(start, size)
+            coef = xp.repeat(gather(start, index), n_ratios, axis=1)[:, :, None]
         restrict = Restrictions(loss, index)
-        coef = xp.repeat(gather(start, index), n_ratios, axis=1)[:, :, None]
 
         def solve(block: Block, l1: Array, l2: Array) -> Block:
             block_penalties = Penalties(l1, l2, scale, twins, positive)

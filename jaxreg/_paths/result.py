@@ -56,7 +56,7 @@ class Path(NamedTuple):
 
 
 def join_paths(paths: Sequence[Path], n_features: int, axis: int) -> Path:
-    """Join paths along their folds (axis 0) or their targets (axis 2)."""
+    """Join paths along their folds, candidates or targets: axis 0, 1 or 2."""
     if len(paths) == 1:
         return paths[0]
     features: Any = slice(None)

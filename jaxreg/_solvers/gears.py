@@ -7,7 +7,7 @@ import numpy as np
 from jaxreg._arrays import Array, namespace, when
 from jaxreg._problem.penalty import Correction, Penalty
 from jaxreg._solvers.admm import admm, stiffness
-from jaxreg._solvers.fista import fista
+from jaxreg._solvers.fista import fista, host_fista
 from jaxreg._solvers.launch import Curvature, launch
 from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
 from jaxreg._solvers.support import support_newton
@@ -16,6 +16,8 @@ from jaxreg._solvers.support import support_newton
 _ADMM_ADVANTAGE = 4
 # Rounds of ADMM before its stiffness is estimated afresh, and Newton steps are considered.
 _ADMM_ROUNDS = 20
+# Rounds of FISTA on a matrix-free quadratic before the caller may renew the working set.
+_PRODUCT_ROUNDS = 25
 # Newton steps before the caller may renew the working set.
 _NEWTON_ROUNDS = 12
 # Newton steps that a problem typically needs after ADMM, times their inefficiency per flop.
@@ -98,6 +100,13 @@ def minimise(
         needed = xp.where(progress.solved.all(), progress.rounds.max(), xp.inf)
         return accept(problem, progress, wanted, needed, gearbox.stalled_rounds)
 
+    def by_products() -> Solved:
+        problem = _in_dtype(precise, worst, working_dtype)
+        budget = min(max_rounds, _PRODUCT_ROUNDS)
+        progress = host_fista(curvature.in_dtype(working_dtype), problem, budget)
+        stalled = gearbox.stalled_rounds + budget * ~progress.solved.all()
+        return accept(problem, progress, wanted, gearbox.fista_rounds, stalled)
+
     def second_gear(_: Solved) -> Solved:
         problem = _in_dtype(precise, worst, working_dtype)
         operator = curvature.in_dtype(working_dtype)
@@ -113,13 +122,20 @@ def minimise(
         )
         rounds = progress.rounds.max()
         stalled = gearbox.stalled_rounds + rounds * ~progress.solved.all()
-        return accept(problem, progress, keep, _ADMM_ADVANTAGE * rounds, stalled)
+        # A short last solve does not show that the problems have become easy.
+        needed = xp.maximum(_ADMM_ADVANTAGE * rounds, xp.minimum(gearbox.fista_rounds, 2 * patience))
+        return accept(problem, progress, keep, needed, stalled)
 
     def last_gear(_: Solved) -> Solved:
         problem = _in_dtype(precise, worst, coef.dtype)
         budget = xp.minimum(max_rounds, _NEWTON_ROUNDS)
         progress = support_newton(curvature.in_dtype(coef.dtype), problem, budget)
         return accept(problem, progress, wanted, *gearbox)
+
+    solved = Solved(coef, xp.zeros(wanted.shape, xp.int32), gearbox)
+    if curvature.matrix_free:  # There is no inverse, and so no second gear.
+        stalled = gearbox.stalled_rounds >= Gearbox.finishing().stalled_rounds
+        return last_gear(solved) if stalled else by_products()
 
     # Change gear once the rounds spent cost as much as the next gear's factorisations.
     batch = max(n_problems, 16)
@@ -129,7 +145,6 @@ def minimise(
     use_last = gearbox.stalled_rounds * round_cost > newton_cost
     use_first = ~use_last & (gearbox.fista_rounds <= patience) & (curvature.shifted is None)
 
-    solved = Solved(coef, xp.zeros(wanted.shape, xp.int32), gearbox)
     solved = when(use_first, first_gear, solved)
     solved = when(~use_first & ~use_last, second_gear, solved)
     return when(use_last, last_gear, solved)

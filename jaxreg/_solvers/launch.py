@@ -13,7 +13,7 @@ from jaxreg._problem.quadratic import Quadratic
 from jaxreg._solvers.rounds import Progress
 
 # A third less time to compile, and no slower to run.
-_COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
+COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
 # An inverse is kept until the diagonal that it was made for is off by this factor.
 _STALE_SHIFT = 2.5
 
@@ -34,7 +34,7 @@ def _compiled(solver: Callable[..., Progress]) -> Callable[..., Progress]:
         return solver(*operands, Correction(*packed), max_rounds)
 
     unpack.__name__ = solver.__name__
-    return jax.jit(unpack, compiler_options=_COMPILER_OPTIONS)
+    return jax.jit(unpack, compiler_options=COMPILER_OPTIONS)
 
 
 def load(operand: Any) -> Any:
@@ -50,12 +50,12 @@ def load(operand: Any) -> Any:
 class Curvature:
     """The quadratic of a working set, built once in each form that a solver asks for."""
 
-    def __init__(self, build: Callable[[Any], Quadratic], remember: bool) -> None:
+    def __init__(self, build: Callable[[Any], Quadratic], remember: bool, matrix_free: bool) -> None:
         # What is built inside a traced loop may not outlive it.
         memoise: Any = functools.cache if remember else lambda function: function
         in_dtype = self.in_dtype = memoise(build)
         self.loaded = memoise(lambda dtype: jax.device_put(load(in_dtype(dtype))))
-        self._remember = remember
+        self._remember, self.matrix_free = remember, matrix_free
         self.shifted: tuple[Any, Array] | None = None
 
     def shifted_inverse(self, rho: Array) -> tuple[Any, Array]:
