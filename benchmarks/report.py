@@ -29,7 +29,7 @@ class Ratio(NamedTuple):
 
 
 def markdown(run: dict[str, Any]) -> str:
-    tables = [f"## {suite}\n\n{_table(rows)}" for suite, rows in _group(run["rows"], "suite")]
+    tables = [f"## {suite}\n\n{_table(rows)}" for suite, rows in group(run["rows"], "suite")]
     return "\n\n".join([_heading(run), LEGEND, *tables])
 
 
@@ -42,13 +42,13 @@ def speedup(own: Row, peers: Iterable[Row]) -> Ratio | None:
     ]
     if own["status"] != "ok" or not times:
         return None
-    seconds, is_lower_bound = min(times)
-    return Ratio(seconds / own["warm"], is_lower_bound)
+    fastest, is_lower_bound = min(times)
+    return Ratio(fastest / own["warm"], is_lower_bound)
 
 
 def outcome(row: Row) -> str:
     """Return the warm time, or the reason why none counts."""
-    return _seconds(row["warm"]) if row["status"] == "ok" else row["status"]
+    return seconds(row["warm"]) if row["status"] == "ok" else row["status"]
 
 
 def _heading(run: dict[str, Any]) -> str:
@@ -69,7 +69,7 @@ def _heading(run: dict[str, Any]) -> str:
 def _table(rows: list[Row]) -> str:
     lines = [COLUMNS, ["---"] * len(COLUMNS)]
     ratios_by_contender = defaultdict(list)
-    for workload, entrants in _group(rows, "workload"):
+    for workload, entrants in group(rows, "workload"):
         peers = [row for row in entrants if CONTENDERS[row["contender"]].is_peer]
         scikit_learn = [row for row in peers if row["contender"] == "scikit-learn"]
         for row in entrants:
@@ -80,7 +80,7 @@ def _table(rows: list[Row]) -> str:
             title = workload if row is entrants[0] else ""
             lines.append([title, *_measurements(row), *(str(r or "") for r in ratios), _notes(row)])
     for contender, ratios in ratios_by_contender.items():
-        means = map(_mean, zip(*ratios, strict=True))
+        means = map(mean, zip(*ratios, strict=True))
         lines.append(["**geometric mean**", contender, *[""] * 5, *means, ""])
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
@@ -89,8 +89,8 @@ def _measurements(row: Row) -> list[str]:
     return [
         row["contender"],
         outcome(row),
-        _seconds(row["first"]),
-        _seconds(row["compile"]),
+        seconds(row["first"]),
+        seconds(row["compile"]),
         "" if row["peak_bytes"] is None else f"{row['peak_bytes'] / 2**20:.0f}",
         "" if row["gap"] is None else f"{abs(row['gap']):.1e}",
     ]
@@ -106,19 +106,19 @@ def _notes(row: Row) -> str:
     return "; ".join(" ".join(note.split())[:80].replace("|", "/") for note in notes if note)
 
 
-def _mean(ratios: tuple[Ratio | None, ...]) -> str:
+def mean(ratios: tuple[Ratio | None, ...]) -> str:
     known = [ratio for ratio in ratios if ratio]
     if not known:
         return ""
-    mean = Ratio(geometric_mean(r.value for r in known), any(r.is_lower_bound for r in known))
-    return str(mean) if len(known) == len(ratios) else f"{mean} ({len(known)} of {len(ratios)})"
+    value = Ratio(geometric_mean(r.value for r in known), any(r.is_lower_bound for r in known))
+    return str(value) if len(known) == len(ratios) else f"{value} ({len(known)} of {len(ratios)})"
 
 
-def _seconds(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds:.3g}"
+def seconds(value: float | None) -> str:
+    return "" if value is None else f"{value:.3g}"
 
 
-def _group(rows: list[Row], key: str) -> Iterable[tuple[str, list[Row]]]:
+def group(rows: list[Row], key: str) -> Iterable[tuple[str, list[Row]]]:
     groups = defaultdict(list)
     for row in rows:
         groups[row[key]].append(row)
