@@ -171,6 +171,7 @@ def test_least_squares_in_blocks(shape, monkeypatch):
     [
         (Ridge(0), (100_000, 200)),
         (Ridge(0), (200, 100_000)),
+        (RidgeCV(), (100_000, 200)),
         (Ridge(), (4000, 5000)),
         (LassoCV(alphas=3, eps=0.5, cv=2), (4000, 5000)),
         (LogisticRegression(), (4000, 5000)),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxreg._arrays import Array, assign, concatenate, divide, namespace
+from jaxreg._arrays import Array, assign, chunks, concatenate, divide, namespace
 from jaxreg._parallel import PASS, parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import require_memory
@@ -15,26 +15,57 @@ from jaxreg._problem.design import Data, Rows
 from jaxreg._solvers.spectral import LeaveOneOut, leave_one_out
 
 
+def _squared_error(parts: LeaveOneOut, root: Array) -> Array:
+    """Sum the squares of the residuals times `root`, (alphas, targets)."""
+    xp, (n_alphas, n_rows) = namespace(root), parts.per_freedom.shape
+    parts = parts._replace(per_freedom=parts.per_freedom * root.astype(parts.per_freedom.dtype))
+
+    def error(targets: slice) -> Array:
+        residuals = parts.residuals(targets)
+        return xp.vecdot(residuals, residuals)
+
+    pieces = target_chunks(len(parts.projection), n_alphas, n_rows)
+    errors = parallel_map(error, pieces, parts.outside.size * n_alphas * 4 * PASS)
+    return concatenate(list(errors), axis=1)
+
+
 class LeaveOneOutModels:
     """Predicts each row from all the others."""
 
     def __init__(self, training: TrainingSet, alphas: Array) -> None:
         self.training, spectrum = training, training.safe_spectrum(alphas)
         self.full = SpectralModels(training, spectrum, alphas)
-        if spectrum.left is None:
-            left = self.full.rotated(training.rows)
-            left *= training.root[:, None]
+        self.y = training.y()
+        self.unit = magnitude(self.y)
+        self.y /= self.unit
+        # U is as large as X and dense, so a sparse X has it computed a block of rows at a time.
+        n_rows, rank = len(training.root), len(spectrum.eigenvalues)
+        size = n_rows if spectrum.left is not None else training.data.design.dense_entries / rank
+        self.blocks = chunks(n_rows, int(min(size, n_rows)))
+        self._latest: tuple[slice, LeaveOneOut] | None = None
+
+    def _parts(self, block: slice) -> LeaveOneOut:
+        if self._latest is not None and self._latest[0] == block:
+            return self._latest[1]
+        training, spectrum, data = self.training, self.full.spectrum, self.training.data
+        root, left = training.root[block], spectrum.left
+        if left is None:
+            whole = len(self.blocks) == 1
+            left = self.full.rotated(
+                training.rows if whole else training.weight.nonzero()[0][block]
+            )
+            left *= root[:, None]
             left *= divide(1, spectrum.eigenvalues**0.5)
-            spectrum = spectrum._replace(left=left)
-        data, y = training.data, training.y()
-        self.unit = magnitude(y)
-        y /= self.unit
-        spectrum = spectrum._replace(moment=spectrum.moment / self.unit)
-        parts = leave_one_out(spectrum, y, training.root, data.fit_intercept, alphas[:, 0])
-        self.parts = LeaveOneOut(*(part.astype(data.design.X.dtype, copy=False) for part in parts))
+        spectrum = spectrum._replace(left=left, moment=spectrum.moment / self.unit)
+        share = training.share[training.rows][block]
+        parts = leave_one_out(spectrum, self.y[:, block], root, share, self.full.alphas[:, 0])
+        parts = LeaveOneOut(*(part.astype(data.design.X.dtype, copy=False) for part in parts))
+        self._latest = block, parts
+        return parts
 
     def predict(self, rows: Rows, targets: slice) -> Array:
-        training, residuals = self.training, self.parts.residuals(targets)
+        training = self.training
+        residuals = concatenate([self._parts(one).residuals(targets) for one in self.blocks], -1)
         predicted = training.data.y[targets][:, training.rows] - residuals * self.unit
         if len(training.root) < len(training.weight):
             # A row of zero weight is left out already.
@@ -43,18 +74,9 @@ class LeaveOneOutModels:
         return predicted[..., rows]
 
     def test_error(self, rows: Rows, weight: Array) -> Array:
-        xp, (n_alphas, n_rows) = namespace(weight), self.parts.per_freedom.shape
-        root = xp.sqrt(weight / weight.sum())[self.training.rows]
-        weighted = self.parts.per_freedom * root.astype(self.parts.per_freedom.dtype)
-        parts = self.parts._replace(per_freedom=weighted)
-
-        def error(targets: slice) -> Array:
-            residuals = parts.residuals(targets)
-            return xp.vecdot(residuals, residuals)
-
-        chunks = target_chunks(len(parts.projection), n_alphas, n_rows)
-        errors = list(parallel_map(error, chunks, parts.outside.size * n_alphas * 4 * PASS))
-        return concatenate(errors, axis=1) * self.unit**2
+        root = namespace(weight).sqrt(weight / weight.sum())[self.training.rows]
+        errors = (_squared_error(self._parts(block), root[block]) for block in self.blocks)
+        return sum(errors) * self.unit**2
 
     def path(self) -> Path:
         return self.full.path()
@@ -74,7 +96,8 @@ class LeaveOneOutProblem(RidgeProblem):
     def require_memory(cls, data: Data, n_folds: int, n_candidates: int) -> None:
         n_rows, rank = data.design.shape[0], min(data.design.shape)
         # The Gram matrix or kernel, and then its decomposition or U and its squares.
-        entries = 2 * rank**2 + max(3 * rank**2, 2 * n_rows * (rank + n_candidates))
+        held = int(min(n_rows * (rank + n_candidates), data.design.dense_entries))
+        entries = 2 * rank**2 + max(3 * rank**2, 2 * held)
         advice = "Leave-one-out decomposes X: pass cv=5 instead, or use fewer features or rows."
         require_memory(entries * data.weight.dtype.itemsize, data, advice)
 

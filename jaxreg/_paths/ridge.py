@@ -1,6 +1,7 @@
 """Ridge for every fold, alpha and target, by the cheapest route that keeps its digits."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -277,7 +278,9 @@ class RidgeProblem:
     def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], None]:
         alphas = self.alphas(grid)
         n_coefficients = len(alphas) * len(self.y) * self.data.design.shape[1]
-        few = self.sums is not None and n_coefficients <= _FEW_COEFFICIENTS
+        # A spectrum's predictions hold the test rows as a dense block.
+        too_large = math.prod(self.data.design.shape) > self.data.design.dense_entries
+        few = self.sums is not None and (n_coefficients <= _FEW_COEFFICIENTS or too_large)
 
         def models(fold: int) -> FoldModels:
             training = TrainingSet(self, fold)

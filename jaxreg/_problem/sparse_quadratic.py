@@ -1,5 +1,6 @@
 """The quadratic of a sparse working set: a Gram matrix while that is small, and then products."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,10 @@ _MOST_STEPS = 1000
 def is_matrix_free(size: int, n_entries: int) -> bool:
     """Tell whether `size` coordinates are better served by products than by their Gram matrix."""
     return size > min(max(_SMALL_GRAM, (_ENTRIES_PER_ENTRY * n_entries) ** 0.5), _LARGEST_GRAM)
+
+
+def _dot(left: Array, right: Array) -> Array:
+    return np.vecdot(left, right)[..., None]
 
 
 class SparseFactor:
@@ -58,7 +63,7 @@ class SparseFactor:
             return factors[0].gram(factors[0])
         size = factors[0].shape[1]
         gram = np.empty((len(factors), size) * 2, self.coupling.dtype)
-        for one, other in zip(*np.triu_indices(len(factors)), strict=True):
+        for one, other in itertools.combinations_with_replacement(range(len(factors)), 2):
             weight = -self.coupling[fold, one] * self.coupling[fold, other]
             left = factors[one] if one == other else factors[one].scaled(weight)
             block = left.gram(factors[other])
@@ -71,16 +76,16 @@ class SparseFactor:
         per_diagonal = support / (1 + shift)
         residual = np.where(support, right, 0)
         solution, direction = np.zeros_like(residual), residual * per_diagonal
-        size = np.vecdot(residual, direction, keepdims=True)
+        size = _dot(residual, direction)
         goal = _RESIDUAL**2 * size
         for _ in range(_MOST_STEPS):
             if not (size > goal).any():
                 break
             bend = self.times(direction) * support + shift * direction
-            length = divide(size * (size > goal), np.vecdot(direction, bend, keepdims=True))
+            length = divide(size * (size > goal), _dot(direction, bend))
             solution += length * direction
             residual -= length * bend
             scaled, before = residual * per_diagonal, size
-            size = np.vecdot(residual, scaled, keepdims=True) * (length > 0)
+            size = _dot(residual, scaled) * (length > 0)
             direction = scaled + divide(size, before) * direction
         return solution

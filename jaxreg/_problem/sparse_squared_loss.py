@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, probes
+from jaxreg._arrays import Array, chunks, probes
+from jaxreg._parallel import CACHED_ENTRIES
 from jaxreg._problem.centred import Centred, Csr
 from jaxreg._problem.quadratic import Gram, Quadratic
 from jaxreg._problem.sparse_quadratic import SparseFactor, is_matrix_free
@@ -40,7 +41,9 @@ class SparseRowsLoss(NamedTuple):
         products = np.empty((*vectors.shape[:2], self.columns.shape[0]))
         for fold, own in enumerate(vectors):
             product = self.columns @ (own * self.root[fold]).T
-            np.multiply(product.T, self.per_scale[fold], out=products[fold])
+            # Transposing is several times faster on pieces that stay in cache.
+            for part in chunks(len(product), CACHED_ENTRIES // len(own)):
+                np.multiply(product[part].T, self.per_scale[fold, part], products[fold, :, part])
         return products
 
     def evaluate(self, coef: Array) -> tuple[Array, Array]:

@@ -170,15 +170,18 @@ class LeaveOneOut(NamedTuple):
 
 
 def leave_one_out(
-    spectrum: Spectrum, y: Array, root: Array, fit_intercept: bool, alphas: Array
+    spectrum: Spectrum, y: Array, root: Array, share: Array, alphas: Array
 ) -> LeaveOneOut:
-    """Prepare exact leave-one-out from a spectrum with `left`, for a weighted, centred y."""
+    """Prepare exact leave-one-out from a spectrum with `left`, for a weighted, centred y.
+
+    The rows may be any of Z's. `share` is the leverage that the intercept gives each.
+    """
     xp, eps = namespace(y), np.finfo(y.dtype).eps
     eigenvalues, left = spectrum.eigenvalues, spectrum.left
     assert left is not None
     projection = divide(spectrum.moment, xp.sqrt(eigenvalues))
     squares = left * left
-    freedom = 1 - squares.sum(axis=1) - fit_intercept * root**2 / (root @ root)
+    freedom = 1 - squares.sum(axis=1) - share
     # A row that Z can fit exactly has nothing outside but rounding.
     free = abs(freedom) > 16 * eps * len(eigenvalues) ** 0.5
     # Such a row's residual is 0/0 at alpha zero, whose limit a negligible alpha gives.
