@@ -70,6 +70,15 @@ def while_loop(
     return state
 
 
+def repeat(count: int, step: Callable[[State], State], state: State) -> State:
+    """Run `lax.fori_loop`, or a Python loop on the host."""
+    if not on_host(state):
+        return lax.fori_loop(0, count, lambda _, state: step(state), state)
+    for _ in range(count):
+        state = step(state)
+    return state
+
+
 def when(condition: Array, change: Callable[[State], State], state: State) -> State:
     """Return `change(state)` if the condition holds, and `state` otherwise."""
     if not is_traced(condition):

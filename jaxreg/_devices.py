@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array
+from jaxreg._arrays import Array, is_csr
 from jaxreg._parallel import host_threads
 
 
@@ -43,6 +43,8 @@ def device_of(array: Any = None) -> Any:
 
 def settings_for(array: Any = None) -> Settings:
     """Return the settings of the device that will fit this array."""
+    if is_csr(array):  # SciPy multiplies it, wherever the compiled solvers run.
+        return SETTINGS["cpu"]._replace(host_arrays=True, precise_dtype=np.float64)
     return SETTINGS[device_of(array).platform]
 
 

@@ -45,7 +45,7 @@ class Restrictions:
 
     def _restrict(self, index: Array | None) -> tuple[Array | None, SquaredLoss, Curvature]:
         loss = self._loss.restrict(index)
-        return index, loss, Curvature(loss.quadratic, remember=on_host(loss))
+        return index, loss, Curvature(loss.quadratic, on_host(loss), loss.matrix_free)
 
     def __call__(self, index: Array | None) -> tuple[SquaredLoss, Curvature]:
         if index is self._latest[0]:

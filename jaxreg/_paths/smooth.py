@@ -13,6 +13,7 @@ from jaxreg._devices import Settings
 from jaxreg._parallel import matmul, parallel_map
 from jaxreg._paths.blocks import Block, walk
 from jaxreg._paths.grid import Grid
+from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._paths.smooth_block import SmoothBlock
@@ -24,7 +25,7 @@ from jaxreg._problem.losses.logistic import Logistic
 from jaxreg._problem.losses.multinomial import Multinomial
 from jaxreg._problem.losses.poisson import Poisson
 from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Batch, SmoothLoss
-from jaxreg._problem.standardise import standardise
+from jaxreg._problem.standardise import smooth_loss, standardise
 from jaxreg._problem.twins import later_twins
 from jaxreg._solvers.gears import Gearbox
 
@@ -68,7 +69,7 @@ class SmoothProblem:
         design, self.x_mean, self.x_scale = standardise(data)
         y = xp.asarray(data.y, share.dtype)
         y = y[None] if self.joint else y[:, None]
-        self.smooth = SmoothLoss(self.loss, design, y, share, data.offset)
+        self.smooth = smooth_loss(self.loss, design, y, share, data.offset)
         y_mean = xp.moveaxis(y @ share.T, -1, 1)  # (targets, folds, outputs)
         offset = xp.zeros_like(data.weight) if data.offset is None else data.offset
         self.null = self.loss.constant(y_mean, offset, share) * data.fit_intercept
@@ -80,8 +81,14 @@ class SmoothProblem:
     @staticmethod
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
         n_rows, n_features = data.design.shape
-        size = min(n_rows, n_features, LARGEST_HESSIAN)
+        size = 0 if data.design.prefers_products else min(n_rows, n_features, LARGEST_HESSIAN)
         return 16 * len(data.y) * (size**2 + n_features * n_candidates + n_rows)
+
+    @staticmethod
+    def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
+        # The standardised X, and at least the targets and coefficients of each fold.
+        entries = n_folds * len(data.y) * sum(data.design.shape)
+        require_memory(data.design.copy_bytes + entries * data.weight.dtype.itemsize, data, ADVICE)
 
     def largest_pull(self) -> Array:
         xp, n_targets = namespace(self.null), len(self.null)
@@ -99,11 +106,12 @@ class SmoothProblem:
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
         n_rows, n_features = self.data.design.shape
-        wide = 1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN
+        by_products = self.data.design.prefers_products
+        wide = by_products or (1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN)
         if finish and not is_traced(grid) and not grid.alphas.all():
             # A warm start may have run away already, and so would hide that no optimum exists.
             start = None
-        elif wide and on_host(self.null, grid) and not grid.l1_ratios.any():
+        elif wide and not by_products and on_host(self.null, grid) and not grid.l1_ratios.any():
             start = self._in_row_space(folds, grid, finish)
             # What is returned is certified on X. Fold models need that only if XXᵀ lost digits.
             weakest = grid.alphas.min() * (1 if grid.summed else self.total.min())

@@ -21,7 +21,7 @@ _ROUGH = 0.2
 # where the penalty's slope is below this.
 _MOST_TIGHTENING, _WEAK_SLOPE = 1e-3, 2e-3
 # The `tol` of a finished model.
-_FINISHED = 1e-10
+_FINISHED = 1e-11
 # Where an optimum exists, finishing barely moves the linear predictor. Where not, it runs away.
 _RUNAWAY = 1.0
 # To tell the two apart, an unpenalised finish starts from this `tol`, whatever the caller's is.

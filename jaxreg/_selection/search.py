@@ -79,6 +79,7 @@ def search(
     train = xp.concatenate([xp.ones_like(folds.train[:1]), folds.train])
     test = xp.concatenate([xp.zeros_like(folds.test[:1]), folds.test])
     size = max(options.settings.chunk_bytes // kind.bytes_per_fold(data, n_candidates), 2)
+    kind.require_memory(data, -(-len(train) // len(chunks(len(train), size))), n_candidates)
 
     scores, kept, unmet_gap = [], [], 0.0
     for chunk in chunks(len(train), size):

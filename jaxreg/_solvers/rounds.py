@@ -4,10 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax import lax
 
-from jaxreg._arrays import Array
+from jaxreg._arrays import Array, namespace, repeat, while_loop
 from jaxreg._problem.penalty import Correction
 
 # Steps between checks. More wastes steps after convergence, fewer wastes time on checks.
@@ -42,24 +40,23 @@ def run_rounds(
 
     `read` returns a state's move, and the quadratic times that move.
     """
+    xp = namespace(*jax.tree.leaves(state))
 
     def one_round(carry: tuple[Any, Progress, Array]) -> tuple[Any, Progress, Array]:
         state, so_far, count = carry
-        state = lax.fori_loop(0, STEPS_PER_ROUND, lambda _, state: step(state), state)
+        state = repeat(STEPS_PER_ROUND, step, state)
         move, curvature = read(state)
         progress = Progress(
-            jnp.where(so_far.solved[..., None], so_far.move, move),
+            xp.where(so_far.solved[..., None], so_far.move, move),
             so_far.rounds + ~so_far.solved,
             so_far.solved | problem.is_solved(move, curvature),
         )
         return state, progress, count + 1
 
     batch = problem.coef.shape[:-1]
-    start = Progress(
-        jnp.zeros_like(problem.coef), jnp.zeros(batch, jnp.int32), jnp.zeros(batch, bool)
-    )
-    return lax.while_loop(
+    start = Progress(xp.zeros_like(problem.coef), xp.zeros(batch, xp.int32), xp.zeros(batch, bool))
+    return while_loop(
         lambda carry: (carry[2] < max_rounds) & ~carry[1].solved.all(),
         one_round,
-        (state, start, jnp.int32(0)),
+        (state, start, xp.int32(0)),
     )[1]
