@@ -55,6 +55,23 @@ def inverse_root(matrices: Array) -> Array:
     return roots
 
 
+def inverse(matrices: Array) -> Array:
+    """Invert a stack of positive definite matrices. Host matrices are overwritten."""
+    if namespace(matrices) is jnp:
+        root = inverse_root(matrices)
+        return root @ root.mT
+    factorise, invert = _lapack("potrf", matrices), _lapack("potri", matrices)
+
+    def fill(matrix: np.ndarray) -> None:
+        lower, failed = factorise(matrix.T, lower=True, overwrite_a=True)
+        lower = invert(lower, lower=True, overwrite_c=True)[0]
+        matrix[:] = np.nan if failed else lower.T + lower
+        matrix.flat[:: len(matrix) + 1] /= 2
+
+    for_each(fill, list(matrices), _flops(matrices, 4))
+    return matrices
+
+
 def solve_positive(matrix: Array, *rights: Array) -> list[Array]:
     """Solve `solution @ matrix == right` for each, by Cholesky. A host matrix is overwritten."""
     if namespace(matrix, *rights) is jnp:

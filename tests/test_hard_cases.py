@@ -350,3 +350,14 @@ def test_bad_parameters_are_named_before_any_compilation(kind, name, value, capl
     with jax.log_compiles(), pytest.raises(ValueError, match=name):
         kind(**{name: value}).fit(*regression())
     assert not caplog.records
+
+
+def test_a_wide_fold_far_from_the_other_rows_keeps_its_column():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 80))
+    y = 3 * X[:, 0] + rng.normal(size=60)
+    cv = [(np.arange(15), np.arange(15, 20))]
+    near = LassoCV(alphas=[0.5, 0.2], cv=cv, tol=1e-8).fit(X, y)
+    X[20:, 0] += 1e8
+    far = LassoCV(alphas=[0.5, 0.2], cv=cv, tol=1e-6).fit(X, y)
+    np.testing.assert_allclose(far.mse_path_, near.mse_path_, rtol=1e-4)

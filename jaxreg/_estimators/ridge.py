@@ -46,8 +46,8 @@ class RidgeBase(LinearModel):
             )
         kind = LeastSquaresProblem if self.positive else RidgeProblem
         grid = Grid.per_target(alphas, np.zeros(1), summed=True)
-        attributes, model, _ = fit_one(self, kind, inputs, grid)
-        solver = "iterative" if self.positive else "direct"
+        attributes, model, data = fit_one(self, kind, inputs, grid)
+        solver = "iterative" if self.positive or data.design.prefers_products else "direct"
         return self._commit(**attributes, n_iter_=np.asarray(model.n_iter), solver_=solver)
 
 

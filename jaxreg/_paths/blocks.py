@@ -125,7 +125,7 @@ def _on_features_in_use(blocks: Sequence[Block], n_features: int) -> tuple[Any, 
     for block in blocks:
         by_fold = block.coef.any(axis=tuple(range(1, block.coef.ndim - 1)))
         used |= scatter(by_fold, block.working_set, n_features).any(axis=0)
-    n_used = np.count_nonzero(used)
+    n_used = int(used.sum())
     if 2 * n_used > n_features:
         return None, [scatter(b.coef, b.working_set, n_features) for b in blocks]
     # Unused features hold only zeros, and all share one spare place.

@@ -10,7 +10,8 @@ from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import require_memory
 from jaxreg._paths.problem import FoldModels, target_chunks
 from jaxreg._paths.result import Options, Path
-from jaxreg._paths.ridge import RidgeProblem, SpectralModels, TrainingSet, magnitude
+from jaxreg._paths.ridge import RidgeProblem
+from jaxreg._paths.ridge_fold import SpectralModels, TrainingSet, magnitude
 from jaxreg._problem.design import Data, Rows
 from jaxreg._solvers.spectral import LeaveOneOut, leave_one_out
 

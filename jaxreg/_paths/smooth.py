@@ -1,25 +1,20 @@
 """Logistic, multinomial and Poisson paths for every fold and target."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
 
 from jaxreg import _linalg
-from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, probes, staged
-from jaxreg._devices import Settings
+from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, probes
 from jaxreg._parallel import matmul, parallel_map
-from jaxreg._paths.blocks import Block, walk
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.result import Options, Path, join_paths
-from jaxreg._paths.smooth_block import SmoothBlock
-from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
+from jaxreg._paths.smooth_path import block_edges, standardised_path
 from jaxreg._problem.design import Data, DenseDesign
-from jaxreg._problem.features import gather
 from jaxreg._problem.losses import Loss
 from jaxreg._problem.losses.logistic import Logistic
 from jaxreg._problem.losses.multinomial import Multinomial
@@ -27,30 +22,12 @@ from jaxreg._problem.losses.poisson import Poisson
 from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Batch, SmoothLoss
 from jaxreg._problem.standardise import smooth_loss, standardise
 from jaxreg._problem.twins import later_twins
-from jaxreg._solvers.gears import Gearbox
 
-# The largest ratio of alphas that share a Hessian. Beyond it they need more steps than it saves.
-_BLOCK_SPAN = 3.0
 # Folds share a working set. On wide data with this many rows, their supports differ so much that
 # they are better solved apart.
 _FOLDS_APART = 150
 # The ratio of ‖X‖² to the penalty up to which XXᵀ keeps seven digits.
 _KERNEL_CONDITION = 1e9
-
-
-def _block_edges(alphas: Array, widest: int) -> tuple[int, ...]:
-    """Return where the blocks of a descending grid, (..., alphas), begin and end."""
-    n_alphas = alphas.shape[-1]
-    if is_traced(alphas):
-        return tuple(range(n_alphas + 1))
-    alphas = np.asarray(alphas).reshape(-1, n_alphas)
-    # The first block has no warm start, so it holds just enough alphas to extrapolate from.
-    edges, width = [0], 2
-    while (first := edges[-1]) < n_alphas:
-        near = alphas[:, first, None] <= _BLOCK_SPAN * alphas[:, first : first + width]
-        edges.append(first + int(near.all(axis=0).sum()))
-        width = widest
-    return tuple(edges)
 
 
 class SmoothProblem:
@@ -105,6 +82,7 @@ class SmoothProblem:
         return self._solve(slice(1), grid, start, finish).take(0)
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
+        """Choose a route by the shape of X, and solve the targets in chunks that fit."""
         n_rows, n_features = self.data.design.shape
         by_products = self.data.design.prefers_products
         wide = by_products or (1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN)
@@ -119,8 +97,8 @@ class SmoothProblem:
                 return start
         elif wide and on_host(self.null) and n_rows >= _FOLDS_APART and len(self.total[folds]) > 1:
             apart = [slice(fold, fold + 1) for fold in range(len(self.total))]
-            paths = parallel_map(lambda fold: self._solve(fold, grid, None, finish), apart, np.inf)
-            return join_paths(list(paths), n_features, axis=0)
+            each = parallel_map(lambda fold: self._solve(fold, grid, None, finish), apart, np.inf)
+            return join_paths(list(each), n_features, axis=0)
         size = (
             self.options.settings.chunk_bytes
             * len(self.null)
@@ -173,13 +151,13 @@ class SmoothProblem:
                 self.data.weight / self.data.weight.sum()
             )
             twins = later_twins((vectors @ loss.design)[None, :, 1:], self.x_scale[None], False)
-        features, coef, report, _, level = _standardised_path(
+        features, coef, report, _, level = standardised_path(
             loss,
             (l1, l2, self.x_scale[None], twins, self.unit[targets, folds]),
             (xp.broadcast_to(coef, (*level.shape, n_features)), level),
             (self.options.tol, self.options.max_iter),
             settings=self.options.settings,
-            edges=_block_edges(l1 + l2, self.options.settings.block_width),
+            edges=block_edges(l1 + l2, self.options.settings.block_width),
             finish=finish,
         )
 
@@ -251,39 +229,3 @@ def _without_constant_columns(
     mean, *variation = sums.reshape(3, len(share), 1, 1, -1)
     constant = xp.hypot(*variation) < 64 * np.finfo(share.dtype).eps * abs(mean)
     return xp.where(constant, 0, coef), level + xp.vecdot(coef, constant * mean)
-
-
-@staged("settings", "edges", "finish")
-def _standardised_path(
-    loss: SmoothLoss,
-    penalties: tuple[Array, Array, Array, Array, Array],
-    start: tuple[Array, Array],
-    limits: tuple[Array, Array],
-    *,
-    settings: Settings,
-    edges: tuple[int, ...],
-    finish: bool,
-) -> Block:
-    l1, l2, scale, twins, unit = penalties
-    xp, options = namespace(l1), Options(settings, *limits)
-    n_targets, n_ratios, n_folds, n_alphas = l1.shape
-    n_outputs, n_features = start[0].shape[-2:]
-    spans = [slice(*pair) for pair in itertools.pairwise(edges)]
-    l1, l2 = (array.reshape(1, -1, n_alphas) for array in (l1, l2))
-    coef, level = (array.reshape(1, l1.shape[1], *array.shape[3:]) for array in start)
-
-    def solve(block: Block, l1: Array, l2: Array) -> Block:
-        width = l1.size // (n_targets * n_ratios * n_folds)
-        target, _, fold, _ = np.indices((n_targets, n_ratios, n_folds, width)).reshape(4, -1)
-        batch, layout = Batch(target, fold), (n_targets * n_ratios, n_folds, width)
-        l1, l2 = (xp.repeat(array, n_outputs, axis=1) for array in (l1, l2))
-        penalties = Penalties(l1, l2, scale, twins, False, n_intercepts=1)
-        problems = SmoothBlock(loss, batch, layout, penalties, unit[target, fold], options)
-        return problems.solve(block, finish)
-
-    def solve_path(size: int | None) -> Block:
-        index = first_working_set(coef.reshape(1, -1, n_features), size, n_intercepts=1)
-        first = Block(index, gather(coef, index), None, Gearbox.first(), level)
-        return walk(solve, first, l1, l2, spans, n_features)
-
-    return with_working_set(solve_path, l1, len(loss.design) * n_outputs, n_features)

@@ -146,6 +146,7 @@ class SmoothBlock(NamedTuple):
     def solve(self, start: Block, finish: bool) -> Block:
         """Solve to `tol`, and with `finish` on to about ten digits."""
         xp, index, tol = namespace(start.coef), start.working_set, self.options.tol
+        assert start.level is not None
         coef = self._with_intercept(start.level[0, ..., None], start.coef)
         newton = NewtonState(coef, None, None, xp.zeros(len(coef), xp.int32), start.memory)
         first = xp.where(self._unpenalised() & finish, _BEFORE_FINISH, tol)

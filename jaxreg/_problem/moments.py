@@ -26,6 +26,8 @@ from jaxreg._problem.magnitudes import check_squares, quietly
 _CONSTANT_ROUNDINGS = 64
 # A held-out error below this share of the terms it is the difference of has lost half its digits.
 _CANCELLED = 1e-7
+# A scale below this share of the mean has lost half its digits too.
+_FAR = 1e-4
 
 
 def spread(mean: Array, second_moment: Array) -> Array:
@@ -92,7 +94,17 @@ def column_units(data: Data, share: Array) -> tuple[Array, Array]:
     mean, second_moment = data.design.column_moments(share)
     check_squares("X", second_moment, data.design.largest)
     mean = mean * data.fit_intercept
-    return mean, spread(mean, second_moment)
+    scale = spread(mean, second_moment)
+    if on_host(share):
+        # A fold far from the shift has lost its variance to cancellation, so take it in two passes.
+        for fold, far in enumerate(scale < _FAR * abs(mean)):
+            for part in (
+                chunks(int(far.sum()), CACHED_ENTRIES // share.shape[1]) if far.any() else []
+            ):
+                features = np.flatnonzero(far)[part]
+                centred = data.design.rows(features=features) - mean[fold, features]
+                scale[fold, features] = spread(share[fold] @ centred, share[fold] @ centred**2)
+    return mean, scale
 
 
 class Cell(NamedTuple):

@@ -83,7 +83,7 @@ class Penalty(NamedTuple):
         return xp.where(coef == 0, at_zero, on_support)
 
     def cheapest_shift(self, coef: Array) -> Array:
-        """Return the c, one for each feature, that minimises the penalty of all outputs' `coef - c`.
+        """Return the c for each feature that minimises the penalty of `coef - c` over outputs.
 
         It is the median of the coefficients and of the stationary points between them.
         """

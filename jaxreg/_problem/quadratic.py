@@ -38,8 +38,7 @@ class Gram(NamedTuple):
 
     def inverse(self, shift: Array) -> "Gram":
         """Return the inverse of the quadratic plus `diag(shift)`."""
-        root = _linalg.inverse_root(add_to_diagonal(self.matrix.copy(), shift))
-        return Gram(matmul(root, root.mT))
+        return Gram(_linalg.inverse(add_to_diagonal(self.matrix.copy(), shift)))
 
     def solve_subsets(self, fold: Array, subset: Array, shift: Array, right: Array) -> Array:
         """Solve with the principal submatrices at `subset`, (problems, size), plus `shift`.

@@ -11,7 +11,7 @@ class Anderson:
     """Extrapolates a fixed-point iteration for a batch of problems, (problems, ...)."""
 
     def __init__(self) -> None:
-        self.last: tuple[np.ndarray, np.ndarray] | None = None
+        self.last: np.ndarray | None = None
         self.differences: list[np.ndarray] = []
 
     def extrapolate(self, image: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -123,7 +123,9 @@ def minimise(
         rounds = progress.rounds.max()
         stalled = gearbox.stalled_rounds + rounds * ~progress.solved.all()
         # A short last solve does not show that the problems have become easy.
-        needed = xp.maximum(_ADMM_ADVANTAGE * rounds, xp.minimum(gearbox.fista_rounds, 2 * patience))
+        needed = xp.maximum(
+            _ADMM_ADVANTAGE * rounds, xp.minimum(gearbox.fista_rounds, 2 * patience)
+        )
         return accept(problem, progress, keep, needed, stalled)
 
     def last_gear(_: Solved) -> Solved:

@@ -50,7 +50,9 @@ def load(operand: Any) -> Any:
 class Curvature:
     """The quadratic of a working set, built once in each form that a solver asks for."""
 
-    def __init__(self, build: Callable[[Any], Quadratic], remember: bool, matrix_free: bool) -> None:
+    def __init__(
+        self, build: Callable[[Any], Quadratic], remember: bool, matrix_free: bool
+    ) -> None:
         # What is built inside a traced loop may not outlive it.
         memoise: Any = functools.cache if remember else lambda function: function
         in_dtype = self.in_dtype = memoise(build)

@@ -4,6 +4,8 @@ Problems are laid out as (lines, folds, alphas). Gradients are always exact, so 
 between neighbouring problems, or keeping it for several steps, changes only the speed.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,13 +97,53 @@ def _evaluate(
     loss: SmoothLoss, batch: Batch, state: NewtonState, coef: Array, wanted: Array
 ) -> NewtonState:
     """Move the wanted problems to `coef`. On the host, only they are evaluated."""
+    xp, before = namespace(coef), (state.coef, state.loss, state.gradient)
     if on_host(coef):
-        values = (coef[wanted], *loss.evaluate(coef[wanted], select(batch, wanted)))
-        moved = [assign(old.copy(), wanted, new) for old, new in zip(state, values, strict=False)]
+        after = (coef[wanted], *loss.evaluate(coef[wanted], select(batch, wanted)))
+        moved = [assign(old.copy(), wanted, new) for old, new in zip(before, after, strict=True)]
     else:
-        xp, values = namespace(coef), (coef, *loss.evaluate(coef, batch))
-        moved = [xp.where(wanted, new.T, old.T).T for old, new in zip(state, values, strict=False)]
-    return NewtonState(*moved, *state[3:])  # type: ignore[call-arg]
+        after = (coef, *loss.evaluate(coef, batch))
+        moved = [xp.where(wanted, new.T, old.T).T for old, new in zip(before, after, strict=True)]
+    return state._replace(coef=moved[0], loss=moved[1], gradient=moved[2])
+
+
+def _line_search(
+    evaluate: Callable[[NewtonState, Array, Array], NewtonState],
+    penalty: Penalty,
+    state: NewtonState,
+    candidates: tuple[Array, Array],
+    wanted: Array,
+    noise: Array,
+) -> tuple[NewtonState, Array]:
+    """Try the first candidate, then ever shorter steps to the second, until the objective falls.
+
+    Also returns the problems that rejected the first.
+    """
+    xp, (first, point) = namespace(state.coef), candidates
+    cost = penalty.value(state.coef).sum(axis=-1)
+    slope = (state.gradient * (point - state.coef)).sum(axis=(1, 2))
+    promise = xp.minimum(slope + penalty.value(point).sum(axis=-1) - cost, 0)
+
+    def attempt(
+        moved: NewtonState, pending: Array, coef: Array, length: Array
+    ) -> tuple[Any, Array]:
+        moved = evaluate(moved, coef, pending)
+        change = moved.loss - state.loss + penalty.value(moved.coef).sum(axis=-1) - cost
+        return moved, pending & ~(change <= _SUFFICIENT * length * promise + noise)
+
+    def backtrack(search: tuple[NewtonState, Array, Array]) -> tuple[NewtonState, Array, Array]:
+        moved, pending, cuts = search
+        length = xp.where(cuts < _MOST_CUTS, _CUT**cuts, 0).astype(point.dtype)
+        coef = state.coef + length * (point - state.coef)
+        return *attempt(moved, pending, coef, length), cuts + 1
+
+    moved, rejected = attempt(state, wanted, first, 1.0)
+    moved, *_ = while_loop(
+        lambda search: search[1].any() & (search[2] <= _MOST_CUTS),
+        backtrack,
+        (moved, rejected, np.int32(1)),
+    )
+    return moved, rejected
 
 
 def proximal_newton(
@@ -129,40 +171,18 @@ def proximal_newton(
             model, penalty, state, xp.where(wanted, tolerance, xp.inf), working_dtype
         )
         state = state._replace(steps=state.steps + wanted, gearbox=gearbox)
-        objective = state.loss + penalty.value(state.coef).sum(axis=-1)
-        promise = (state.gradient * (point - state.coef)).sum(axis=(1, 2))
-        promise = xp.minimum(
-            promise + state.loss + penalty.value(point).sum(axis=-1) - objective, 0
-        )
-        noise = 8 * rounding(state.coef, goal.unit)
-
-        def attempt(
-            moved: NewtonState, coef: Array, length: Array, pending: Array
-        ) -> tuple[NewtonState, Array]:
-            moved = _evaluate(loss, batch, moved, coef, pending)
-            change = moved.loss + penalty.value(moved.coef).sum(axis=-1) - objective
-            return moved, pending & ~(change <= _SUFFICIENT * length * promise + noise)
-
         first = point
         if steering.adaptive:
             first = steering.anderson.extrapolate(point, scaled_step)
             # Extrapolation must not revive a coefficient that the model has set to zero.
             first = xp.where((first * point > 0) | (penalty.l1 == 0), first, 0)
-        moved, pending = attempt(state, first, 1.0, wanted)
-        if steering.adaptive:
-            steering.anderson.forget(pending)
-
-        def backtrack(search: tuple[NewtonState, Array, Array]) -> tuple[NewtonState, Array, Array]:
-            moved, pending, cuts = search
-            length = xp.where(cuts < _MOST_CUTS, _CUT**cuts, 0).astype(point.dtype)
-            coef = state.coef + length * (point - state.coef)
-            return *attempt(moved, coef, length, pending), cuts + 1
-
-        moved, *_ = while_loop(
-            lambda search: search[1].any() & (search[2] <= _MOST_CUTS),
-            backtrack,
-            (moved, pending, np.int32(1)),
+        evaluate, noise = (
+            functools.partial(_evaluate, loss, batch),
+            8 * rounding(state.coef, goal.unit),
         )
+        moved, rejected = _line_search(evaluate, penalty, state, (first, point), wanted, noise)
+        if steering.adaptive:
+            steering.anderson.forget(rejected)
         return moved, *violation_of(moved)
 
     return while_loop(lambda carry: carry[2].any(), step, (state, *violation_of(state)))[0]

@@ -29,7 +29,9 @@ _SHORTCUT_STEPS = 35
 class Steering:
     """Holds the Hessians of problems laid out as (lines, folds, alphas)."""
 
-    def __init__(self, loss: SmoothLoss, layout: tuple[int, int, int], n_outputs: int, steps: Array) -> None:
+    def __init__(
+        self, loss: SmoothLoss, layout: tuple[int, int, int], n_outputs: int, steps: Array
+    ) -> None:
         self.loss, self.layout, self.n_outputs = loss, layout, n_outputs
         self.adaptive = on_host(loss.share)
         self.model: tuple[Hessian, Curvature] | None = None
