@@ -103,7 +103,7 @@ def test_float32_under_jit_with_one_row_more_than_a_power_of_two():
 
 
 @pytest.mark.parametrize("name", ["tecator", "riboflavin", "wide"])
-def test_lasso_meets_tol_under_jit(name, request, x64, record_property):
+def test_lasso_meets_tol_under_jit(name, request, x64):
     if name == "wide":
         source, eps = REGRESSIONS[name]
         X, y = source.load(small=False)
@@ -113,7 +113,6 @@ def test_lasso_meets_tol_under_jit(name, request, x64, record_property):
     alphas = abs(X.T @ (y - y.mean())).max() / len(y) * np.geomspace(1, eps, 100)
     solution = jax.jit(F.lasso)(X, y, alphas)
     gap = relative_gap(X, y, solution.coef, solution.intercept, alphas)
-    record_property("gap", gap.max())
     assert gap.max() <= 1e-4
     assert solution.converged.all()
     np.testing.assert_allclose(solution.gap, gap, rtol=0, atol=1e-8)

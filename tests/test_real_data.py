@@ -38,12 +38,11 @@ def dataset(request, load, name):
 
 @pytest.mark.solver
 @pytest.mark.parametrize("name", QR_DIGITS)
-def test_nist(load, name, record_property):
+def test_nist(load, name):
     data = load(f"nist_{name}")
     model = Ridge(0, fit_intercept=bool(data["has_intercept"])).fit(data["X"], data["y"])
     fitted = np.append(model.intercept_, model.coef_)[-len(data["certified"]) :]
     digits = -np.log10(abs(fitted / data["certified"] - 1).max() + 1e-16)
-    record_property("digits", digits)
     assert digits >= QR_DIGITS[name] - 1.5
 
 
@@ -60,12 +59,11 @@ def test_prostate_table(load):
     assert np.append(intercept, coef) == pytest.approx(data["esl33_lasso"], abs=5e-4)
 
 
-def check_tuned(model, X, y, record_property):
+def check_tuned(model, X, y):
     l1_ratio = getattr(model.fit(X, y), "l1_ratio", 1.0)
     intercepts = y.mean() - model.coef_path_ @ X.mean(axis=0)
     path = relative_gap(X, y, model.coef_path_, intercepts, model.alphas_, l1_ratio).max()
     final = relative_gap(X, y, model.coef_, model.intercept_, model.alpha_, l1_ratio).max()
-    record_property("gaps", (path, final))
     assert path <= model.tol
     assert final < 1e-7
     pull = abs(X.T @ (y - model.predict(X))) / len(y)
@@ -73,15 +71,15 @@ def check_tuned(model, X, y, record_property):
 
 
 @pytest.mark.parametrize("name", DENSE)
-def test_lasso_meets_tol(dataset, name, record_property):
+def test_lasso_meets_tol(dataset, name):
     model = LassoCV(eps=5e-2 if name == "mice" else 1e-3, store_path=True)
-    check_tuned(model, *dataset, record_property)
+    check_tuned(model, *dataset)
 
 
 @pytest.mark.parametrize("name", ["hitters", "ames", "tecator", "gasoline"])
 @pytest.mark.parametrize("l1_ratio", [0.5, 0.0])
-def test_elastic_net_meets_tol(dataset, l1_ratio, record_property):
-    check_tuned(ElasticNetCV(l1_ratio=l1_ratio, store_path=True), *dataset, record_property)
+def test_elastic_net_meets_tol(dataset, l1_ratio):
+    check_tuned(ElasticNetCV(l1_ratio=l1_ratio, store_path=True), *dataset)
 
 
 @pytest.mark.parametrize("name", ["hitters", "ames", "tecator", "gasoline", "riboflavin"])
