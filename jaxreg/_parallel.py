@@ -12,7 +12,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
@@ -64,20 +64,28 @@ class _Blas:
 
 
 _BLAS = _Blas()
-# Unset in the pool's threads and under a trace, where work is therefore never shared out.
+# `n_threads` is unset in the pool's threads and under a trace, where work is never shared out.
 _this_thread = threading.local()
 
 
 @contextlib.contextmanager
 def host_threads() -> Iterator[None]:
     """Take over the threads that BLAS was allowed."""
-    outer = getattr(_this_thread, "n_threads", 1)
+    outer = getattr(_this_thread, "n_threads", 1), getattr(_this_thread, "ended", None)
+    ended = threading.Event()
     with _BLAS.on_one_thread():
-        _this_thread.n_threads = _BLAS.n_threads
         try:
+            _this_thread.n_threads, _this_thread.ended = _BLAS.n_threads, ended
             yield
         finally:
-            _this_thread.n_threads = outer
+            _this_thread.n_threads, _this_thread.ended = outer
+            ended.set()
+
+
+def stop_if_abandoned() -> None:
+    """End a pool thread's task if its fit has ended. Ctrl-C reaches only the main thread."""
+    if (ended := getattr(_this_thread, "ended", None)) is not None and ended.is_set():
+        raise CancelledError
 
 
 def blas_threads(flops: float) -> contextlib.AbstractContextManager[Any]:
@@ -98,10 +106,18 @@ def parallel_map(
     function: Callable[[Item], Result], items: Sequence[Item], flops: float
 ) -> Iterator[Result]:
     """Map in order, on several threads if the work, `flops` in all, is worth it."""
+    stop_if_abandoned()
     n_threads = getattr(_this_thread, "n_threads", 1)
     if flops < _WORTH_THREADS or len(items) < 2 or n_threads < 2:
         return map(function, items)
-    return _pool(n_threads, os.getpid()).map(function, items)
+    ended = _this_thread.ended
+
+    def task(item: Item) -> Result:
+        _this_thread.ended = ended
+        stop_if_abandoned()
+        return function(item)
+
+    return _pool(n_threads, os.getpid()).map(task, items)
 
 
 def for_each(function: Callable[[Item], Any], items: Sequence[Item], flops: float) -> None:
@@ -127,6 +143,7 @@ def add_into(total: Result, more: Result) -> Result:
 
 def matmul(left: Array, right: Array) -> Array:
     """Multiply two matrices, or two equal stacks of them, on several threads."""
+    stop_if_abandoned()
     flops = 2 * left.size * right.shape[-1]
     if flops < _WORTH_THREADS or not type(left) is type(right) is np.ndarray:
         return left @ right
