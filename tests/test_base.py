@@ -87,6 +87,15 @@ def test_column_names(model):
         clone(model).fit(pd.DataFrame(X, columns=list("abc")), y > 0).predict(X)
 
 
+def test_names_are_checked_when_only_some_are_strings():
+    frame = pd.DataFrame(X, columns=["a", 0, "c"])
+    model = ToyRegressor().fit(frame, y)
+    assert model.feature_names_in_.tolist() == ["a", "0", "c"]
+    model.predict(frame)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["c", 0, "a"]])
+
+
 @pytest.mark.parametrize("targets", [y, Y, Y[:, :1]])
 def test_score(targets):
     expected = Ridge().fit(X, targets).score(X, targets, WEIGHT)

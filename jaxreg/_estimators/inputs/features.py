@@ -12,7 +12,7 @@ from jaxreg._estimators.inputs.frames import read_table
 
 class Features(NamedTuple):
     values: Array  # (rows, features) NumPy, JAX or canonical CSR, in float32 or float64
-    names: np.ndarray | None  # (features,) objects, if every column is named by a string
+    names: np.ndarray | None  # (features,) objects, if any column is named by a string
 
 
 def check_features(
@@ -25,8 +25,9 @@ def check_features(
     """
     sparse = is_sparse(X)
     values, columns = (X, None) if sparse else read_table(X, "X")
-    named = columns and all(isinstance(column, str) for column in columns)
-    names = np.array(columns, dtype=object) if named else None
+    # One label that is not a string, as `concat` leaves, must not switch off the check of names.
+    named = any(isinstance(column, str) for column in columns or ())
+    names = np.array(list(map(str, columns or ())), dtype=object) if named else None
     if check_names is not None:
         check_names(names)
     _check_shape(values.shape)
