@@ -161,7 +161,6 @@ def as_slice(rows: np.ndarray) -> np.ndarray | slice:
     return rows
 
 
-@functools.lru_cache(maxsize=16)
 def probes(count: int, length: int) -> np.ndarray:
     """Return fixed Gaussian vectors, (count, length), for randomised checks that must repeat."""
     return np.random.default_rng(0).standard_normal((count, length))

@@ -6,7 +6,7 @@ from sklearn import linear_model
 
 import jaxreg
 from benchmarks.certificates import relative_gap
-from jaxreg import ConvergenceWarning, ElasticNet, Lasso, LassoCV, Ridge, enet_path, lasso_path
+from jaxreg import ConvergenceWarning, ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, enet_path
 from tests.support import (
     EXACT,
     TIGHT,
@@ -113,8 +113,8 @@ def test_every_point_meets_tol_and_reports_its_gap(shape, l1_ratio, tol):
     "fit",
     [
         lambda X, y: Lasso(1e-3, max_iter=1).fit(X, y),
-        lambda X, y: LassoCV(cv=3, max_iter=1).fit(X, y),
-        lambda X, y: lasso_path(X, y, max_iter=1),
+        lambda X, y: ElasticNetCV(cv=3, max_iter=1).fit(X, y),
+        lambda X, y: enet_path(X, y, max_iter=1),
     ],
 )
 def test_a_fit_that_does_not_converge_says_so(fit):

@@ -361,3 +361,12 @@ def test_a_wide_fold_far_from_the_other_rows_keeps_its_column():
     X[20:, 0] += 1e8
     far = LassoCV(alphas=[0.5, 0.2], cv=cv, tol=1e-6).fit(X, y)
     np.testing.assert_allclose(far.mse_path_, near.mse_path_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_very_weak_elastic_net_on_repeated_rows_converges(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(45, 60))[rng.integers(0, 45, 90)]
+    y = X[:, :5].sum(axis=1) + rng.normal(size=90)
+    model = ElasticNetCV(l1_ratio=[0.1, 0.9, 1], eps=1e-6, cv=3).fit(X, y)  # Warnings are errors.
+    assert model.dual_gap_ < 1e-7 * y.var()

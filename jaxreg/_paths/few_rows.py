@@ -16,6 +16,8 @@ from jaxreg._solvers.launch import COMPILER_OPTIONS
 _ROW_BUCKETS = (64, 96, 128, 192)
 # Events between looks at the progress, and the most for each row before the path is given up.
 _EVENTS, _EVENTS_PER_ROW = 16, 8
+# A standardised coefficient this small is a zero that rounding has disturbed.
+_ROUNDING = 1e-14
 
 _follow = jax.jit(homotopy, static_argnums=4, compiler_options=COMPILER_OPTIONS)
 
@@ -43,8 +45,8 @@ def homotopy_starts(
         *np.zeros((2, *by_slot, n_slots)),
     )
     folds = Fold(pad_to(loss.root, by_slot), pad_to(loss.x_mean, by_feature), alphas[:, -1])
-    columns = pad_to(loss.columns, (by_feature[1], n_slots))
-    fixed, pieces = jax.device_put((columns, np.bool_(positive), folds)), []
+    design = pad_to(loss.columns.T, (n_slots, by_feature[1]))
+    fixed, pieces = jax.device_put((design, np.bool_(positive), folds)), []
     for _ in range(_EVENTS_PER_ROW * n_slots // _EVENTS):
         state, segments = _follow(*fixed, state, _EVENTS)
         pieces.append(jax.tree.map(np.asarray, segments))
@@ -56,7 +58,10 @@ def homotopy_starts(
     event = (segments.alpha[1:, :, None] > alphas).sum(axis=0)
     alpha, feature, coef, slope = (array[event, fold] for array in segments)
     coef = np.nan_to_num(coef + (alpha - alphas)[..., None] * slope, posinf=0, neginf=0)
-    at_fold, at_alpha, _ = at = np.nonzero(np.maximum(coef, 0) if positive else coef)
+    # With y at unit variance, no optimum pays more than 1/2 in penalty.
+    plausible = alphas * abs(coef).sum(axis=-1) <= 0.5
+    coef = coef * scale[fold[..., None], feature] * plausible[..., None]
+    at_fold, at_alpha, _ = at = np.nonzero((coef if positive else abs(coef)) > _ROUNDING)
     feature = feature[at]
 
     used = np.zeros(scale.shape, bool)
@@ -65,5 +70,5 @@ def homotopy_starts(
     size = n_features if index is None else index.shape[1]
     place = scatter(np.broadcast_to(np.arange(size), (n_folds, size)), index, n_features)
     starts = np.zeros((*alphas.shape, size))
-    starts[at_fold, at_alpha, place[at_fold, feature]] = coef[at] * scale[at_fold, feature]
+    starts[at_fold, at_alpha, place[at_fold, feature]] = coef[at]
     return index, starts[:, None]

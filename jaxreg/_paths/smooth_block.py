@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, namespace, on_host, while_loop
+from jaxreg._arrays import Array, divide, namespace, on_host, when, while_loop
 from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.result import Options
 from jaxreg._paths.working_set import Penalties, has_room, next_working_set
@@ -26,6 +26,8 @@ _FINISHED = 1e-11
 _RUNAWAY = 1.0
 # To tell the two apart, an unpenalised finish starts from this `tol`, whatever the caller's is.
 _BEFORE_FINISH = 1e-4
+# A mean loss above this, in units of a gradient's terms, is far worse than a constant model's.
+_WILD_LOSS = 100
 
 
 class Iterate(NamedTuple):
@@ -150,8 +152,13 @@ class SmoothBlock(NamedTuple):
         coef = self._with_intercept(start.level[0, ..., None], start.coef)
         newton = NewtonState(coef, None, None, xp.zeros(len(coef), xp.int32), start.memory)
         first = xp.where(self._unpenalised() & finish, _BEFORE_FINISH, tol)
-        state = self._certify(
-            Iterate(index, newton, None, None, None, None), self.loss.restrict(index), first
+        restricted = self.loss.restrict(index)
+        state = self._certify(Iterate(index, newton, None, None, None, None), restricted, first)
+        # From a start that has overshot into an exponential, Newton steps come back only slowly.
+        wild = ~(state.newton.loss < _WILD_LOSS * xp.maximum(self.unit, 1))
+        tame = state.newton._replace(coef=coef * ~wild[:, None, None])
+        state = when(
+            wild.any(), lambda s: self._certify(s._replace(newton=tame), restricted, first), state
         )
         if state.pulls is not None:
             state = state._replace(stage=self._by_problem(state.pulls).max(axis=(1, 2)))

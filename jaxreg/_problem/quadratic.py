@@ -16,6 +16,8 @@ from jaxreg._problem.sparse_quadratic import SparseFactor
 
 # Entries of the matrices that are gathered and solved in one batch.
 _SOLVE_ENTRIES = 2**23
+# Supports of up to this size are solved directly, which keeps more digits than Woodbury's identity.
+_CHEAP_SOLVE = 512
 
 
 class Gram(NamedTuple):
@@ -24,9 +26,6 @@ class Gram(NamedTuple):
     matrix: Array  # (folds, features, features)
 
     def times(self, vectors: Array) -> Array:
-        # Under `vmap`, XLA repacks a matrix on the right at every step. That shows in large ones.
-        if vectors.ndim == 1 and len(vectors) >= 1024:
-            return self.matrix @ vectors
         return matmul(vectors, self.matrix)
 
     @property
@@ -99,7 +98,8 @@ class Factor(NamedTuple):
         """Solve with the principal submatrices at `subset`, (problems, size), plus `shift`."""
         xp = namespace(right)
         columns = self.columns[fold[:, None], subset]
-        if subset.shape[1] <= columns.shape[2]:
+        n_rows = columns.shape[2]
+        if subset.shape[1] <= (max(2 * n_rows, _CHEAP_SOLVE) if xp is np else n_rows):
             everything = xp.broadcast_to(xp.arange(subset.shape[1]), subset.shape)
             gram = Gram(columns @ columns.mT)
             return gram.solve_subsets(xp.arange(len(fold)), everything, shift, right)

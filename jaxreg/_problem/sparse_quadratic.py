@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxreg._arrays import Array, divide
+from jaxreg._parallel import stop_if_abandoned
 from jaxreg._problem.centred import Centred
 
 # A Gram matrix allows every gear. It is formed up to the first size, and up to the second if it
@@ -43,6 +44,7 @@ class SparseFactor:
         return np.stack([self._times(fold, own) for fold, own in enumerate(vectors)])
 
     def _times(self, fold: int, vectors: Array) -> Array:
+        stop_if_abandoned()
         factors = self.factors[fold]
         if self.coupling is None:
             return factors[0].predict(vectors) @ factors[0]

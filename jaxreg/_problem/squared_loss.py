@@ -115,8 +115,12 @@ class RowsLoss(NamedTuple):
         )
 
     def _project(self, vectors: Array) -> Array:
-        """Multiply (folds, problems, rows) by every column. The vectors must be centred."""
-        weighted = (vectors * self.root[:, None, :]).reshape(-1, vectors.shape[-1])
+        """Multiply (folds, problems, rows) by every standardised column."""
+        root = self.root[:, None, :]
+        weighted = vectors * root
+        # What rounding leaves of a vector's mean would be multiplied by each column's.
+        weighted -= weighted.sum(-1, keepdims=True) * (root**2 * self.x_mean.any(-1)[:, None, None])
+        weighted = weighted.reshape(-1, vectors.shape[-1])
         products = matmul(weighted, self.columns.T).reshape(*vectors.shape[:2], -1)
         products *= self.per_scale[:, None, :]
         return products
@@ -140,8 +144,7 @@ class RowsLoss(NamedTuple):
     def fingerprints(self) -> Array:
         """Return random projections of the columns, (folds, 2, features)."""
         vectors = probes(2, self.root.shape[1]).astype(self.root.dtype)[None]
-        centre = (self.root @ vectors[0].T)[:, :, None] * (self.x_mean * self.per_scale)[:, None]
-        return self._project(namespace(self.root).repeat(vectors, len(self.root), axis=0)) - centre
+        return self._project(namespace(self.root).repeat(vectors, len(self.root), axis=0))
 
 
 SquaredLoss = GramLoss | RowsLoss | SparseRowsLoss

@@ -130,7 +130,7 @@ def minimise(
 
     def last_gear(_: Solved) -> Solved:
         problem = _in_dtype(precise, worst, coef.dtype)
-        budget = xp.minimum(max_rounds, _NEWTON_ROUNDS)
+        budget = xp.minimum(max_rounds, _NEWTON_ROUNDS * uses)
         progress = support_newton(curvature.in_dtype(coef.dtype), problem, budget)
         return accept(problem, progress, wanted, *gearbox)
 

@@ -46,12 +46,12 @@ class Segment(NamedTuple):
 
 
 def homotopy_step(
-    columns: Array, positive: Array, fold: Fold, state: HomotopyState
+    design: Array, positive: Array, fold: Fold, state: HomotopyState
 ) -> tuple[HomotopyState, Segment]:
     """Lower alpha until a feature enters or leaves."""
     alpha, pull, free, feature, sign, coef, basis, inverse = state
     slope = inverse @ sign
-    drift = (slope @ basis * fold.root) @ columns.T
+    drift = (slope @ basis * fold.root) @ design
 
     # How far alpha may fall before each pull reaches ±alpha, or each coefficient reaches zero.
     upwards = jnp.where(free & (drift < 1), (alpha - pull) / (1 - drift), jnp.inf)
@@ -64,7 +64,7 @@ def homotopy_step(
     new_pull = pull - fall * drift
 
     # Either event changes the inverse by one outer product.
-    column = (columns[entrant] - fold.x_mean[entrant]) * fold.root
+    column = (design[:, entrant] - fold.x_mean[entrant]) * fold.root
     overlap = basis @ column
     projection = inverse @ overlap
     square = column @ column
@@ -89,8 +89,8 @@ def homotopy_step(
 
 
 def homotopy(
-    columns: Array, positive: Array, folds: Fold, state: HomotopyState, n_events: int
+    design: Array, positive: Array, folds: Fold, state: HomotopyState, n_events: int
 ) -> tuple[HomotopyState, Segment]:
     """Follow every fold through so many events. The segments are (events, folds, ...)."""
     step = jax.vmap(homotopy_step, (None, None, 0, 0))
-    return lax.scan(lambda state, _: step(columns, positive, folds, state), state, length=n_events)
+    return lax.scan(lambda state, _: step(design, positive, folds, state), state, length=n_events)

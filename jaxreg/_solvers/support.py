@@ -15,8 +15,6 @@ from jaxreg._solvers.rounds import Progress
 
 # Tried beside the step to the first sign change, since they can drop many features at once.
 _STEP_LENGTHS = (1.0, 0.5, 0.125)
-# The support counts as solved once its slopes are this share of the steepest one outside it.
-_SOLVED_SHARE = 0.01
 # One feature may enter per this many on the support. Of too many, most are dropped one by one.
 _SUPPORT_PER_ENTRANT = 8
 # Roundings added to the diagonal. A singular support then gives a long step along its null space,
@@ -28,16 +26,18 @@ class SupportState(NamedTuple):
     move: Array  # (folds, problems, features)
     curvature: Array  # the quadratic times the move
     side: Array  # the sign of each coordinate on the support, which may still be at zero
+    ready: Array  # (folds, problems) whether the last step left the support as it was
     rounds: Array  # (folds, problems)
     solved: Array  # (folds, problems)
 
 
-def _admit(problem: Correction, side: Array, slope: Array) -> Array:
-    """Put the steepest features on the support, in the problems whose support is solved."""
+def _admit(problem: Correction, side: Array, slope: Array, ready: Array) -> Array:
+    """Put the steepest features on the support, in the problems that are `ready`.
+
+    Unless the support is solved exactly, an entrant may be pushed straight back out, for ever.
+    """
     xp = namespace(slope)
-    excess = xp.where(abs(slope) > problem.tolerance, abs(slope), 0)
-    inside, outside = excess * (side != 0), excess * (side == 0)
-    ready = inside.max(axis=-1) <= _SOLVED_SHARE * outside.max(axis=-1)
+    outside = xp.where((abs(slope) > problem.tolerance) & (side == 0), abs(slope), 0)
     n_more = (side != 0).sum(axis=-1, keepdims=True) // _SUPPORT_PER_ENTRANT
     bar = xp.take_along_axis(-xp.sort(-outside, axis=-1), n_more, axis=-1)
     unpenalised = problem.right_slope == problem.left_slope
@@ -49,7 +49,7 @@ def support_step(quadratic: Quadratic, problem: Correction, state: SupportState)
     """Take one Newton step in every unsolved problem, keeping each coefficient's sign."""
     xp = namespace(state.move)
     slope = problem.slope(state.move, state.curvature)
-    side = _admit(problem, state.side, slope)
+    side = _admit(problem, state.side, slope, state.ready | (state.side == 0).all(axis=-1))
     shift = problem.l2 + _JITTER * xp.finfo(slope.dtype).eps
     direction = solve_on_supports(quadratic, (side != 0) & ~state.solved[..., None], shift, -slope)
 
@@ -58,7 +58,11 @@ def support_step(quadratic: Quadratic, problem: Correction, state: SupportState)
     shrinks = (side * direction < 0) & (problem.right_slope != problem.left_slope)
     reach = xp.where(shrinks, divide(abs(coef), abs(direction)), xp.inf)
     first = xp.minimum(reach.min(axis=-1, keepdims=True), 1)
-    lengths = xp.stack([first, *(xp.maximum(first, length) for length in _STEP_LENGTHS)])
+    # A direction that rounding has spoilt must stop where the objective stops falling.
+    bend = xp.vecdot(direction, quadratic.times(direction) + problem.l2 * direction)[..., None]
+    fall = xp.maximum(-xp.vecdot(direction, slope), 0)[..., None]
+    safe = xp.where(first * bend > 2 * fall, divide(fall, bend), first)
+    lengths = xp.stack([safe, *(xp.maximum(first, length) for length in _STEP_LENGTHS)])
 
     strides = xp.where(reach <= lengths, -coef, lengths * direction)
     bends = xp.stack([quadratic.times(stride) for stride in strides])
@@ -69,7 +73,10 @@ def support_step(quadratic: Quadratic, problem: Correction, state: SupportState)
     move = xp.where(dropped, -problem.coef, state.move + length * direction)
     curvature = quadratic.times(move)
     solved = state.solved | problem.is_solved(move, curvature)
-    return SupportState(move, curvature, side * ~dropped, state.rounds + ~state.solved, solved)
+    ready = ~dropped.any(axis=-1)
+    return SupportState(
+        move, curvature, side * ~dropped, ready, state.rounds + ~state.solved, solved
+    )
 
 
 def _iterate(
@@ -80,7 +87,7 @@ def _iterate(
     state = while_loop(
         lambda state: (state.rounds.max() < max_rounds) & ~state.solved.all(),
         lambda state: support_step(quadratic, problem, state),
-        SupportState(origin, origin, xp.sign(problem.coef), rounds, solved),
+        SupportState(origin, origin, xp.sign(problem.coef), solved, rounds, solved),
     )
     return Progress(state.move, state.rounds, state.solved)
 
