@@ -38,10 +38,7 @@ class _SparseRegressorCV(Tuned, Regressor):
     positive: bool = False
     random_state: Any = None
     selection: str = "cyclic"
-    scoring: Any = None
     alpha_per_target: bool = False
-    store_path: bool = False
-    store_cv_predictions: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""

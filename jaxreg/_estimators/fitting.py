@@ -17,14 +17,13 @@ from jaxreg._estimators.inputs import (
     check_weights,
     class_weights,
 )
+from jaxreg._estimators.options import read_options
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.placement import place
 from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._paths.result import Options, Path, Solution
 from jaxreg._problem.design import Data
 from jaxreg.exceptions import ConvergenceWarning, warn
-
-DEFAULT_MAX_ITER = 1000
 
 
 class Inputs(NamedTuple):
@@ -93,9 +92,7 @@ def placed(inputs: Inputs, parameters: Mapping[str, Any]) -> Iterator[tuple[Data
     with fitting(inputs.X) as settings:
         fit_intercept = bool(parameters.get("fit_intercept"))
         data = place(inputs.X, inputs.y, inputs.weight, fit_intercept, settings, inputs.offset)
-        max_iter = min(parameters.get("max_iter") or DEFAULT_MAX_ITER, 2**30)
-        tol, positive = parameters.get("tol", 1e-4), parameters.get("positive")
-        yield data, Options(settings, float(tol), int(max_iter), bool(positive))
+        yield data, read_options(parameters, data, settings, inputs.names)
 
 
 def check_start(coef: Any, intercept: Any, name: str, data: Data) -> Path:

@@ -16,11 +16,12 @@ from jaxreg._estimators.inputs import (
     check_weights,
     read_labels,
 )
+from jaxreg._estimators.options import CommonOptions
 from jaxreg._selection.scores import REGRESSION_SCORES, predicted_codes
 from jaxreg.exceptions import warn
 
 
-class LinearModel(Estimator):
+class LinearModel(CommonOptions, Estimator):
     """A model whose predictions are a function of `X @ coef_.T + intercept_`."""
 
     coef_: Array

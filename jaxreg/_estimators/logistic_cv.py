@@ -76,11 +76,8 @@ verbose, n_jobs
     l1_ratios: Any = None
     penalty: str | None = "deprecated"
     cv: Any = None
-    scoring: Any = None
     refit: bool = True
     use_legacy_attributes: bool = True
-    store_path: bool = False
-    store_cv_predictions: bool = False
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None

@@ -129,15 +129,19 @@ RULES: dict[str, Rule] = {
     # The rest of the model.
     "fit_intercept": _FLAG,
     "positive": _FLAG,
+    "standardize": _FLAG,
+    "relax": _FLAG,
     "class_weight": _options("balanced") | _WEIGHTS | _NONE,
     # The solver.
     "tol": _NON_NEGATIVE,
     "max_iter": _integer(1) | _NONE,
     "warm_start": _FLAG,
+    "progress": _FLAG | _options("auto"),
     "coef_init": _ARRAY | _NONE,
     # Selection, and what is kept.
     "cv": _integer(2) | Rule("a splitter, or (train, test) index pairs", _is_splitter) | _NONE,
     "scoring": Rule("a name or a callable", lambda x: isinstance(x, str) or callable(x)) | _NONE,
+    "rule": _options("min", "1se"),
     "refit": _FLAG,
     "alpha_per_target": _FLAG,
     "return_n_iter": _FLAG,
@@ -145,6 +149,9 @@ RULES: dict[str, Rule] = {
     "store_cv_results": _FLAG,
     "store_path": _FLAG,
     "use_legacy_attributes": _FLAG,
+    # Resampling.
+    "n_resamples": _integer(1),
+    "fraction": _numbers("a number above 0 and at most 1", lambda x: (x > 0) & (x <= 1)),
     # Accepted for scikit-learn's sake, and without effect.
     "check_input": _FLAG,
     "copy_X": _FLAG,

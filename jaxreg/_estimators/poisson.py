@@ -128,9 +128,6 @@ class PoissonRegressorCV(_PoissonBase, Tuned):
     n_alphas: int | None = None
     eps: float = 1e-3
     cv: Any = None
-    scoring: Any = None
-    store_path: bool = False
-    store_cv_predictions: bool = False
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None

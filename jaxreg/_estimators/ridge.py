@@ -99,11 +99,8 @@ class RidgeCVBase(Tuned):
     alphas: Any = (0.1, 1.0, 10.0)
     _: KW_ONLY
     fit_intercept: bool = True
-    scoring: Any = None
     cv: Any = None
     store_cv_results: bool = False
-    store_path: bool = False
-    store_cv_predictions: bool = False
 
     def _folds(self, inputs: Inputs, X: Any, y: Any, groups: Any) -> Folds:
         n_rows = len(inputs.y)

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,14 +24,15 @@ from jaxreg._selection.search import Search, out_of_fold, search
 from jaxreg.exceptions import warn
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class Tuned(LinearModel):
     """An estimator that chooses its penalty by cross-validation."""
 
-    fit_intercept: bool
-    scoring: Any
-    store_path: bool
-    store_cv_predictions: bool
-    alpha_: Array
+    rule: str = "min"
+    scoring: Any = None
+    store_path: bool = False
+    store_cv_predictions: bool = False
+
     alpha_per_target = False
     _keeps_fold_models = False
 
@@ -89,7 +91,7 @@ class Tuned(LinearModel):
         _, n_ratios, n_alphas = result.grid.alphas.shape
         candidates = (n_ratios, n_alphas) if n_ratios > 1 else (n_alphas,)
         shift = data.design.shift
-        attributes = inputs.attributes(result.model.solution(shift), self.fit_intercept)
+        attributes = inputs.attributes(result.model.solution(shift), data.fit_intercept)
         scores = np.asarray(result.scores, np.float64)
         targets = scores.shape[2:] if scores.shape[2] > 1 else ()
         attributes["cv_scores_"] = scores.reshape(len(scores), *candidates, *targets)

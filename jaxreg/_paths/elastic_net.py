@@ -96,7 +96,7 @@ def _standardised_path(
     finish: bool,
 ) -> Block:
     l1, l2, scale, twins = penalties
-    xp, options = namespace(l1), Options(settings, *limits, positive)
+    xp, options = namespace(l1), Options(settings, *limits)
     n_folds, n_targets, n_ratios, n_alphas = l1.shape
     l1, l2 = (array.reshape(n_folds, -1, n_alphas) for array in (l1, l2))
     n_features = scale.shape[1]

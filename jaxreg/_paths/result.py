@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxreg._arrays import Array, assign, concatenate, namespace, on_host
 from jaxreg._devices import Settings
+from jaxreg._problem.penalty import Bounds
 
 
 class Options(NamedTuple):
@@ -15,7 +16,14 @@ class Options(NamedTuple):
     settings: Settings
     tol: Array = 1e-4
     max_iter: Array = 1000
-    positive: bool = False
+    penalty_factor: Array | None = None  # (features,) on the L1 and the L2 term
+    bounds: Bounds | None = None  # (features,) in the units of X and y
+    standardize: bool = False  # whether the penalty sees each fold's columns at unit variance
+    relax: bool = False  # whether each model is refitted on its support without the L1 term
+
+    @property
+    def positive(self) -> bool:
+        return self.bounds is not None
 
 
 class Path(NamedTuple):

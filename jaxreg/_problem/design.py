@@ -105,12 +105,14 @@ class DenseDesign:
             block *= root[:, None]
         return block.T @ block, right @ block
 
-    def kernel(self) -> Array:
-        """Return the products of all pairs of rows, (rows, rows)."""
+    def kernel(self, stretch: Array | None = None) -> Array:
+        """Return the products of all pairs of rows, each column times its `stretch`."""
 
         @quietly
         def product(features: slice) -> Array:
             block = self.rows(features=features)
+            if stretch is not None:
+                block *= stretch[features]
             return block @ block.T
 
         parts = self._column_blocks(max(2 * self.shape[0], 1024))

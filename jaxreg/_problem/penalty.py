@@ -7,6 +7,17 @@ import numpy as np
 from jaxreg._arrays import Array, divide, namespace
 
 
+class Bounds(NamedTuple):
+    """The least and the greatest value of each coefficient."""
+
+    lower: Array
+    upper: Array
+
+    def clip(self, coef: Array) -> Array:
+        xp = namespace(coef, *self)
+        return xp.minimum(xp.maximum(coef, self.lower), self.upper)
+
+
 def pull(gradient: Array, positive: bool) -> Array:
     """Return how hard a gradient pulls a zero coefficient in an allowed direction."""
     return namespace(gradient).maximum(-gradient, 0) if positive else abs(gradient)

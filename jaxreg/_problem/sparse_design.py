@@ -83,8 +83,9 @@ class SparseDesign:
         return inner_products(columns, columns), (columns @ right.T).T
 
     @quietly
-    def kernel(self) -> Array:
-        return inner_products(self.matrix, self.matrix)
+    def kernel(self, stretch: Array | None = None) -> Array:
+        matrix = rescaled(self.matrix, None, stretch)
+        return inner_products(matrix, matrix)
 
     def combine_rows(self, weights: Array) -> Array:
         return np.ascontiguousarray((self.columns @ weights.T).T)

@@ -13,7 +13,7 @@ from jaxreg._solvers.rounds import Progress, batched, run_rounds
 _OVER_RELAXATION = 1.8
 # The best stiffness, in units of L1 weight per typical coefficient, is near 0.3 on wide data and
 # near 1.5 on tall data.
-_STIFFNESS = 0.6
+_STIFFNESS = 1.1
 # Roundings per feature that the shifted quadratic must exceed for its inverse to be of use.
 _LEAST_STIFFNESS = 8
 

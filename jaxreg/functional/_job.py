@@ -11,6 +11,7 @@ import numpy as np
 from jaxreg._arrays import Array, is_traced
 from jaxreg._devices import device_of, fitting, settings_for
 from jaxreg._estimators.inputs import check_features, check_offset, check_targets, check_weights
+from jaxreg._estimators.options import read_options
 from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.placement import place
@@ -89,7 +90,7 @@ def prepared(model: Model, arguments: dict[str, Any], *others: Any) -> Iterator[
             np.asarray(known["l1_ratio"], float) if "l1_ratio" in known else given["l1_ratio"]
         )
         grid = Grid.of(1 / strengths if name == "Cs" else strengths, l1_ratio, model.summed)
-        options = Options(settings, given["tol"], given["max_iter"], given["positive"])
+        options = read_options(given, data, settings)
         yield Job(
             data,
             grid,

@@ -1,0 +1,111 @@
+"""From the parameters of an estimator or a function to the options of a path."""
+
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxreg._arrays import Array, is_traced, namespace
+from jaxreg._devices import Settings
+from jaxreg._paths.result import Options
+from jaxreg._problem.design import Data
+from jaxreg._problem.penalty import Bounds
+
+DEFAULT_MAX_ITER = 1000
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CommonOptions:
+    """The parameters that every estimator has."""
+
+    standardize: bool = False
+    penalty_factor: Any = None
+    progress: bool | str = "auto"
+
+
+def read_options(
+    parameters: Mapping[str, Any], data: Data, settings: Settings, names: np.ndarray | None = None
+) -> Options:
+    """Check what depends on X, whose columns may have `names`. Any number may be traced."""
+    tol, max_iter = parameters.get("tol", 1e-4), parameters.get("max_iter")
+    if not is_traced(max_iter):
+        max_iter = min(int(max_iter or DEFAULT_MAX_ITER), 2**30)
+    columns = _Columns(data.design.shape[1], names)
+    factor = _penalty_factor(parameters.get("penalty_factor"), columns)
+    bounds = _bounds(parameters.get("bounds"), bool(parameters.get("positive")), columns)
+    if factor is not None and bounds is not None and not is_traced(factor, bounds):
+        columns.refuse(
+            np.isinf(factor) & (bounds.clip(0.0) != 0),
+            "An infinite penalty_factor holds a coefficient at zero, which bounds forbid",
+        )
+
+    def placed(array: Array) -> Array:
+        return namespace(data.weight).asarray(array, data.weight.dtype)
+
+    return Options(
+        settings,
+        tol if is_traced(tol) else float(tol),
+        max_iter,
+        None if factor is None else placed(factor),
+        None if bounds is None else Bounds(*map(placed, bounds)),
+        bool(parameters.get("standardize")),
+        bool(parameters.get("relax")),
+    )
+
+
+@dataclass
+class _Columns:
+    count: int
+    names: np.ndarray | None
+
+    def read(self, values: Any, name: str, scalar: bool) -> Array:
+        """Return one float for each column. A labelled series is matched to X by name."""
+        if not is_traced(values):
+            labels = list(map(str, values.keys())) if hasattr(values, "keys") else None
+            try:
+                values = np.asarray(values, np.float64)
+            except (TypeError, ValueError):
+                raise ValueError(f"{name} must hold numbers; got {reprlib.repr(values)}.") from None
+            if self.names is not None and labels and sorted(labels) == sorted(self.names):
+                values = values[np.argsort(labels)[np.argsort(np.argsort(self.names))]]
+        if values.shape != (self.count,) and not (scalar and values.ndim == 0):
+            raise ValueError(
+                f"{name} has shape {values.shape}, but X has {self.count} features. "
+                f"Pass one value for each{', or a single number' * scalar}."
+            )
+        return namespace(values).broadcast_to(values, (self.count,))
+
+    def refuse(self, faulty: Array, message: str) -> None:
+        if not is_traced(faulty) and faulty.any():
+            column = int(faulty.argmax())
+            label = column if self.names is None else repr(self.names[column])
+            raise ValueError(f"{message}: see column {label}.")
+
+
+def _penalty_factor(given: Any, columns: _Columns) -> Array | None:
+    if given is None:
+        return None
+    factor = columns.read(given, "penalty_factor", scalar=False)
+    columns.refuse(~(factor >= 0), "penalty_factor must not be negative or NaN")
+    return factor
+
+
+def _bounds(given: Any, positive: bool, columns: _Columns) -> Bounds | None:
+    if given is None and not positive:
+        return None
+    try:
+        lower, upper = (None, None) if given is None else given
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"bounds must be a pair (lower, upper); got {reprlib.repr(given)}."
+        ) from None
+    lower = columns.read(-np.inf if lower is None else lower, "bounds[0]", scalar=True)
+    upper = columns.read(np.inf if upper is None else upper, "bounds[1]", scalar=True)
+    lower = namespace(lower).maximum(lower, 0) if positive else lower
+    columns.refuse(
+        ~((lower <= upper) & (lower < np.inf) & (upper > -np.inf)),
+        f"bounds{' and positive=True' * positive} are crossed or NaN, and leave no value",
+    )
+    return Bounds(lower, upper)

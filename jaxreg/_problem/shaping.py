@@ -1,0 +1,20 @@
+"""The unit in which the penalty measures each coefficient."""
+
+from jaxreg._arrays import Array, namespace
+from jaxreg._problem.design import Data, make_design
+from jaxreg._problem.moments import column_units
+
+
+def deviations(data: Data, train: Array, known: Array | None = None) -> Array:
+    """Return each column's standard deviation on each fold's training rows, or 1 if it has none.
+
+    `known` holds the columns' scales, (folds, features), if they are at hand. Without an intercept
+    they are not taken around the mean, and so will not do.
+    """
+    if known is None or not data.fit_intercept:
+        if not data.fit_intercept:
+            design = make_design(data.design.X, data.weight, fit_intercept=True)
+            data = data._replace(design=design, fit_intercept=True)
+        weight = train * data.weight
+        _, known = column_units(data, weight / weight.sum(axis=1, keepdims=True))
+    return namespace(known).where(known > 0, known, 1)
