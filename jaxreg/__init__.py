@@ -1,12 +1,21 @@
 """Regularised linear models in JAX, fitted over whole alpha grids and CV folds at once."""
 
 from jaxreg import functional
+from jaxreg._estimators.banded_ridge import BandedRidgeCV
 from jaxreg._estimators.elastic_net import ElasticNet, Lasso
 from jaxreg._estimators.elastic_net_cv import ElasticNetCV, LassoCV
+from jaxreg._estimators.group_lasso import GroupLasso, GroupLassoCV
 from jaxreg._estimators.logistic import LogisticRegression
 from jaxreg._estimators.logistic_cv import LogisticRegressionCV
+from jaxreg._estimators.multi_task import (
+    MultiTaskElasticNet,
+    MultiTaskElasticNetCV,
+    MultiTaskLasso,
+    MultiTaskLassoCV,
+)
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._estimators.poisson import PoissonRegressor, PoissonRegressorCV
+from jaxreg._estimators.resampling import bootstrap, stability_selection
 from jaxreg._estimators.ridge import Ridge, RidgeCV
 from jaxreg._estimators.ridge_classifier import RidgeClassifier, RidgeClassifierCV
 from jaxreg.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
@@ -14,14 +23,21 @@ from jaxreg.exceptions import ConvergenceWarning, DataConversionWarning, NotFitt
 __version__ = "0.1.0"
 
 __all__ = [
+    "BandedRidgeCV",
     "ConvergenceWarning",
     "DataConversionWarning",
     "ElasticNet",
     "ElasticNetCV",
+    "GroupLasso",
+    "GroupLassoCV",
     "Lasso",
     "LassoCV",
     "LogisticRegression",
     "LogisticRegressionCV",
+    "MultiTaskElasticNet",
+    "MultiTaskElasticNetCV",
+    "MultiTaskLasso",
+    "MultiTaskLassoCV",
     "NotFittedError",
     "PoissonRegressor",
     "PoissonRegressorCV",
@@ -29,7 +45,9 @@ __all__ = [
     "RidgeCV",
     "RidgeClassifier",
     "RidgeClassifierCV",
+    "bootstrap",
     "enet_path",
     "functional",
     "lasso_path",
+    "stability_selection",
 ]

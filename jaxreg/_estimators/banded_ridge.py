@@ -1,0 +1,4 @@
+"""Banded ridge."""
+
+
+class BandedRidgeCV: ...

@@ -1,0 +1,7 @@
+"""The group lasso."""
+
+
+class GroupLasso: ...
+
+
+class GroupLassoCV: ...

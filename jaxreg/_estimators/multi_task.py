@@ -1,0 +1,13 @@
+"""Targets that share their features."""
+
+
+class MultiTaskLasso: ...
+
+
+class MultiTaskLassoCV: ...
+
+
+class MultiTaskElasticNet: ...
+
+
+class MultiTaskElasticNetCV: ...

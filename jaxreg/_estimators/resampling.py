@@ -1,0 +1,7 @@
+"""Resampling."""
+
+
+def bootstrap() -> None: ...
+
+
+def stability_selection() -> None: ...
