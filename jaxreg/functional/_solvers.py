@@ -17,7 +17,9 @@ def ridge(
     alphas: Any,
     *,
     sample_weight: Any = None,
+    penalty_factor: Any = None,
     fit_intercept: bool = True,
+    standardize: bool = False,
     tol: Any = 1e-4,
 ) -> Solution:
     """Minimise ``‖y − Xw − b‖² + alpha ‖w‖²`` for each alpha and target.
@@ -40,7 +42,11 @@ def lasso(
     alphas: Any,
     *,
     sample_weight: Any = None,
+    penalty_factor: Any = None,
+    bounds: Any = None,
     fit_intercept: bool = True,
+    standardize: bool = False,
+    relax: bool = False,
     positive: bool = False,
     tol: Any = 1e-4,
     max_iter: Any = 1000,
@@ -65,7 +71,11 @@ def elastic_net(
     *,
     l1_ratio: Any = 0.5,
     sample_weight: Any = None,
+    penalty_factor: Any = None,
+    bounds: Any = None,
     fit_intercept: bool = True,
+    standardize: bool = False,
+    relax: bool = False,
     positive: bool = False,
     tol: Any = 1e-4,
     max_iter: Any = 1000,
@@ -82,8 +92,16 @@ def elastic_net(
         support, to the precision of its dtype.
     l1_ratio : float, default=0.5
     sample_weight : array of shape (rows,), optional
+    penalty_factor : array of shape (features,), optional
+        Multiplies each feature's penalty: 0 leaves it unpenalised, and infinity leaves it out.
+    bounds : (lower, upper), optional
+        Limits on the coefficients, each None, a scalar or an array of shape (features,).
+    standardize : bool, default=False
+        Penalise the coefficients of columns scaled to unit variance. `coef` keeps the units of X.
+    relax : bool, default=False
+        Refit each model on its support without the L1 term.
     fit_intercept, positive : bool
-        Static under `jax.jit`.
+        Static under `jax.jit`, as are `standardize` and `relax`.
     tol : float, default=1e-4
         The relative duality gap to reach.
     max_iter : int, default=1000
@@ -110,7 +128,10 @@ def logistic(
     l1_ratio: Any = 0.0,
     sample_weight: Any = None,
     offset: Any = None,
+    penalty_factor: Any = None,
+    bounds: Any = None,
     fit_intercept: bool = True,
+    standardize: bool = False,
     tol: Any = 1e-4,
     max_iter: Any = 100,
 ) -> Solution:
@@ -130,7 +151,7 @@ def logistic(
         deviation.
     max_iter : int, default=100
         The most Newton steps spent on one C.
-    l1_ratio, sample_weight, fit_intercept
+    l1_ratio, sample_weight, penalty_factor, bounds, fit_intercept, standardize
         As in `elastic_net`.
 
     Examples
@@ -150,7 +171,9 @@ def multinomial(
     n_classes: int | None = None,
     l1_ratio: Any = 0.0,
     sample_weight: Any = None,
+    penalty_factor: Any = None,
     fit_intercept: bool = True,
+    standardize: bool = False,
     tol: Any = 1e-4,
     max_iter: Any = 100,
 ) -> Solution:
@@ -177,7 +200,10 @@ def poisson(
     l1_ratio: Any = 0.0,
     sample_weight: Any = None,
     offset: Any = None,
+    penalty_factor: Any = None,
+    bounds: Any = None,
     fit_intercept: bool = True,
+    standardize: bool = False,
     tol: Any = 1e-4,
     max_iter: Any = 100,
 ) -> Solution:
