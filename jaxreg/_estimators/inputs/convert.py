@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array
+from jaxreg._arrays import Array, chunks
+from jaxreg._streamed import BLOCK_ENTRIES, Streamed
 
 _DLPACK_CPU = 1
 
@@ -40,6 +41,11 @@ def as_array(data: Any, name: str) -> Array:
         raise ValueError(f"{name} is not an array. Give all its rows the same length.") from error
 
 
+def is_single(dtype: np.dtype) -> bool:
+    """Tell whether a dtype is a float that float32 can hold."""
+    return dtype.itemsize <= 4 and jax.dtypes.issubdtype(dtype, np.floating)
+
+
 def as_float(values: Array, name: str) -> Array:
     """Keep float32 and float64, widen narrower floats to float32, and make the rest float64."""
     dtype = values.dtype
@@ -51,7 +57,7 @@ def as_float(values: Array, name: str) -> Array:
         )
     if dtype.kind in "mM" or dtype.names:
         refuse_type(name, dtype)
-    if dtype.itemsize <= 4 and jax.dtypes.issubdtype(dtype, np.floating):
+    if is_single(dtype):
         return values.astype(np.float32)
     try:
         return values.astype(float)  # in JAX, the widest float of the current mode
@@ -65,6 +71,8 @@ def check_finite(values: Array, name: str, columns: Columns = None) -> None:
     """Refuse NaN and infinity in a dense or CSR array. A tracer has no values to check."""
     if isinstance(values, jax.core.Tracer):
         return
+    if isinstance(values, Streamed):
+        return _check_blocks(values, name, columns)
     if isinstance(values, jax.Array) and any(d.platform != "cpu" for d in values.devices()):
         with jax.ensure_compile_time_eval():
             if jax.numpy.isfinite(values.sum()):
@@ -78,6 +86,19 @@ def check_finite(values: Array, name: str, columns: Columns = None) -> None:
     first = np.unravel_index(finite.argmin(), finite.shape)
     index = [axis[first] for axis in values.tocoo().coords] if sparse else first
     refuse_missing(locate(name, index, columns), entries[first])
+
+
+def _check_blocks(values: Streamed, name: str, columns: Columns) -> None:
+    if values.stored.dtype.kind in "biu":
+        return
+    # Blocks follow the order in memory, so that a file is read once from start to end.
+    axis = int(np.argmax(np.abs(values.stored.strides)))
+    stored = values.stored.swapaxes(0, axis)
+    for part in chunks(len(stored), BLOCK_ENTRIES // stored.shape[1]):
+        if not (finite := np.isfinite(stored[part])).all():
+            line, place = np.argwhere(~finite)[0] + (part.start, 0)
+            index = (place, line) if axis else (line, place)
+            refuse_missing(locate(name, index, columns), stored[line, place])
 
 
 def locate(name: str, index: Any, columns: Columns = None) -> str:

@@ -8,10 +8,11 @@ import numpy as np
 from jaxreg._arrays import Array
 from jaxreg._estimators.inputs.convert import as_float, check_finite, is_sparse
 from jaxreg._estimators.inputs.frames import read_table
+from jaxreg._estimators.inputs.streaming import as_streamed
 
 
 class Features(NamedTuple):
-    values: Array  # (rows, features) NumPy, JAX or canonical CSR, in float32 or float64
+    values: Array  # (rows, features) NumPy, JAX, `Streamed` or canonical CSR, in float32 or float64
     names: np.ndarray | None  # (features,) objects, if any column is named by a string
 
 
@@ -31,7 +32,12 @@ def check_features(
     if check_names is not None:
         check_names(names)
     _check_shape(values.shape)
-    values = _canonical(X) if sparse else as_float(values, "X")
+    if sparse:
+        values = _canonical(X)
+    elif (streamed := as_streamed(values)) is not None:
+        values = streamed
+    else:
+        values = as_float(values, "X")
     check_finite(values, "X", columns)
     return Features(values, names)
 

@@ -30,6 +30,8 @@ def _pandas_values(frame: Any, name: str) -> Any:
     # narwhals would visit each column, which on a wide frame takes as long as a fit.
     dtypes = frame.dtypes.tolist()
     distinct = set(dtypes)
+    if len(distinct) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf":
+        return frame.to_numpy()  # in its own dtype, which may be streamed
     if any(dtype.kind not in "biuf" for dtype in distinct):
         for column, dtype in zip(frame.columns, dtypes, strict=True):
             where = f"{name}, column {column!r}"
