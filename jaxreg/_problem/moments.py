@@ -161,7 +161,11 @@ class FoldSums:
         counts = namespace(train, test).concatenate([train, test])
         cells = None if is_traced(counts) else _cells(counts)
         sets: list[tuple[Rows, Array]]
-        if cells is None:
+        if cells is None and on_host(counts, data.weight):
+            filled = counts.any(axis=1)
+            sets = [(as_slice(np.flatnonzero(one)), data.weight * one) for one in counts[filled]]
+            membership = np.eye(len(counts))[:, filled]
+        elif cells is None:
             sets = [(slice(None), data.weight * count) for count in counts]
             membership = np.eye(len(counts))
         else:
