@@ -1,6 +1,7 @@
 """Tune the three models on generated data: `python -m jaxreg`."""
 
 import time
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ def main() -> None:
     print(
         f"{'model':<14}{'alpha':>9}{'held-out R²':>13}{'features':>10}{'first fit':>11}{'again':>9}"
     )
+    model: Any
     for model in (
         RidgeCV(alphas=np.geomspace(1e-2, 1e5, 100), cv=5),
         LassoCV(),

@@ -6,11 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._devices import fitting
-from jaxreg._estimators.fitting import (
-    fit_one,
-    one_or_many,
-    regression_inputs,
-)
+from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, regression_inputs
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._estimators.path_functions import enet_path, lasso_path
@@ -33,17 +29,22 @@ class _SparseRegressor(Regressor):
     tol: float = 1e-4
     warm_start: bool = False
     positive: bool = False
+    bounds: Any = None
+    relax: bool = False
     random_state: Any = None
     selection: str = "cyclic"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
+    def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
         check_parameters(self.get_params())
         alpha, l1_ratio = check_scalar("alpha", self.alpha), check_scalar("l1_ratio", self.l1_ratio)
         inputs = regression_inputs(X, y, sample_weight)
-        grid = Grid.per_target(alpha, l1_ratio)
-        attributes, model, data = fit_one(self, LeastSquaresProblem, inputs, grid)
-        with fitting(inputs.X):
+        return Posed(LeastSquaresProblem, inputs, Grid.per_target(alpha, l1_ratio))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
+        posed = self._posed(X, y, sample_weight)
+        attributes, model, data = fit_one(self, *posed)
+        with fitting(posed.inputs.X):
             dual_gap = one_or_many(model.gap * variance(data))
         n_iter = np.asarray(model.n_iter).tolist()
         return self._commit(

@@ -36,6 +36,8 @@ class _SparseRegressorCV(Tuned, Regressor):
     verbose: int = False
     n_jobs: int | None = None
     positive: bool = False
+    bounds: Any = None
+    relax: bool = False
     random_state: Any = None
     selection: str = "cyclic"
     alpha_per_target: bool = False

@@ -23,6 +23,7 @@ from jaxreg._paths.placement import place
 from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._paths.result import Options, Path, Solution
 from jaxreg._problem.design import Data
+from jaxreg._progress import progress_bar
 from jaxreg.exceptions import ConvergenceWarning, warn
 
 
@@ -89,7 +90,7 @@ def classification_inputs(
 @contextlib.contextmanager
 def placed(inputs: Inputs, parameters: Mapping[str, Any]) -> Iterator[tuple[Data, Options]]:
     """Enter the scope of a fit, with the data in place and the parameters that steer the solver."""
-    with fitting(inputs.X) as settings:
+    with progress_bar(parameters.get("progress", "auto")), fitting(inputs.X) as settings:
         fit_intercept = bool(parameters.get("fit_intercept"))
         data = place(inputs.X, inputs.y, inputs.weight, fit_intercept, settings, inputs.offset)
         yield data, read_options(parameters, data, settings, inputs.names)
@@ -106,6 +107,14 @@ def check_start(coef: Any, intercept: Any, name: str, data: Data) -> Path:
     coef = namespace(data.weight).asarray(coef.reshape(shape), data.weight.dtype)
     level = coef @ data.design.shift + np.asarray(intercept, coef.dtype)
     return Path(coef, level, level, level, level)
+
+
+class Posed(NamedTuple):
+    """The problem that an estimator of one penalty solves."""
+
+    kind: type[Problem]
+    inputs: Inputs
+    grid: Grid
 
 
 def fit_one(

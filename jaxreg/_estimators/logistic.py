@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._arrays import Array, namespace
-from jaxreg._estimators.fitting import Inputs, classification_inputs, fit_one
+from jaxreg._estimators.fitting import Inputs, Posed, classification_inputs, fit_one
 from jaxreg._estimators.linear import Classifier
 from jaxreg._estimators.parameters import check_parameters, check_ratios, check_scalar
 from jaxreg._paths.grid import Grid
@@ -26,6 +26,7 @@ class LogisticBase(Classifier):
     fit_intercept: bool = True
     intercept_scaling: float = 1
     class_weight: Any = None
+    bounds: Any = None
     random_state: Any = None
     solver: str = "lbfgs"
     max_iter: int = 100
@@ -41,9 +42,15 @@ class LogisticBase(Classifier):
         logs = self.predict_log_proba(X, offset)
         return namespace(logs).exp(logs)
 
-
-def problem_for(inputs: Inputs) -> type[SmoothProblem]:
-    return LogisticProblem if inputs.y.ndim == 1 else MultinomialProblem
+    def _kind_of_problem(self, inputs: Inputs) -> type[SmoothProblem]:
+        if inputs.y.ndim == 1:
+            return LogisticProblem
+        if self.bounds is not None:
+            raise ValueError(
+                f"bounds need two classes, but y has {inputs.y.shape[1]}. Leave bounds out, or fit "
+                "each class against the rest."
+            )
+        return MultinomialProblem
 
 
 def ratios_of(penalty: str | None, name: str, l1_ratios: Any) -> np.ndarray:
@@ -106,13 +113,16 @@ class LogisticRegression(LogisticBase):
     l1_ratio: float | None = 0.0
     warm_start: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit X (rows, features) to labels y (rows,), and return the estimator."""
+    def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
         check_parameters(self.get_params())
         if self.l1_ratio is not None:
             check_scalar("l1_ratio", self.l1_ratio)
         l1_ratio = ratios_of(self.penalty, "l1_ratio", self.l1_ratio)
         inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
         grid = Grid.per_target(0.0 if self.penalty is None else 1 / float(self.C), l1_ratio, True)
-        attributes, model, _ = fit_one(self, problem_for(inputs), inputs, grid)
+        return Posed(self._kind_of_problem(inputs), inputs, grid)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit X (rows, features) to labels y (rows,), and return the estimator."""
+        attributes, model, _ = fit_one(self, *self._posed(X, y, sample_weight, offset))
         return self._commit(**attributes, n_iter_=np.array(model.n_iter[:1]))

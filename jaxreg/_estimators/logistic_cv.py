@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxreg._arrays import select
 from jaxreg._estimators.fitting import Inputs, classification_inputs, placed
-from jaxreg._estimators.logistic import LogisticBase, problem_for, ratios_of
+from jaxreg._estimators.logistic import LogisticBase, ratios_of
 from jaxreg._estimators.parameters import check_parameters
 from jaxreg._estimators.tuning import Tuned, report_missing_classes
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.result import Solution
+from jaxreg._selection.choice import choose
 from jaxreg._selection.folds import make_folds
-from jaxreg._selection.search import choose
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -86,6 +86,8 @@ verbose, n_jobs
         check_parameters(self.get_params())
         if self.penalty is None:
             raise ValueError("penalty=None leaves nothing to tune. Use LogisticRegression.")
+        if self.rule == "1se" and not self.refit:
+            raise ValueError("rule='1se' compares folds, so it needs refit=True.")
         l1_ratios = ratios_of(self.penalty, "l1_ratios", self.l1_ratios)
         Cs = (
             np.logspace(-4, 4, self.Cs)
@@ -97,7 +99,7 @@ verbose, n_jobs
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
         report_missing_classes(inputs, folds)
         with placed(inputs, self.get_params()) as (data, options):
-            scorer, kind = self._scorer(inputs, data, "neg_log_loss"), problem_for(inputs)
+            scorer, kind = self._scorer(inputs, data, "neg_log_loss"), self._kind_of_problem(inputs)
             result = self._search(kind, data, folds, lambda _: grid, scorer, options, grid.size)
             attributes = self._tuned_attributes(inputs, data, folds, result)
             by_fold = [models.path().solution(data.design.shift) for models in result.fold_models]

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._arrays import Array
-from jaxreg._estimators.fitting import Inputs, fit_one, placed, regression_inputs
+from jaxreg._estimators.fitting import Inputs, Posed, fit_one, placed, regression_inputs
 from jaxreg._estimators.inputs import check_counts
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.parameters import check_parameters, check_ratios, check_scalar
@@ -26,6 +26,7 @@ class _PoissonBase(Regressor):
 
     l1_ratio: Any = 0.0
     fit_intercept: bool = True
+    bounds: Any = None
     solver: str = "lbfgs"
     max_iter: int = 100
     tol: float = 1e-4
@@ -84,14 +85,15 @@ class PoissonRegressor(_PoissonBase):
     alpha: float = 1.0
     warm_start: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit and return the estimator. `offset` is on the log scale, such as log exposure."""
+    def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
         check_parameters(self.get_params())
         alpha, l1_ratio = check_scalar("alpha", self.alpha), check_scalar("l1_ratio", self.l1_ratio)
         inputs = self._inputs(X, y, sample_weight, offset)
-        attributes, model, _ = fit_one(
-            self, PoissonProblem, inputs, Grid.per_target(alpha, l1_ratio)
-        )
+        return Posed(PoissonProblem, inputs, Grid.per_target(alpha, l1_ratio))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit and return the estimator. `offset` is on the log scale, such as log exposure."""
+        attributes, model, _ = fit_one(self, *self._posed(X, y, sample_weight, offset))
         return self._commit(**attributes, n_iter_=int(model.n_iter[0]))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxreg._devices import like
 from jaxreg._estimators.fitting import (
     Inputs,
+    Posed,
     fit_one,
     one_or_many,
     placed,
@@ -37,7 +38,8 @@ class RidgeBase(LinearModel):
     positive: bool = False
     random_state: Any = None
 
-    def _fit(self, inputs: Inputs) -> Self:
+    def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
+        inputs = self._inputs(X, y, sample_weight)  # type: ignore[attr-defined]
         alphas = np.ravel(np.asarray(self.alpha, np.float64))
         if len(alphas) not in (1, n_targets := inputs.y[0].size):
             raise ValueError(
@@ -45,8 +47,11 @@ class RidgeBase(LinearModel):
                 "alpha, or one for each target. To choose among several, use RidgeCV."
             )
         kind = LeastSquaresProblem if self.positive else RidgeProblem
-        grid = Grid.per_target(alphas, np.zeros(1), summed=True)
-        attributes, model, data = fit_one(self, kind, inputs, grid)
+        return Posed(kind, inputs, Grid.per_target(alphas, np.zeros(1), summed=True))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
+        attributes, model, data = fit_one(self, *self._posed(X, y, sample_weight))
         solver = "iterative" if self.positive or data.design.prefers_products else "direct"
         return self._commit(**attributes, n_iter_=np.asarray(model.n_iter), solver_=solver)
 
@@ -86,10 +91,9 @@ class Ridge(RidgeBase, Regressor):
 
     _multi_output = True
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
+    def _inputs(self, X: Any, y: Any, sample_weight: Any) -> Inputs:
         check_parameters(self.get_params())
-        return self._fit(regression_inputs(X, y, sample_weight))
+        return regression_inputs(X, y, sample_weight)
 
 
 @dataclass(repr=False, eq=False)
@@ -112,6 +116,11 @@ class RidgeCVBase(Tuned):
                 )
             stratify = None if inputs.multilabel else inputs.codes
             return make_folds(self.cv, n_rows, X=X, y=y, groups=groups, stratify=stratify)
+        if self.rule == "1se" and self.scoring is not None:
+            raise ValueError(
+                "Leave-one-out has a standard error only for its squared error. With rule='1se', "
+                "leave scoring out, or pass a cv."
+            )
         if n_rows < 2 or (inputs.weight is not None and np.count_nonzero(inputs.weight) < 2):
             raise ValueError("Leave-one-out needs 2 rows of positive weight, but X has 1 sample.")
         return Folds(*np.ones((2, 1, n_rows), np.uint8))

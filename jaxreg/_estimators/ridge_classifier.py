@@ -79,10 +79,6 @@ class RidgeClassifier(RidgeBase, _SignClassifier):
     ['b']
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit X (rows, features) to y (rows,) or (rows, labels), and return the estimator."""
-        return self._fit(self._inputs(X, y, sample_weight))
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class RidgeClassifierCV(RidgeCVBase, _SignClassifier):

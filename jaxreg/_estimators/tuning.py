@@ -73,6 +73,7 @@ class Tuned(LinearModel):
             options,
             n_candidates=n_candidates,
             per_target=self.alpha_per_target,
+            rule=self.rule,
             keep_models=self.store_cv_predictions or self._keeps_fold_models,
         )
         if not np.all(np.asarray(result.best_score) > -np.inf):

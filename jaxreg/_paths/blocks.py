@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxreg._arrays import Array, divide, namespace, on_host
 from jaxreg._problem.features import scatter
+from jaxreg._progress import advance
 
 # How far beyond its two anchors a warm start is extrapolated, in units of their distance.
 _REACH = 4.0
@@ -88,6 +89,7 @@ def walk(
             start = _map_problems(operator.itemgetter(np.s_[:, :, span]), first)
         block = _solve_next(solve, block, known, l1[..., span], l2[..., span], start)
         blocks.append(block)
+        advance(l1[..., span].size)
         known = l1[..., span] + l2[..., span]
     features, coefs = _on_features_in_use(blocks, n_features)
     blocks = [

@@ -64,11 +64,13 @@ class LeastSquaresProblem:
         units = self.units.x_scale[0] * self.units.y_scale[0, :, None]
         return (pull(gradient, self.options.positive) * units).max()
 
-    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], Path]:
+    def fit_folds(
+        self, grid: Grid, finish: bool = False
+    ) -> tuple[Callable[[int], FoldModels], Path]:
         n_folds, n_features = self.units.x_scale.shape
         # Sparse products gain nothing from a batch of folds, which would wait for its slowest.
         parts = chunks(n_folds, 1 if self.data.design.prefers_products else n_folds)
-        paths = parallel_map(lambda folds: self._solve(folds, grid, None, False), parts, math.inf)
+        paths = parallel_map(lambda folds: self._solve(folds, grid, None, finish), parts, math.inf)
         path = join_paths(list(paths), n_features, axis=0)
         return lambda fold: PathModels(self.data, path.take(fold), self.sums, fold), path
 

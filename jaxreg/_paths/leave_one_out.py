@@ -79,6 +79,21 @@ class LeaveOneOutModels:
         errors = (_squared_error(self._parts(block), root[block]) for block in self.blocks)
         return sum(errors) * self.unit**2
 
+    def standard_error(self, per_target: bool) -> Array:
+        """Return that of the mean squared error over rows, (alphas, targets or 1)."""
+        y, weight = self.training.data.y, self.training.weight
+        xp, share, n_rows = namespace(weight), weight / weight.sum(), len(self.training.root)
+
+        def of(errors: Array) -> Array:
+            spread = (errors - (errors @ share)[..., None]) * share
+            return xp.sqrt(xp.vecdot(spread, spread) * n_rows / (n_rows - 1))
+
+        parts = target_chunks(len(y), len(self.full.alphas), len(share))
+        errors = ((self.predict(slice(None), part) - y[part]) ** 2 for part in parts)
+        if per_target:
+            return concatenate([of(part) for part in errors], axis=1)
+        return of(sum(part.sum(axis=1, keepdims=True) for part in errors) / len(y))
+
     def path(self) -> Path:
         return self.full.path()
 
@@ -102,7 +117,9 @@ class LeaveOneOutProblem(RidgeProblem):
         advice = "Leave-one-out decomposes X: pass cv=5 instead, or use fewer features or rows."
         require_memory(entries * data.weight.dtype.itemsize, data, advice)
 
-    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], None]:
+    def fit_folds(
+        self, grid: Grid, finish: bool = False
+    ) -> tuple[Callable[[int], FoldModels], None]:
         self.models = LeaveOneOutModels(TrainingSet(self, 0), self.alphas(grid))
         return lambda _: self.models, None
 

@@ -51,7 +51,9 @@ class Problem(Protocol):
     def largest_pull(self) -> Array:
         """Return the least L1 weight, against the mean loss, that leaves every coefficient zero."""
 
-    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], Path | None]:
+    def fit_folds(
+        self, grid: Grid, finish: bool = False
+    ) -> tuple[Callable[[int], FoldModels], Path | None]:
         """Return each fold's models, and all of them as a path if they were found by iteration."""
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:

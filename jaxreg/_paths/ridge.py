@@ -75,7 +75,9 @@ class RidgeProblem:
     def largest_pull(self) -> Array:
         raise NotImplementedError("Ridge has no alpha at which its coefficients vanish.")
 
-    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], None]:
+    def fit_folds(
+        self, grid: Grid, finish: bool = False
+    ) -> tuple[Callable[[int], FoldModels], None]:
         alphas = self.alphas(grid)
         n_coefficients = len(alphas) * len(self.y) * self.data.design.shape[1]
         # A spectrum's predictions hold the test rows as a dense block.

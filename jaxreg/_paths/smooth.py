@@ -74,8 +74,10 @@ class SmoothProblem:
         _, gradient = intercept_only.evaluate(self.null[:, 0, :, None], batch, self.smooth.design)
         return xp.max(abs(gradient[..., 1:]) * self.x_scale)
 
-    def fit_folds(self, grid: Grid) -> tuple[Callable[[int], FoldModels], Path]:
-        path = self._solve(slice(None), grid, None, finish=False)
+    def fit_folds(
+        self, grid: Grid, finish: bool = False
+    ) -> tuple[Callable[[int], FoldModels], Path]:
+        path = self._solve(slice(None), grid, None, finish)
         return lambda fold: PathModels(self.data, path.take(fold)), path
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
@@ -93,7 +95,11 @@ class SmoothProblem:
             start = self._in_row_space(folds, grid, finish)
             # What is returned is certified on X. Fold models need that only if XXᵀ lost digits.
             weakest = grid.alphas.min() * (1 if grid.summed else self.total.min())
-            if folds == slice(None) and self._row_space[2] < _KERNEL_CONDITION * weakest:
+            if (
+                not finish
+                and folds == slice(None)
+                and self._row_space[2] < _KERNEL_CONDITION * weakest
+            ):
                 return start
         elif wide and on_host(self.null) and n_rows >= _FOLDS_APART and len(self.total[folds]) > 1:
             apart = [slice(fold, fold + 1) for fold in range(len(self.total))]
@@ -170,7 +176,7 @@ class SmoothProblem:
 
         features = slice(None) if features is None else features
         coef, level = by_candidate(coef), by_candidate(level)
-        if self.data.fit_intercept and not finish:
+        if self.data.fit_intercept and (n_folds > 1 or not finish or folds.start):
             coef, level = _without_constant_columns(loss, coef, level, features)
         coef = divide(coef, self.x_scale[features])
         if self.joint:

@@ -8,14 +8,14 @@ import numpy as np
 from jaxreg._arrays import Array, as_slice, chunks, divide, is_traced, namespace
 from jaxreg._parallel import parallel_map
 from jaxreg._paths.grid import Grid
+from jaxreg._paths.leave_one_out import LeaveOneOutModels, LeaveOneOutProblem
 from jaxreg._paths.problem import FoldModels, Problem, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
+from jaxreg._progress import expect, reach
+from jaxreg._selection.choice import choose, mean_over_folds, standard_error
 from jaxreg._selection.folds import Folds
 from jaxreg._selection.scorers import Scorer
-
-# Mean scores this close, relative to their size, differ only by rounding and are a tie.
-_TIE_ROUNDINGS = 64
 
 
 class Search(NamedTuple):
@@ -29,25 +29,6 @@ class Search(NamedTuple):
     unmet_gap: Array  # () the largest gap among the fold models that did not converge, or zero
     first_models: Callable[[int], FoldModels]  # at 0, every candidate on all rows
     fold_models: list[FoldModels]  # kept only on request
-
-
-def mean_over_folds(scores: Array) -> Array:
-    """Average (folds, candidates, targets), without the folds that define no candidate's score."""
-    xp = namespace(scores)
-    defined = ~xp.isnan(scores).all(axis=1, keepdims=True)
-    mean = divide(
-        xp.where(defined, scores, 0).sum(axis=0), defined.sum(axis=0).astype(scores.dtype)
-    )
-    return xp.where(defined.any(axis=0), mean, xp.nan)
-
-
-def choose(mean: Array, grid: Grid) -> Array:
-    """Return each column's best candidate. NaN never wins, and ties go to the strongest penalty."""
-    xp = namespace(mean, grid.alphas)
-    mean = xp.where(xp.isnan(mean), -xp.inf, mean)
-    best = mean.max(axis=0)
-    slack = _TIE_ROUNDINGS * np.finfo(np.float64).eps * xp.where(xp.isinf(best), 0, abs(best))
-    return xp.where(mean >= best - slack, grid.alphas.reshape(-1, 1), -1).argmax(axis=0)
 
 
 def _check_training_weight(data: Data, train: Array) -> None:
@@ -72,9 +53,12 @@ def search(
     n_candidates: int,
     per_target: bool = False,
     keep_models: bool = False,
+    rule: str = "min",
 ) -> Search:
     """Tune a kind of problem. All rows form one more fold, the first, which warms the refit."""
     _check_training_weight(data, folds.train)
+    if rule == "1se" and len(folds.train) < 2 and kind is not LeaveOneOutProblem:
+        raise ValueError("rule='1se' needs at least 2 folds to estimate a standard error.")
     xp = namespace(*folds)
     train = xp.concatenate([xp.ones_like(folds.train[:1]), folds.train])
     test = xp.concatenate([xp.zeros_like(folds.test[:1]), folds.test])
@@ -82,6 +66,8 @@ def search(
     kind.require_memory(data, -(-len(train) // len(chunks(len(train), size))), n_candidates)
 
     scores, kept, unmet_gap = [], [], 0.0
+    per_fold = n_candidates * (1 if getattr(kind, "joint", False) else len(data.y))
+    expect(len(train) * per_fold)
     for chunk in chunks(len(train), size):
         problem = kind(data, train[chunk], test[chunk], options)
         if chunk.start == 0:
@@ -96,12 +82,18 @@ def search(
         for fold, fold_models in zip(tested, parallel_map(models, tested, flops), strict=True):
             scores.append(scorer(fold_models, test[chunk][fold], grid.size))
             kept += [fold_models] * keep_models
+            reach((chunk.start + fold + 1) * per_fold)
 
     xp = namespace(*scores, data.y)
     stacked = xp.stack(scores)
     mean = mean_over_folds(stacked)
     mean = mean if per_target else mean.mean(axis=1, keepdims=True)
-    best = choose(mean, grid)
+    error = None
+    if rule == "1se" and isinstance(fold_models, LeaveOneOutModels):
+        error = fold_models.standard_error(per_target)
+    elif rule == "1se":
+        error = standard_error(stacked if per_target else stacked.mean(axis=2, keepdims=True))
+    best = choose(mean, grid, error)
     start = None
     if first_path is not None:
         targets = np.arange(first_path.level.shape[2])
