@@ -1,14 +1,18 @@
 """What differs between kinds of device, and the scope in which a fit runs."""
 
 import contextlib
+import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._arrays import Array, is_csr
+from jaxreg._arrays import Array, is_csr, is_traced
 from jaxreg._parallel import host_threads
+from jaxreg._sharding import automatic, is_sharded, mesh_of, readable, relabelled, replicated
+from jaxreg._streamed import exceeds_device
 
 
 class Settings(NamedTuple):
@@ -34,38 +38,78 @@ SETTINGS = {
 
 
 def device_of(array: Any = None) -> Any:
-    """Return the device that holds a JAX array, or else JAX's default device."""
-    if isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer):
-        return min(array.devices(), key=lambda device: device.id)
+    """Return this process's first device that holds a JAX array, or else JAX's default device."""
+    if isinstance(array, jax.Array) and not is_traced(array):
+        return min(array.sharding.addressable_devices, key=operator.attrgetter("id"))
     default = jax.config.jax_default_device  # type: ignore[attr-defined]
     return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
 
 
-def settings_for(array: Any = None) -> Settings:
-    """Return the settings of the device that will fit this array."""
-    if is_csr(array):  # SciPy multiplies it, wherever the compiled solvers run.
+def _stays_on_host(X: Any) -> bool:
+    """Tell whether X is multiplied by SciPy or in blocks, wherever the compiled solvers run."""
+    return is_csr(X) or exceeds_device(X)
+
+
+def _leader(X: Any, y: Any) -> Any:
+    """Return the array that decides where a fit runs: X, unless only y is sharded."""
+    return y if is_sharded(y) and not is_sharded(X) and not _stays_on_host(X) else X
+
+
+def settings_for(X: Any = None, y: Any = None) -> Settings:
+    """Return the settings of the devices that will fit these arrays."""
+    if _stays_on_host(X):
         return SETTINGS["cpu"]._replace(host_arrays=True, precise_dtype=np.float64)
-    return SETTINGS[device_of(array).platform]
+    settings = SETTINGS[device_of(_leader(X, y)).platform]
+    return settings._replace(host_arrays=False) if is_sharded(X, y) else settings
 
 
 @contextlib.contextmanager
-def fitting(X: Any) -> Iterator[Settings]:
+def fitting(X: Any, y: Any = None) -> Iterator[Settings]:
     """Enter the scope of a fit outside any trace. JAX's global settings are left alone."""
-    settings = settings_for(X)
-    with (
-        host_threads() if settings.host_arrays else contextlib.nullcontext(),
-        jax.core.eval_context(),
-        jax.enable_x64(True),
-        jax.default_device(device_of(X)),
-        jax.default_matmul_precision("highest"),
-    ):
+    settings, leader = settings_for(X, y), _leader(X, y)
+    device, mesh = device_of(leader), None if settings.host_arrays else mesh_of(leader)
+
+    @contextlib.contextmanager
+    def scope() -> Iterator[None]:
+        with (
+            jax.core.eval_context(),
+            jax.enable_x64(settings.precise_dtype is np.float64),
+            jax.default_device(device),
+            jax.set_mesh(None if mesh is None else automatic(mesh)),
+            jax.default_matmul_precision("highest"),
+        ):
+            yield
+
+    with host_threads(scope) if settings.host_arrays else contextlib.nullcontext(), scope():
         yield settings
+
+
+def beside(X: Any, tree: Any) -> Any:
+    """Put arrays on the device of X, or whole on each of its devices."""
+    if (mesh := mesh_of(X)) is not None:
+        return replicated(tree, mesh)
+    return jax.device_put(jax.tree.map(readable, tree), device_of(X))
 
 
 def like(X: Any, array: Array, dtype: Any = None) -> Array:
     """Return a result as the kind of array that X is, on its device, and by default its dtype."""
     dtype = dtype or X.dtype
     if not isinstance(X, jax.Array):
-        return np.array(array, dtype)
+        return np.array(readable(array), dtype)
     with jax.enable_x64(True):
-        return jax.device_put(array.astype(dtype), device_of(X))
+        return beside(X, array.astype(dtype))
+
+
+def first_not_finite(values: Array) -> tuple[list[int], float] | None:
+    """Find NaN or infinity in a JAX array, which stays where it is. Returns its index and value."""
+    with fitting(values):
+        values = relabelled(values)
+        # A sum takes one pass and no memory. It can overflow, so only the search below convicts.
+        if np.isfinite(values.sum()):
+            return None
+        index = []
+        while values.ndim:
+            faulty = ~jnp.isfinite(values).all(axis=range(1, values.ndim))
+            index.append(int(faulty.argmax()))
+            values = values[np.array(index[-1:])][0]  # XLA would gather the array for a slice.
+        return None if np.isfinite(values) else (index, float(values))

@@ -3,6 +3,7 @@
 None of them raises on a matrix that is not positive definite: the result is NaN.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,19 +11,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_batching import sequential_vmap
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxreg._arrays import Array, chunks, namespace
 from jaxreg._parallel import blas_threads, for_each, parallel_map
+from jaxreg._sharding import is_sharded, mesh_of
 
 
+@functools.partial(jax.jit, static_argnums=0)
 def _one_at_a_time(function: Callable[..., Any], *arrays: Array) -> Any:
     # Batched LAPACK calls can deadlock on the CPU (jax-ml/jax#39292). The function may not close
     # over an array: `sequential_vmap` then fails to compile inside a batched loop.
-    if jax.default_backend() == "cpu":
-        function = sequential_vmap(function)
+    on_cpu = sequential_vmap(function)
     for _ in range(arrays[0].ndim - 2):
-        function = jax.vmap(function)
-    return function(*arrays)
+        on_cpu, function = jax.vmap(on_cpu), jax.vmap(function)
+    return jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=function)
 
 
 def _lapack(name: str, matrix: np.ndarray) -> Any:
@@ -34,6 +37,35 @@ def _lapack(name: str, matrix: np.ndarray) -> Any:
 def _inverse_root_of_one(matrix: Array) -> Array:
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
     return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrix).T, identity)
+
+
+def _eigh_of_one(matrix: Array) -> tuple[Array, ...]:
+    return tuple(jnp.linalg.eigh(matrix))
+
+
+def _svd_of_one(matrix: Array) -> tuple[Array, ...]:
+    return tuple(jnp.linalg.svd(matrix, full_matrices=False))
+
+
+def _qr_of_one(matrix: Array) -> tuple[Array, ...]:
+    return tuple(jnp.linalg.qr(matrix))
+
+
+@jax.jit
+def _svd_by_shards(matrix: Array) -> tuple[Array, Array, Array]:
+    """Decompose a tall matrix from the QR factors of each device's rows. U stays sharded."""
+    mesh, n_rows = mesh_of(matrix), len(matrix)
+    rows = PartitionSpec(mesh.axis_names)
+    by_shard = functools.partial(
+        jax.shard_map, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False
+    )
+    matrix = jnp.pad(matrix, ((0, -n_rows % mesh.size), (0, 0)))
+    bases, triangles = by_shard(functools.partial(_one_at_a_time, _qr_of_one))(matrix)
+    whole = NamedSharding(mesh, PartitionSpec())
+    turns, singular, right = jax.lax.with_sharding_constraint(
+        _one_at_a_time(_svd_of_one, triangles), whole
+    )
+    return by_shard(jnp.matmul)(bases, turns)[:n_rows], singular, right
 
 
 def _flops(matrices: np.ndarray, factor: float) -> float:
@@ -102,7 +134,7 @@ def solve(matrices: Array, right: Array) -> Array:
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Return the ascending eigenvalues and the eigenvectors of a symmetric matrix."""
     if namespace(matrix) is jnp:
-        return _one_at_a_time(lambda one: tuple(jnp.linalg.eigh(one)), matrix)
+        return _one_at_a_time(_eigh_of_one, matrix)
     with blas_threads(_flops(matrix, 10)):
         return np.linalg.eigh(matrix)
 
@@ -110,7 +142,9 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
 def svd(matrix: Array, *, graded: bool = False) -> tuple[Array, Array, Array]:
     """Return the thin SVD. `graded` is slower, but keeps the digits of tiny singular values."""
     if namespace(matrix) is jnp:
-        return _one_at_a_time(lambda one: tuple(jnp.linalg.svd(one, full_matrices=False)), matrix)
+        if is_sharded(matrix) and len(matrix) > mesh_of(matrix).size * matrix.shape[1]:
+            return _svd_by_shards(matrix)
+        return _one_at_a_time(_svd_of_one, matrix)
     import scipy.linalg
 
     driver = "gesvd" if graded else "gesdd"

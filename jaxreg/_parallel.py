@@ -7,6 +7,7 @@ is cut the same way for any number of threads, so results do not depend on it.
 """
 
 import contextlib
+import contextvars
 import functools
 import operator
 import os
@@ -22,6 +23,7 @@ from jaxreg._arrays import Array, chunks, namespace
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Scope = Callable[[], contextlib.AbstractContextManager[Any]]
 
 # Flops below which handing work to another thread costs more than it saves.
 _WORTH_THREADS, _WORTH_BLAS_THREADS = 3e7, 3e10
@@ -69,16 +71,19 @@ _this_thread = threading.local()
 
 
 @contextlib.contextmanager
-def host_threads() -> Iterator[None]:
-    """Take over the threads that BLAS was allowed."""
-    outer = getattr(_this_thread, "n_threads", 1), getattr(_this_thread, "ended", None)
+def host_threads(scope: Scope = contextlib.nullcontext) -> Iterator[None]:
+    """Take over the threads that BLAS was allowed.
+
+    Each task in the pool runs in `scope()`, as threads do not inherit JAX's settings.
+    """
+    outer = {"n_threads": 1, "ended": None} | vars(_this_thread)
     ended = threading.Event()
     with _BLAS.on_one_thread():
         try:
-            _this_thread.n_threads, _this_thread.ended = _BLAS.n_threads, ended
+            vars(_this_thread).update(n_threads=_BLAS.n_threads, ended=ended, scope=scope)
             yield
         finally:
-            _this_thread.n_threads, _this_thread.ended = outer
+            vars(_this_thread).update(outer)
             ended.set()
 
 
@@ -110,12 +115,13 @@ def parallel_map(
     n_threads = getattr(_this_thread, "n_threads", 1)
     if flops < _WORTH_THREADS or len(items) < 2 or n_threads < 2:
         return map(function, items)
-    ended = _this_thread.ended
+    ended, scope, context = _this_thread.ended, _this_thread.scope, contextvars.copy_context()
 
     def task(item: Item) -> Result:
         _this_thread.ended = ended
         stop_if_abandoned()
-        return function(item)
+        with scope():
+            return context.copy().run(function, item)
 
     return _pool(n_threads, os.getpid()).map(task, items)
 

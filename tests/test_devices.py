@@ -28,6 +28,7 @@ def test_results_equal_the_hosts(platform, shape, model, use_settings):
     X, y = regression(shape)
     X[:, -1] = X[:, 0]
     weight = counts(len(y))
+    X = X.astype(np.float32) if platform == "tpu" else X
     expected = clone(model).fit(X, y, weight)
     use_settings(platform)
     model = clone(model).fit(X, y, weight)

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._arrays import Array
+from jaxreg._arrays import Array, is_traced
+from jaxreg._devices import beside
 from jaxreg._estimators.base import Estimator
 from jaxreg._estimators.inputs import (
     check_counts,
@@ -18,6 +19,7 @@ from jaxreg._estimators.inputs import (
 )
 from jaxreg._estimators.options import CommonOptions
 from jaxreg._selection.scores import REGRESSION_SCORES, predicted_codes
+from jaxreg._sharding import to_host
 from jaxreg.exceptions import warn
 
 
@@ -40,8 +42,12 @@ class LinearModel(CommonOptions, Estimator):
             )
         offset = check_offset(offset, values.shape[0])
         if isinstance(values, jax.Array):
-            linear = jnp.matmul(values, self.coef_.T, precision=jax.lax.Precision.HIGHEST)
-            linear += jnp.broadcast_to(self.intercept_, linear.shape)
+            model = self.coef_, self.intercept_
+            if not is_traced(values, model):
+                with jax.core.eval_context():
+                    model = beside(values, model)
+            linear = jnp.matmul(values, model[0].T, precision=jax.lax.Precision.HIGHEST)
+            linear += jnp.broadcast_to(model[1], linear.shape)
         else:
             linear = values @ np.asarray(self.coef_).T
             linear += np.asarray(self.intercept_)
@@ -105,9 +111,9 @@ class Regressor(LinearModel):
         float
             The mean over targets. 1 is perfect, and predicting the mean of y scores 0.
         """
-        predicted = np.atleast_2d(np.asarray(self.predict(X, offset=offset)).T)
+        predicted = np.atleast_2d(to_host(self.predict(X, offset=offset)).T)
         n_targets, n_rows = predicted.shape
-        y = np.atleast_2d(np.asarray(check_targets(y, n_rows, multi_output=True)).T)
+        y = np.atleast_2d(to_host(check_targets(y, n_rows, multi_output=True)).T)
         if len(y) != n_targets:
             raise ValueError(f"y has {len(y)} targets, but the model was fitted on {n_targets}.")
         if self._positive_y:
@@ -156,7 +162,7 @@ class Classifier(LinearModel):
         numpy.ndarray of shape (rows,)
             Entries of `classes_`.
         """
-        decision = np.atleast_2d(np.asarray(self.decision_function(X, offset)).T)
+        decision = np.atleast_2d(to_host(self.decision_function(X, offset)).T)
         return self.classes_.take(predicted_codes(decision))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:

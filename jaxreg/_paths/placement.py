@@ -5,9 +5,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._arrays import Array, is_csr
-from jaxreg._devices import Settings
-from jaxreg._problem.design import Data, make_design
+from jaxreg._devices import Settings, device_of
+from jaxreg._problem.design import Data, Design, make_design, recentred
 from jaxreg._problem.magnitudes import check_columns
+from jaxreg._problem.sharded_design import ShardedDesign
+from jaxreg._sharding import is_sharded, mesh_of, relabelled, replicated, to_host
+from jaxreg._streamed import Streamed
+
+
+def _moved(array: Array) -> Array:
+    """Bring a JAX array to the device or mesh of the fit, with its sharding if it lies there."""
+    if not isinstance(array, jax.Array):
+        return array
+    if (mesh := jax.sharding.get_mesh()).empty:
+        return jax.device_put(array, device_of())
+    array = relabelled(array)
+    return array if mesh_of(array) == mesh else replicated(array, mesh)
 
 
 def place(
@@ -28,16 +41,31 @@ def place(
             "X is sparse, which cannot be traced. Call this outside jit, vmap and grad, or pass "
             "`X.toarray()`."
         )
+    if X.dtype == np.float64 and settings.precise_dtype is not np.float64:
+        raise ValueError(
+            "X is float64, which a TPU does not have. Pass `X.astype('float32')`, or fit a NumPy X "
+            "on the CPU, inside `with jax.default_device('cpu'):`."
+        )
     xp = np if settings.host_arrays and not traced else jnp
     dtype = jax.dtypes.canonicalize_dtype(settings.precise_dtype)
 
     def placed(array: Array) -> Array:
         # Nothing wider than the precise dtype may reach a device, which may not have it.
+        array = to_host(array) if xp is np else array if traced else _moved(array)
         return xp.asarray(array, dtype if array.dtype.itemsize > dtype.itemsize else None)
 
-    X, y = X if is_csr(X) else placed(X), placed(y).reshape(len(y), -1)
+    if isinstance(X, Streamed):
+        if xp is jnp:  # It fits on the device, and is converted there.
+            X = placed(X.stored).astype(min(X.dtype, dtype, key=lambda kind: kind.itemsize))
+    elif not is_csr(X):
+        X = placed(X)
+    y = placed(y).reshape(len(y), -1)
     check_columns("y", y, dtype)
     weight = xp.ones(len(y), dtype) if weight is None else xp.asarray(weight, dtype)
     offset = None if offset is None else xp.asarray(offset, dtype)
-    design = make_design(X, weight, fit_intercept)
+    if is_sharded(X):
+        design: Design = ShardedDesign(X, jnp.zeros(X.shape[1], dtype))
+        design = recentred(design, weight) if fit_intercept else design
+    else:
+        design = make_design(X, weight, fit_intercept)
     return Data(design, y.T, weight, fit_intercept, offset)

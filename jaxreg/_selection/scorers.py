@@ -12,6 +12,7 @@ from jaxreg._problem.design import Rows
 from jaxreg._selection.scores import REGRESSION_SCORES, lookup_score
 from jaxreg._selection.scores.regression import FROM_SQUARED_ERROR
 from jaxreg._selection.scores.weighted import Score
+from jaxreg._sharding import is_sharded
 
 
 class Scorer(Protocol):
@@ -20,8 +21,12 @@ class Scorer(Protocol):
 
 
 def held_out(test: Array, weight: Array) -> tuple[Rows, Array]:
-    """Return a fold's test rows and their weights. An unknown mask keeps every row."""
-    rows = slice(None) if is_traced(test) else as_slice(np.flatnonzero(test))
+    """Return a fold's test rows and their weights.
+
+    An unknown mask keeps every row. So do several devices, which would gather the rows to cut them.
+    """
+    whole = is_traced(test) or is_sharded(weight)
+    rows = slice(None) if whole else as_slice(np.flatnonzero(test))
     return rows, weight[rows] * test[rows]
 
 
@@ -54,7 +59,9 @@ class RegressionScorer:
             and weight.any()
             and (error := models.test_error(rows, weight)) is not None
         ):
-            return self.from_error(y[:, weight > 0], error, weight[weight > 0])
+            # A row without weight may hold anything, so it stands in as a copy of one that counts.
+            y = namespace(y).where(weight > 0, y, y[:, weight.argmax(), None])
+            return self.from_error(y, error, weight)
         scores = [
             self.score(y[targets], self.link(models.predict(rows, targets)), weight)
             for targets in target_chunks(len(y), n_candidates, len(weight))

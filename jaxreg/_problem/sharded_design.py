@@ -1,0 +1,35 @@
+"""A design whose rows are spread over several devices, and stay there."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg._arrays import Array
+from jaxreg._problem.design import DenseDesign, Rows
+from jaxreg._sharding import over_all_devices
+
+
+@jax.jit
+def _kernel(X: Array, shift: Array, stretch: Array) -> Array:
+    # Every row must meet every other. The devices trade rows for columns, so that none gets both.
+    block = (over_all_devices(X, axis=1) - shift) * stretch
+    return block @ block.T
+
+
+class ShardedDesign(DenseDesign):
+    """XLA gathers an array to slice across its shards, so rows are chosen by weights of zero."""
+
+    def shifted(self, shift: Array, weight: Array, rows: Rows) -> "ShardedDesign":
+        return ShardedDesign(self.X, shift)
+
+    def products(self, rows: Rows, root: Array | None, right: Array) -> tuple[Array, Array]:
+        def on_all_rows(values: Array, *lead: int) -> Array:
+            return jnp.zeros((*lead, self.shape[0]), right.dtype).at[..., rows].set(values)
+
+        root = on_all_rows(1 if root is None else root)
+        return super().products(slice(None), root, on_all_rows(right, len(right)))
+
+    def kernel(self, stretch: Array | None = None) -> Array:
+        return _kernel(self.X, self.shift, 1 if stretch is None else stretch)
+
+    def predict(self, coef: Array, rows: Rows, features: Rows = slice(None)) -> Array:
+        return super().predict(coef, slice(None), features)[:, rows]

@@ -1,0 +1,88 @@
+"""Arrays that lie on a mesh of devices.
+
+A fit runs on automatic axes, where XLA partitions the same code that runs on one device. An array
+on explicit axes is relabelled on the way in, which moves no data.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+from jaxreg._arrays import Array, Function, is_traced
+
+
+def mesh_of(*arrays: Any) -> Any:
+    """Return the mesh of the first array that has one, or None. A tracer's mesh is abstract."""
+    for array in arrays:
+        if isinstance(array, jax.Array):
+            sharding = (jax.typeof(array) if is_traced(array) else array).sharding
+            if isinstance(sharding, NamedSharding) and not sharding.mesh.empty:
+                return sharding.mesh
+    return None
+
+
+def is_sharded(*arrays: Any) -> bool:
+    """Tell whether any of the arrays lies on several devices."""
+    meshes = (mesh_of(array) for array in arrays)
+    return any(mesh is not None and mesh.size > 1 and not mesh.manual_axes for mesh in meshes)
+
+
+def automatic(mesh: Any) -> Any:
+    """Return the same devices with every axis left to XLA."""
+    return mesh.update(axis_types=(AxisType.Auto,) * len(mesh.axis_names))
+
+
+def relabelled(array: Array) -> Array:
+    """Return an array as it lies, on automatic axes."""
+    if is_traced(array) or (mesh := mesh_of(array)) is None:
+        return array
+    return jax.device_put(array, array.sharding.update(mesh=automatic(mesh)))
+
+
+def replicated(array: Array, mesh: Any) -> Array:
+    """Give every device of a mesh the whole array."""
+    with jax.set_mesh(None):
+        return jax.device_put(array, NamedSharding(mesh, PartitionSpec()))
+
+
+def readable(array: Array) -> Array:
+    """Return an array that NumPy can read. If it spans processes, all of them must call this."""
+    if isinstance(array, jax.Array) and not is_traced(array) and not array.is_fully_addressable:
+        return replicated(array, mesh_of(array))
+    return array
+
+
+def to_host(array: Array) -> np.ndarray:
+    """Do as `np.asarray`, also for an array that spans processes."""
+    return np.asarray(readable(array))
+
+
+def over_all_devices(array: Array, axis: int) -> Array:
+    """Split one axis of a traced array over all the devices of its mesh."""
+    mesh = mesh_of(array)
+    spec = PartitionSpec(*[None] * axis, mesh.axis_names)
+    return jax.lax.with_sharding_constraint(array, NamedSharding(mesh, spec))
+
+
+def on_automatic_axes(function: Function) -> Function:
+    """Let a function take tracers on explicit axes. Every device gets the whole result."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        leaves, tree = jax.tree.flatten((args, kwargs))
+        arrays = {at: leaf for at, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}
+        mesh = mesh_of(*arrays.values())
+        if mesh is None or not mesh.explicit_axes or not is_traced(arrays):
+            return function(*args, **kwargs)
+
+        def with_arrays(arrays: dict[int, Array]) -> Any:
+            args, kwargs = jax.tree.unflatten(tree, (dict(enumerate(leaves)) | arrays).values())
+            return function(*args, **kwargs)
+
+        with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):
+            return jax.sharding.auto_axes(with_arrays, out_sharding=PartitionSpec())(arrays)
+
+    return call  # type: ignore[return-value]
