@@ -1,5 +1,6 @@
 """A host matrix that stays where it is, in its own dtype, and is read a block at a time."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,18 @@ class Streamed:
     def __matmul__(self, right: np.ndarray) -> np.ndarray:
         blocks = chunks(len(self), max(BLOCK_ENTRIES // self.shape[1], LEAST_ROWS))
         return np.concatenate([self[rows] @ right for rows in blocks])
+
+
+def is_mapped(array: Any) -> bool:
+    """Tell whether an array is a view of a memory-mapped file."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
+def has_slow_passes(X: Any) -> bool:
+    """Tell whether each pass over a checked X may read a file, or send X to a device."""
+    return exceeds_device(X) or (isinstance(X, Streamed) and is_mapped(X.stored))
 
 
 def exceeds_device(X: Any) -> bool:

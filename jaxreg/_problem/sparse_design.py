@@ -39,6 +39,7 @@ class SparseDesign:
     """The matrix `X - shift`, with the methods of `DenseDesign`."""
 
     dense_entries: float = DENSE_ENTRIES
+    is_streamed = False
 
     def __init__(self, X: Csr, shift: Array) -> None:
         self.X, self.shift, self.shape = X, shift, X.shape

@@ -1,6 +1,5 @@
 """Decide which X is read in blocks instead of being copied."""
 
-import mmap
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 from jaxreg._arrays import Array
 from jaxreg._devices import device_of, settings_for
 from jaxreg._estimators.inputs.convert import is_single
-from jaxreg._streamed import Streamed
+from jaxreg._streamed import Streamed, is_mapped
 
 # Up to this many entries, 64 MiB in float64, a copy is small and saves a conversion in each pass.
 _SMALL_ENTRIES = 2**23
@@ -25,15 +24,9 @@ def as_streamed(values: Array) -> Streamed | None:
     if not single and values.dtype.kind not in "biuf":
         return None
     dtype, device = np.float32 if single else np.float64, _device_for_blocks(values)
-    if device is None and values.dtype == dtype and not _is_mapped(values):
+    if device is None and values.dtype == dtype and not is_mapped(values):
         return None
     return Streamed(values, dtype, device)
-
-
-def _is_mapped(array: Any) -> bool:
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return isinstance(array, mmap.mmap)
 
 
 def _device_for_blocks(values: np.ndarray) -> Any:
