@@ -31,7 +31,8 @@ def violation_of(model, X, y, **rows):
 
 def test_defaults_are_scikit_learns():
     expected = linear_model.PoissonRegressor().get_params()
-    assert PoissonRegressor().get_params() == expected | {"l1_ratio": 0.0}
+    added = {"l1_ratio": 0.0, "standardize": False, "penalty_factor": None, "bounds": None}
+    assert PoissonRegressor().get_params() == expected | added | {"progress": "auto"}
 
 
 @both_shapes

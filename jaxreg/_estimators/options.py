@@ -61,21 +61,28 @@ class _Columns:
     names: np.ndarray | None
 
     def read(self, values: Any, name: str, scalar: bool) -> Array:
-        """Return one float for each column. A labelled series is matched to X by name."""
+        """Return one float for each column. A series or dict is matched to X by name."""
         if not is_traced(values):
-            labels = list(map(str, values.keys())) if hasattr(values, "keys") else None
+            values = self._in_order(values, name)
             try:
                 values = np.asarray(values, np.float64)
             except (TypeError, ValueError):
                 raise ValueError(f"{name} must hold numbers; got {reprlib.repr(values)}.") from None
-            if self.names is not None and labels and sorted(labels) == sorted(self.names):
-                values = values[np.argsort(labels)[np.argsort(np.argsort(self.names))]]
         if values.shape != (self.count,) and not (scalar and values.ndim == 0):
             raise ValueError(
                 f"{name} has shape {values.shape}, but X has {self.count} features. "
                 f"Pass one value for each{', or a single number' * scalar}."
             )
         return namespace(values).broadcast_to(values, (self.count,))
+
+    def _in_order(self, values: Any, name: str) -> Any:
+        labels = list(values.keys()) if hasattr(values, "keys") else []
+        if self.names is None or not any(isinstance(label, str) for label in labels):
+            return values
+        by_name = {str(label): values[label] for label in labels}
+        if missing := [column for column in self.names if column not in by_name]:
+            raise ValueError(f"{name} is labelled, but has no value for column {missing[0]!r}.")
+        return [by_name[column] for column in self.names]
 
     def refuse(self, faulty: Array, message: str) -> None:
         if not is_traced(faulty) and faulty.any():

@@ -8,10 +8,11 @@ from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host,
 from jaxreg._devices import Settings
 from jaxreg._paths.blocks import Block, walk
 from jaxreg._paths.few_rows import has_few_rows, homotopy_starts
-from jaxreg._paths.least_squares_block import Restrictions, solve_block
+from jaxreg._paths.least_squares_block import Restrictions, relax_block, solve_block
+from jaxreg._paths.penalties import Penalties, Profile
 from jaxreg._paths.result import Options, Path, join_paths
-from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
-from jaxreg._problem.features import gather
+from jaxreg._paths.working_set import first_working_set, with_working_set
+from jaxreg._problem.features import gather, scatter
 from jaxreg._problem.moments import Units, is_finite
 from jaxreg._problem.squared_loss import GramLoss, RowsLoss, SquaredLoss
 from jaxreg._problem.twins import later_twins
@@ -29,9 +30,36 @@ def _alike(l1: np.ndarray, l2: np.ndarray) -> list[slice]:
     return [slice(*pair) for pair in itertools.pairwise(edges)]
 
 
+def _y_scale(units: Units) -> Array:
+    return namespace(units.y_scale).where(units.y_scale > 0, units.y_scale, 1)
+
+
+def _profile(units: Units, scale: Array, options: Options) -> Profile:
+    unit = None if options.bounds is None else units.x_scale[:, None] / _y_scale(units)[..., None]
+    return Profile.of(scale, unit, options)
+
+
+def largest_pull(loss: SquaredLoss, units: Units, scale: Array, options: Options) -> Array:
+    """Return the least L1 weight at which no penalised coefficient moves from its rest."""
+    xp, profile = namespace(scale), _profile(units, scale, options)
+    gradient = loss.gradient_at_zero()
+    coef = xp.broadcast_to(profile.nearest_zero(), gradient.shape)
+    if profile.free is not None or (profile.bounds is not None and coef.any()):
+        ones, limits = xp.ones((*coef.shape[:2], 1, 1), coef.dtype), (options.tol, options.max_iter)
+        null = _standardised_path(
+            loss, (ones, 0 * ones), profile.pinned(), coef, limits, options.settings, finish=True
+        )
+        features = None if null.working_set is None else null.working_set[None]
+        coef = scatter(null.coef[:, :, 0], features, scale.shape[1])
+        index = first_working_set(coef, profile, None) if on_host(coef) else None
+        gradient, _ = loss.restrict(index).evaluate(gather(coef, index))
+    return (profile.pulls(coef, gradient) * units.y_scale[..., None]).max()
+
+
 def elastic_net_path(
     loss: SquaredLoss,
     units: Units,
+    scale: Array,
     strengths: tuple[Array, Array],
     options: Options,
     start: Array | None = None,
@@ -39,35 +67,34 @@ def elastic_net_path(
 ) -> Path:
     """Minimise `mean(residual**2) / 2 + l1 * |coef| + l2 * coef**2 / 2`.
 
-    The strengths l1 and l2 broadcast to (folds, targets, l1_ratios, alphas), with the alphas
-    descending. `start` is (folds, targets, features).
+    `scale` is each column's in the units of the penalty, (folds, features). The strengths l1 and
+    l2 broadcast to (folds, targets, l1_ratios, alphas), with the alphas descending. `start` is
+    (folds, targets, features).
     """
-    xp, (l1, l2) = namespace(units.total), strengths
+    xp, (l1, l2), n_features = namespace(units.total), strengths, scale.shape[1]
     if on_host(l1) and not isinstance(loss, GramLoss) and len(groups := _alike(l1, l2)) > 1:
         apart = [(l1[:, :, group], l2[:, :, group]) for group in groups]
-        paths = [elastic_net_path(loss, units, pair, options, start, finish) for pair in apart]
-        return join_paths(paths, units.x_scale.shape[1], axis=1)
+        paths = [elastic_net_path(loss, units, scale, one, options, start, finish) for one in apart]
+        return join_paths(paths, n_features, axis=1)
     n_folds, n_targets = units.y_scale.shape
     shape = (n_folds, n_targets, *np.broadcast_shapes(l1.shape, l2.shape)[-2:])
-    y_scale = xp.where(units.y_scale > 0, units.y_scale, 1)
+    y_scale, profile = _y_scale(units), _profile(units, scale, options)
     l1, l2 = xp.broadcast_to(l1 / y_scale[:, :, None, None], shape), xp.broadcast_to(l2, shape)
     if start is None:
-        start = xp.zeros((n_folds, n_targets, units.x_scale.shape[1]), y_scale.dtype)
+        start = xp.zeros((n_folds, n_targets, n_features), y_scale.dtype)
     start = start * units.x_scale[:, None, :] / y_scale[:, :, None]
-
-    twins = np.zeros(units.x_scale.shape, bool)
-    if not is_traced(loss, l2) and (l2 == 0).any():
-        twins = later_twins(loss.fingerprints(), units.x_scale, options.positive)
-        # Weight on a later twin is optimal too, and would be left there.
-        start = xp.where(twins[:, None, :], 0, start)
+    if not is_traced(loss, l2, profile) and (l2 == 0).any():
+        twins = later_twins(loss.fingerprints(), profile.hold[:, 0], options.bounds)
+        profile = profile._replace(twins=twins[:, None])
     features, coef, report, *_ = _standardised_path(
         loss,
-        (l1, l2, units.x_scale, twins),
-        xp.maximum(start, 0) if options.positive else start,
+        (l1, l2),
+        profile,
+        start,
         (options.tol, options.max_iter),
-        settings=options.settings,
-        positive=options.positive,
+        options.settings,
         finish=finish,
+        relax=options.relax,
     )
 
     def by_candidate(array: Array) -> Array:
@@ -75,31 +102,30 @@ def elastic_net_path(
         return by_target.swapaxes(1, 2)
 
     features = slice(None) if features is None else features
-    coef = (
-        by_candidate(coef) * divide(y_scale[:, :, None], units.x_scale[:, None, features])[:, None]
-    )
-    level = units.y_mean[:, None, :] - xp.vecdot(coef, units.x_mean[:, None, None, features])
+    per_unit = divide(y_scale[:, :, None], units.x_scale[:, None, features])
     gap, n_iter, converged = map(by_candidate, report)
     converged = converged & is_finite(units.x_scale, units.y_scale)[:, None]
-    return Path(coef, level, gap, n_iter, converged, features)
+    path = Path(by_candidate(coef) * per_unit[:, None], None, gap, n_iter, converged, features)
+    path = path.within(options.bounds)
+    x_mean = units.x_mean[:, None, None, path.features]
+    return path._replace(level=units.y_mean[:, None, :] - xp.vecdot(path.coef, x_mean))
 
 
-@staged("settings", "positive", "finish")
+@staged("settings", "finish", "relax")
 def _standardised_path(
     loss: SquaredLoss,
-    penalties: tuple[Array, Array, Array, Array],
+    strengths: tuple[Array, Array],
+    profile: Profile,
     start: Array,
     limits: tuple[Array, Array],
-    *,
     settings: Settings,
-    positive: bool,
+    *,
     finish: bool,
+    relax: bool = False,
 ) -> Block:
-    l1, l2, scale, twins = penalties
-    xp, options = namespace(l1), Options(settings, *limits)
-    n_folds, n_targets, n_ratios, n_alphas = l1.shape
-    l1, l2 = (array.reshape(n_folds, -1, n_alphas) for array in (l1, l2))
-    n_features = scale.shape[1]
+    xp, options, n_features = namespace(start), Options(settings, *limits), start.shape[-1]
+    n_folds, n_targets, n_ratios, n_alphas = strengths[0].shape
+    l1, l2 = (array.reshape(n_folds, -1, n_alphas) for array in strengths)
     # Many lines fill the products, so their blocks can be narrow, which gives better warm starts.
     widest = settings.block_width
     spans = chunks(n_alphas, min(max(4 * widest // (n_targets * n_ratios), widest // 4), widest))
@@ -107,17 +133,21 @@ def _standardised_path(
 
     def solve_path(size: int | None) -> Block:
         if size is None and one_lasso_path and has_few_rows(loss):
-            index, coef = homotopy_starts(loss, l1[:, 0], scale, twins, positive)
+            index, coef = homotopy_starts(loss, l1[:, 0], profile)
         else:
-            index = first_working_set(start, size)
+            index = first_working_set(start, profile, size)
             coef = xp.repeat(gather(start, index), n_ratios, axis=1)[:, :, None]
         restrict = Restrictions(loss, index)
 
         def solve(block: Block, l1: Array, l2: Array) -> Block:
-            block_penalties = Penalties(l1, l2, scale, twins, positive)
-            return solve_block(restrict, block_penalties, block, options, finish)
+            penalties = Penalties(l1, l2, profile.for_problems(l1.shape[1]))
+            if relax:
+                return relax_block(restrict, penalties, block, options)
+            return solve_block(restrict, penalties, block, options, finish)
 
-        return walk(solve, Block(index, coef, None, Gearbox.first()), l1, l2, spans, n_features)
+        coef = xp.stack([coef, coef], axis=3) if relax else coef
+        path = walk(solve, Block(index, coef, None, Gearbox.first()), l1, l2, spans, n_features)
+        return path._replace(coef=path.coef[:, :, :, 1]) if relax else path
 
     n_rows = loss.y.shape[-1] if isinstance(loss, RowsLoss) else n_features
     return with_working_set(solve_path, l1, n_rows, n_features)

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jaxreg._arrays import Array, concatenate, pad_to
+from jaxreg._paths.penalties import Profile
 from jaxreg._paths.working_set import first_working_set
 from jaxreg._problem.features import scatter
 from jaxreg._problem.squared_loss import RowsLoss, SquaredLoss
@@ -18,18 +19,28 @@ _ROW_BUCKETS = (64, 96, 128, 192)
 _EVENTS, _EVENTS_PER_ROW = 16, 8
 # A standardised coefficient this small is a zero that rounding has disturbed.
 _ROUNDING = 1e-14
+# An unpenalised feature is proposed with this many times less penalty than any other.
+_FREE_STRETCH = 1e4
 
 _follow = jax.jit(homotopy, static_argnums=4, compiler_options=COMPILER_OPTIONS)
 
 
 def has_few_rows(loss: SquaredLoss) -> TypeGuard[RowsLoss]:
-    return isinstance(loss, RowsLoss) and loss.root.shape[1] <= _ROW_BUCKETS[-1]
+    # The homotopy reads all of X at every event, so X must not be streamed.
+    return (
+        isinstance(loss, RowsLoss)
+        and isinstance(loss.columns, np.ndarray)
+        and loss.root.shape[1] <= _ROW_BUCKETS[-1]
+    )
 
 
-def homotopy_starts(
-    loss: RowsLoss, alphas: Array, scale: Array, twins: Array, positive: bool
-) -> tuple[Array | None, Array]:
+def homotopy_starts(loss: RowsLoss, alphas: Array, profile: Profile) -> tuple[Array | None, Array]:
     """Return a working set, and coefficients (folds, 1, alphas, size), for descending alphas."""
+    scale, twins, bounds = profile.hold[:, 0], profile.twins[:, 0], profile.bounds
+    if profile.free is not None:
+        largest = (scale * ~profile.free[:, 0]).max(axis=1, keepdims=True)
+        scale = np.minimum(scale, _FREE_STRETCH * largest)
+    positive = bounds is not None and bool((bounds.lower >= 0).all())
     (n_folds, n_features), n_rows = scale.shape, loss.root.shape[1]
     n_slots = min(bucket for bucket in _ROW_BUCKETS if bucket >= n_rows)
     grain = max(2 ** n_features.bit_length() // 4, 512)
@@ -44,7 +55,8 @@ def homotopy_starts(
         *np.zeros((2, *by_slot)),
         *np.zeros((2, *by_slot, n_slots)),
     )
-    folds = Fold(pad_to(loss.root, by_slot), pad_to(loss.x_mean, by_feature), alphas[:, -1])
+    x_mean, stretch = (pad_to(one, by_feature) for one in (loss.x_mean, scale * loss.per_scale))
+    folds = Fold(pad_to(loss.root, by_slot), x_mean, stretch, alphas[:, -1])
     design = pad_to(loss.columns.T, (n_slots, by_feature[1]))
     fixed, pieces = jax.device_put((design, np.bool_(positive), folds)), []
     for _ in range(_EVENTS_PER_ROW * n_slots // _EVENTS):
@@ -66,7 +78,7 @@ def homotopy_starts(
 
     used = np.zeros(scale.shape, bool)
     used[at_fold, feature] = True
-    index = first_working_set(used[:, None], None)
+    index = first_working_set(used[:, None], profile, None)
     size = n_features if index is None else index.shape[1]
     place = scatter(np.broadcast_to(np.arange(size), (n_folds, size)), index, n_features)
     starts = np.zeros((*alphas.shape, size))

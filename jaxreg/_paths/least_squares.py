@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable
 
-from jaxreg._arrays import Array, chunks
+from jaxreg._arrays import Array, chunks, select
 from jaxreg._parallel import parallel_map
-from jaxreg._paths.elastic_net import elastic_net_path
+from jaxreg._paths.elastic_net import elastic_net_path, largest_pull
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
-from jaxreg._problem.moments import FoldSums, Units
-from jaxreg._problem.penalty import pull
+from jaxreg._problem.moments import FoldSums
+from jaxreg._problem.shaping import penalty_scale
 from jaxreg._problem.squared_loss import SquaredLoss, gram_loss, rows_loss
 
 # For one fold, a Gram matrix of this many features costs what the passes over X that it saves do.
@@ -42,6 +42,7 @@ class LeastSquaresProblem:
             self.loss, self.units = gram_loss(self.sums)
         else:
             self.loss, self.units = rows_loss(data, train)
+        self.scale = penalty_scale(data, train, self.units.x_scale, options.standardize)
 
     @staticmethod
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
@@ -60,9 +61,8 @@ class LeastSquaresProblem:
         require_memory(needed, data, ADVICE)
 
     def largest_pull(self) -> Array:
-        gradient = self.loss.part(slice(1), slice(None)).gradient_at_zero()[0]
-        units = self.units.x_scale[0] * self.units.y_scale[0, :, None]
-        return (pull(gradient, self.options.positive) * units).max()
+        loss, units = self.loss.part(slice(1), slice(None)), select(self.units, slice(1))
+        return largest_pull(loss, units, self.scale[:1], self.options)
 
     def fit_folds(
         self, grid: Grid, finish: bool = False
@@ -78,7 +78,7 @@ class LeastSquaresProblem:
         return self._solve(slice(1), grid, start, finish).take(0)
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
-        units = Units(*(array[folds] for array in self.units))
+        units = select(self.units, folds)
         n_folds, n_features = units.x_scale.shape
         n_problems = n_folds * grid.alphas.shape[1] * min(grid.alphas.shape[2], _BLOCK_ALPHAS)
         settings = self.options.settings
@@ -92,6 +92,7 @@ class LeastSquaresProblem:
             return elastic_net_path(
                 self.loss.part(folds, targets),
                 units._replace(y_mean=units.y_mean[:, targets], y_scale=units.y_scale[:, targets]),
+                self.scale[folds],
                 (l1, l2),
                 options,
                 None if start is None else start.dense(n_features)[None, targets],

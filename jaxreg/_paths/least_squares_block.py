@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, namespace, on_host, while_loop
+from jaxreg._arrays import Array, divide, namespace, on_host, when, while_loop
 from jaxreg._paths.blocks import Block, Report
+from jaxreg._paths.penalties import Penalties
 from jaxreg._paths.result import Options
-from jaxreg._paths.working_set import Penalties, has_room, next_working_set
-from jaxreg._problem.features import gather, regather
-from jaxreg._problem.penalty import Penalty, pull
+from jaxreg._paths.working_set import has_room, next_working_set
+from jaxreg._problem.features import gather, regather, scatter
+from jaxreg._problem.penalty import Penalty, clip
+from jaxreg._problem.quadratic import solve_on_supports
 from jaxreg._problem.squared_loss import SquaredLoss
 from jaxreg._solvers.gears import Gearbox, minimise
 from jaxreg._solvers.launch import Curvature
@@ -22,6 +24,8 @@ _ROUGH = 0.05
 _AIM = 0.7
 # A gradient is not known to better than this many roundings of the terms that it sums.
 _ROUNDINGS = 4
+# How much nearer than `tol` to optimal the unpenalised coordinates must be for a gap to hold.
+_FREE_MARGIN = 1e3
 
 
 class Iterate(NamedTuple):
@@ -60,13 +64,40 @@ def _rounding(coef: Array) -> Array:
     return _ROUNDINGS * namespace(coef).finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=-1))
 
 
-def _certify(state: Iterate, loss: SquaredLoss, penalties: Penalties, tol: Array) -> Iterate:
+def _solve_free(
+    curvature: Curvature, penalty: Penalty, free: Array, coef: Array, gradient: Array
+) -> Array:
+    """Solve for the unpenalised coordinates, which projects their columns out of the residual."""
+    xp, bounds = namespace(coef), penalty.bounds
+    free = xp.broadcast_to(free & ~penalty.barred, coef.shape)
+    if bounds is not None:
+        free = free & (bounds.lower < coef) & (coef < bounds.upper)
+    # They may be collinear, as a full set of indicators is, and must not drift along that line.
+    damping = xp.full_like(coef, np.finfo(coef.dtype).eps ** 0.75)
+    step = solve_on_supports(curvature.in_dtype(coef.dtype), free, damping, -gradient)
+    if bounds is not None:
+        step = step * (bounds.clip(coef + step) == coef + step).all(axis=-1, keepdims=True)
+    return coef + step
+
+
+def _certify(
+    state: Iterate, restricted: tuple[SquaredLoss, Curvature], penalties: Penalties, tol: Array
+) -> Iterate:
     """Compute the gradient and the gap of the state's coefficients, on all features."""
-    index, coef = state.working_set, state.coef
-    xp = namespace(coef)
+    index, coef, (loss, curvature) = state.working_set, state.coef, restricted
+    xp, penalty, free = namespace(coef), penalties.on(index), penalties.profile.free
     gradient, error = loss.evaluate(coef)
-    penalty, inside = penalties.on(index), gather(gradient, index)
-    violation = penalty.violation(coef, inside).max(axis=-1)
+    if free is not None:
+        free = gather(free, index)
+
+        def projected(before: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            coef = _solve_free(curvature, penalty, free, before[0], gather(before[1], index))
+            return coef, *loss.evaluate(coef)
+
+        coef, gradient, error = when(free.any(), projected, (coef, gradient, error))
+    inside = gather(gradient, index)
+    violations = penalty.violation(coef, inside)
+    violation = violations.max(axis=-1)
     pulls, outside = None, xp.zeros_like(error)
     if index is not None:
         pulls = penalties.outside_pull(index, coef, gradient)
@@ -76,15 +107,18 @@ def _certify(state: Iterate, loss: SquaredLoss, penalties: Penalties, tol: Array
     if not on_host(coef) or not penalties.l1.all():
         smooth = xp.where(penalties.l2 > 0, penalty.conjugate_gap(coef, inside), violation)
         gap = xp.where(penalties.l1 > 0, gap, xp.where(outside > 0, xp.inf, smooth))
+    if free is not None:  # A bound may have kept them from their optimum.
+        left = (violations * free).max(axis=-1) - 16 * _rounding(coef)
+        gap = xp.maximum(gap, _FREE_MARGIN * left)
 
     # The first attempts aim at the least rounding that is plausible, and later ones accept more.
     floor = _rounding(coef) * xp.clip(state.attempts, 1, 16)
     at_floor = violation <= floor
     if pulls is not None and (not on_host(coef) or at_floor.any()):
-        slack = penalties.l1[..., None] + 2 * floor[..., None] * penalties.scale[:, None, :]
+        slack = penalties.l1[..., None] + 2 * floor[..., None] * penalties.profile.hold
         at_floor &= (pulls <= slack).all(axis=-1)
     report = Report(xp.maximum(gap, 0), state.report.rounds, (gap <= tol) | at_floor)
-    return state._replace(gradient=gradient, pulls=pulls, error=error, report=report)
+    return state._replace(coef=coef, gradient=gradient, pulls=pulls, error=error, report=report)
 
 
 def _tolerance(
@@ -97,11 +131,13 @@ def _tolerance(
     xp = namespace(coef)
     l1_term = (penalty.l1 * abs(coef)).sum(axis=-1)
     share = _AIM * tol / xp.maximum(l1_term + xp.sqrt(tol * error / 2), 1e-30)
-    tolerance = xp.minimum(share, _ROUGH)[..., None] * penalty.l1
+    share = xp.where(rough, _ROUGH, xp.minimum(share, _ROUGH))[..., None]
+    tolerance = share * penalty.l1
     if not on_host(coef) or not penalty.l1.all():
         smooth = xp.where(penalty.l2 > 0, xp.sqrt(tol * penalty.l2 / coef.shape[-1]), _AIM * tol)
-        tolerance = xp.where(penalty.l1 > 0, tolerance, smooth)
-    tolerance = xp.where(rough[..., None], _ROUGH * penalty.l1, tolerance)
+        # Coordinates without an L1 term are solved as tightly as any with one.
+        least = xp.where(penalty.l1 > 0, tolerance, xp.inf).min(axis=-1, keepdims=True)
+        tolerance = xp.where(penalty.l1 > 0, tolerance, xp.where(least < xp.inf, least, smooth))
     # If that is met already, it was too generous, and no progress would be made.
     rounding = _rounding(coef)[..., None]
     excess = penalty.violation(coef, gradient) / xp.maximum(tolerance, rounding)
@@ -113,7 +149,7 @@ def solve_block(
     restrict: Restrictions, penalties: Penalties, start: Block, options: Options, finish: bool
 ) -> Block:
     """Solve a block to `tol`, and with `finish` on to the precision of its dtype."""
-    xp, n_features = namespace(start.coef), penalties.scale.shape[1]
+    xp, n_features = namespace(start.coef), penalties.n_features
 
     def unsolved(state: Iterate) -> Array:
         return ~state.report.converged & (state.report.rounds < options.max_iter)
@@ -128,7 +164,7 @@ def solve_block(
         index, crowded = state.working_set, False
         if index is not None:
             index, crowded = next_working_set(index, state.coef, state.pulls, staged, wanted)
-        loss, curvature = restrict(index)
+        restricted = restrict(index)
         coef = regather(state.coef, state.working_set, index, n_features)
         gradient, penalty = gather(state.gradient, index), staged.on(index)
 
@@ -138,7 +174,7 @@ def solve_block(
         budget = options.max_iter - (state.report.rounds * wanted).max()
         dtype = options.settings.working_dtype
         solved = minimise(
-            curvature, penalty, coef, gradient, tolerance, state.gearbox, budget, dtype
+            restricted[1], penalty, coef, gradient, tolerance, state.gearbox, budget, dtype
         )
         rounds = state.report.rounds + xp.maximum(solved.rounds, wanted)
         state = state._replace(
@@ -149,20 +185,22 @@ def solve_block(
             gearbox=solved.gearbox,
             attempts=state.attempts + 1,
         )
-        return _certify(state, loss, penalties, tol)
+        return _certify(state, restricted, penalties, tol)
 
     def solve_to(tol: Array, state: Iterate) -> Iterate:
-        state = _certify(state, restrict(state.working_set)[0], penalties, tol)
+        state = _certify(state, restrict(state.working_set), penalties, tol)
         inside = gather(state.gradient, state.working_set)
-        unused = (state.coef == 0) * gather(penalties.scale, state.working_set)[:, None, :]
-        stage = (pull(inside, penalties.positive) * unused).max(axis=-1)
+        pulls = penalties.profile.on(state.working_set).pulls(state.coef, inside)
+        stage = (pulls * (state.coef == 0)).max(axis=-1)
         if state.pulls is not None:
             stage = xp.maximum(stage, state.pulls.max(axis=-1))
         return while_loop(keep_going, lambda s: improve(s, tol), state._replace(stage=stage))
 
     report = Report(None, xp.zeros(penalties.l1.shape, xp.int32), None)
+    penalty = penalties.on(start.working_set)
+    coef = clip(start.coef * ~penalty.barred, penalty.bounds)
     state = Iterate(
-        start.working_set, start.coef, None, None, None, None, report, start.memory, np.int32(0)
+        start.working_set, coef, None, None, None, None, report, start.memory, np.int32(0)
     )
     state = solve_to(options.tol, state)
     if finish:
@@ -170,3 +208,30 @@ def solve_block(
     gap, rounds, converged = state.report
     report = Report(gap, xp.maximum(rounds, 1), converged | (gap <= options.tol))
     return Block(state.working_set, state.coef, report, state.gearbox.renewed())
+
+
+def relax_block(
+    restrict: Restrictions, penalties: Penalties, start: Block, options: Options
+) -> Block:
+    """Solve a block, and then each problem again on its support, without the L1 term.
+
+    The coefficients are (folds, problems, 2, size): before, which the next block starts from, and
+    after.
+    """
+    xp, profile, n_features = namespace(start.coef), penalties.profile, penalties.n_features
+    lasso = solve_block(
+        restrict, penalties, start._replace(coef=start.coef[:, :, 0]), options, True
+    )
+    support = scatter(lasso.coef != 0, lasso.working_set, n_features)
+    on_support = penalties._replace(
+        l1=0 * penalties.l1, profile=profile._replace(hold=profile.hold * support, free=None)
+    )
+    exact = lasso._replace(memory=Gearbox.finishing())
+    relaxed = solve_block(restrict, on_support, exact, options._replace(tol=0.0), False)
+    coef = regather(relaxed.coef, relaxed.working_set, lasso.working_set, n_features)
+    report = Report(
+        xp.maximum(lasso.report.gap, relaxed.report.gap),
+        lasso.report.rounds + relaxed.report.rounds,
+        lasso.report.converged & (relaxed.report.converged | (relaxed.report.gap <= options.tol)),
+    )
+    return lasso._replace(coef=xp.stack([lasso.coef, coef], axis=2), report=report)

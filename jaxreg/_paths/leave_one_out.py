@@ -105,7 +105,7 @@ class LeaveOneOutProblem(RidgeProblem):
         super().__init__(data, train[:1], np.zeros_like(test[:1]), options)
 
     @staticmethod
-    def _iterates(data: Data) -> bool:
+    def _iterates(data: Data, factor: Array | None = None) -> bool:
         return False  # Leverages need the spectrum.
 
     @classmethod

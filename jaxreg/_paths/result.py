@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, assign, concatenate, namespace, on_host
+from jaxreg._arrays import Array, assign, concatenate, namespace, on_host, select
 from jaxreg._devices import Settings
 from jaxreg._problem.penalty import Bounds
 
@@ -20,10 +20,6 @@ class Options(NamedTuple):
     bounds: Bounds | None = None  # (features,) in the units of X and y
     standardize: bool = False  # whether the penalty sees each fold's columns at unit variance
     relax: bool = False  # whether each model is refitted on its support without the L1 term
-
-    @property
-    def positive(self) -> bool:
-        return self.bounds is not None
 
 
 class Path(NamedTuple):
@@ -52,6 +48,15 @@ class Path(NamedTuple):
             return self.coef
         zeros = np.zeros((*self.coef.shape[:-1], n_features), self.coef.dtype)
         return assign(zeros, (..., self.features), self.coef)
+
+    def within(self, bounds: Bounds | None) -> "Path":
+        """Put coefficients exactly on the bounds that they reach, those of constant columns too."""
+        if bounds is None:
+            return self
+        path = self
+        if not isinstance(self.features, slice) and bounds.clip(0.0).any():
+            path = self._replace(coef=self.dense(len(bounds.lower)), features=slice(None))
+        return path._replace(coef=select(bounds, path.features).snap(path.coef))
 
     def unmet_gap(self) -> Array:
         """Return the largest gap of a problem that did not converge, or zero."""

@@ -17,43 +17,62 @@ from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.result import Options, Path
-from jaxreg._paths.ridge_fold import SpectralModels, TrainingSet, times
+from jaxreg._paths.ridge_fold import SpectralModels, TrainingSet, checked_kernel, times
 from jaxreg._problem.design import Data
-from jaxreg._problem.magnitudes import check_squares
 from jaxreg._problem.moments import FoldSums, column_units, is_finite, shift_targets, variance
+from jaxreg._problem.shaping import deviations
 
 # Up to this many coefficients in a fold, forming them is the quickest way to their scores.
 _FEW_COEFFICIENTS = 2**20
 # Where iteration stands in for a direct solve: the gap of a point on a path, and the most rounds.
 _ITERATIVE_TOL, _ITERATIVE_ROUNDS = 1e-14, 1000
+# A column stretched this far beyond all others is unpenalised to fourteen digits.
+_UNPENALISED = 1e7
+
+
+def _stretch(data: Data, train: Array, x_scale: Array | None, options: Options) -> Array | None:
+    """Return what each fold's columns are multiplied by so that all have the same penalty."""
+    factor = options.penalty_factor
+    if factor is None:
+        return 1 / deviations(data, train, x_scale) if options.standardize else None
+    xp, stretch = namespace(factor), divide(1, factor**0.5)
+    if options.standardize or not factor.all():
+        deviation = deviations(data, train, x_scale)
+        stretch = stretch / deviation if options.standardize else stretch
+        largest = xp.maximum((stretch * deviation).max(), 1)
+        stretch = xp.where(factor > 0, stretch, _UNPENALISED * largest / deviation)
+    return xp.broadcast_to(stretch, (len(train), len(factor)))
 
 
 class RidgeProblem:
     """Minimises `sum(weight * residual**2) + alpha * sum(coef**2)`; see `Problem`."""
 
     def __new__(cls, data: Data, train: Array, test: Array, options: Options) -> Any:
-        """Hand the problem to the elastic net's solvers if it is too large to factorise."""
-        if not cls._iterates(data):
+        """Hand the problem to the elastic net's solvers if no spectrum will serve."""
+        if not cls._iterates(data, options.penalty_factor):
             return super().__new__(cls)
-        tol, max_iter = min(options.tol, _ITERATIVE_TOL), max(options.max_iter, _ITERATIVE_ROUNDS)
+        xp = namespace(options.tol, options.max_iter)
+        tol = xp.minimum(options.tol, _ITERATIVE_TOL)
+        max_iter = xp.maximum(options.max_iter, _ITERATIVE_ROUNDS)
         return LeastSquaresProblem(data, train, test, options._replace(tol=tol, max_iter=max_iter))
 
     @staticmethod
-    def _iterates(data: Data) -> bool:
-        return data.design.prefers_products
+    def _iterates(data: Data, factor: Array | None = None) -> bool:
+        unpenalised = factor is not None and (is_traced(factor) or not factor.all())
+        return data.design.prefers_products or unpenalised
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
-        self.data, self.train, self.sums = data, train, None
+        self.data, self.train, self.sums, self.kernel = data, train, None, None
         self.y, self.y_shift = shift_targets(data)
         n_rows, n_features = data.design.shape
+        x_scale = None
         if n_features <= n_rows:
             self.sums = FoldSums(data, train, test)
             self.moments = self.sums.training_moments()
-        else:
-            self.kernel = data.design.kernel()
-            # Only X as a whole need be in range: a negligible column adds nothing to a kernel.
-            squares, largest = self.kernel.diagonal().max(), data.design.largest
-            check_squares("X", squares, lambda _: largest(slice(None)).max(keepdims=True))
+            x_scale = self.moments.units.x_scale
+        self.stretch = _stretch(data, train, x_scale, options)
+        if self.sums is None and not options.standardize:
+            self.kernel = checked_kernel(data, None if self.stretch is None else self.stretch[0])
 
     @classmethod
     def bytes_per_fold(cls, data: Data, n_candidates: int) -> int:
@@ -120,12 +139,15 @@ class CertifiedRidgeProblem(RidgeProblem):
             units, gram, xy = self.moments
             x_scale, gradient = units.x_scale[0], times(path.coef, gram[0]) - xy[0]
         l2 = self.alphas(grid) / total
-        gradient = gradient + l2[:, :, None] * path.coef
+        coef = path.coef
+        if (stretch := training.stretch) is not None:
+            coef, gradient, x_scale = divide(coef, stretch), gradient * stretch, x_scale * stretch
+        gradient = gradient + l2[:, :, None] * coef
         y_scale = variance(self.data) ** 0.5
         violation = divide(divide(abs(gradient), x_scale).max(axis=-1), y_scale)
         gap = xp.where(
             l2 > 0, divide(xp.vecdot(gradient, gradient), 2 * l2 * y_scale**2), violation
         )
-        floor = 64 * np.finfo(gap.dtype).eps * (1 + divide(abs(path.coef) @ x_scale, y_scale))
+        floor = 64 * np.finfo(gap.dtype).eps * (1 + divide(abs(coef) @ x_scale, y_scale))
         converged = ((gap <= self.tol) | (violation <= floor)) & is_finite(x_scale, y_scale)
         return path._replace(gap=gap, converged=converged)

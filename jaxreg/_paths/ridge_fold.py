@@ -19,7 +19,8 @@ from jaxreg._arrays import (
 from jaxreg._parallel import PASS, matmul, parallel_map
 from jaxreg._paths.problem import target_chunks
 from jaxreg._paths.result import Path
-from jaxreg._problem.design import Rows
+from jaxreg._problem.design import Data, Rows
+from jaxreg._problem.magnitudes import check_squares
 from jaxreg._problem.moments import column_units
 from jaxreg._solvers.spectral import (
     Spectrum,
@@ -36,8 +37,19 @@ if TYPE_CHECKING:
     from jaxreg._paths.ridge import RidgeProblem
 
 
+def checked_kernel(data: Data, stretch: Array | None) -> Array:
+    kernel = data.design.kernel(stretch)
+    # Only X as a whole need be in range: a negligible column adds nothing to a kernel.
+    squares, largest = kernel.diagonal().max(), data.design.largest
+    check_squares("X", squares, lambda _: largest(slice(None)).max(keepdims=True))
+    return kernel
+
+
 class TrainingSet:
-    """One fold's weighted, centred design Z and targets, in the forms that the routes need."""
+    """One fold's weighted, centred design Z and targets, in the forms that the routes need.
+
+    Z's columns are stretched so that all have the same penalty. Coefficients are those of X.
+    """
 
     def __init__(self, problem: "RidgeProblem", fold: int) -> None:
         self.problem, self.fold, self.data = problem, fold, problem.data
@@ -48,10 +60,20 @@ class TrainingSet:
         self.root = namespace(self.weight).sqrt(self.weight[self.rows])
         # Centring subtracts this combination of the rows.
         self.share = self.weight / self.weight.sum() * self.data.fit_intercept
+        self.stretch = None if problem.stretch is None else problem.stretch[fold]
         if problem.sums is None:
             self.y_mean = problem.y @ self.share + problem.y_shift
         else:
             self.y_mean = problem.moments.units.y_mean[fold]
+
+    def stretched(self, array: Array) -> Array:
+        return array if self.stretch is None else array * self.stretch
+
+    @functools.cached_property
+    def all_products(self) -> Array:
+        """The kernel of all rows, uncentred. Folds share it unless they are scaled apart."""
+        shared = self.problem.kernel
+        return checked_kernel(self.data, self.stretch) if shared is None else shared
 
     def y(self) -> Array:
         return (
@@ -66,11 +88,12 @@ class TrainingSet:
     def normal_equations(self) -> tuple[Array, Array]:
         """Return ZᵀZ and yᵀZ."""
         units, gram, xy = self.problem.moments
-        return gram[self.fold] * units.total[self.fold], xy[self.fold] * units.total[self.fold]
+        gram, xy = (self.stretched(one[self.fold] * units.total[self.fold]) for one in (gram, xy))
+        return self.stretched(gram.T).T, xy
 
     def kernel(self, rows: Rows) -> Array:
         """Return the products of these rows, centred, with the rows of Z."""
-        kernel = self.problem.kernel
+        kernel = self.all_products
         with_mean = kernel @ self.share
         centred = kernel[rows][:, self.rows] - with_mean[self.rows]
         centred -= (with_mean[rows] - self.share @ with_mean)[:, None]
@@ -92,17 +115,19 @@ class TrainingSet:
         size = xp.sqrt(self.root**2 @ (Z + design.shift) ** 2)
         Z -= self.x_mean()
         Z *= self.root[:, None]
-        return stable_spectrum(Z, self.y(), size)
+        return stable_spectrum(self.stretched(Z), self.y(), self.stretched(size))
 
     def _spectrum_in_blocks(self) -> Spectrum:
         """Decompose the triangle of a QR factorisation, for a Z that may not be dense at once."""
         design, total, y = self.data.design, self.weight.sum(), self.y()
         (mean,), (scale,) = column_units(self.data, self.weight[None] / total)
-        size = total**0.5 * np.hypot(scale, mean + design.shift)
+        stretch = self.stretched(np.ones_like(mean))
+        size = total**0.5 * np.hypot(scale, mean + design.shift) * stretch
         rows = np.flatnonzero(self.weight)
 
         def block(part: slice = slice(None), features: slice = slice(None)) -> Array:
-            return (design.rows(rows[part], features) - mean[features]) * self.root[part, None]
+            centred = design.rows(rows[part], features) - mean[features]
+            return centred * self.root[part, None] * stretch[features]
 
         if self.problem.sums is None:
             parts = chunks(len(mean), int(design.dense_entries // len(rows)))
@@ -114,7 +139,7 @@ class TrainingSet:
         """Tell whether `spectrum()` will do. It may not for a fold far from the other rows."""
         squared_mean = 0
         if self.problem.sums is None:
-            squared_mean = self.share @ self.problem.kernel @ self.share
+            squared_mean = self.share @ self.all_products @ self.share
         return spectrum.is_accurate(alphas.min(), squared_mean * self.weight.sum())
 
     def safe_spectrum(self, alphas: Array) -> Spectrum:
@@ -122,19 +147,22 @@ class TrainingSet:
         return spectrum if self.trusts(spectrum, alphas) else self.stable_spectrum()
 
     def combine_rows(self, dual: Array) -> Array:
-        """Return `dual @ Z`."""
+        """Return `dual @ Z`, before Z is stretched."""
         xp = namespace(dual)
         flat = dual.reshape(-1, dual.shape[-1]) * self.root
         weights = -xp.outer(flat.sum(axis=1), self.share)
         weights = assign(weights, (slice(None), self.rows), weights[:, self.rows] + flat)
         return self.data.design.combine_rows(weights).reshape(*dual.shape[:-1], -1)
 
+    def _from_dual(self, dual: Array) -> Array:
+        return self.stretched(self.stretched(self.combine_rows(dual)))
+
     def coef_from(self, spectrum: Spectrum, alphas: Array) -> Array:
         components = spectrum.components(alphas)
         if spectrum.right is not None:
-            return times(components, spectrum.right.T)
+            return times(components, self.stretched(spectrum.right.T))
         assert spectrum.left is not None
-        return self.combine_rows(
+        return self._from_dual(
             times(divide(components, spectrum.eigenvalues**0.5), spectrum.left.T)
         )
 
@@ -146,12 +174,12 @@ class TrainingSet:
             quick = functools.partial(self.coef_from, spectrum, alphas)
         elif self.problem.sums is not None:
             coef, accurate = cholesky_solve(*self.normal_equations(), alphas[0, 0])
-            quick = functools.partial(namespace(coef).asarray, coef[None])
+            quick = functools.partial(self.stretched, coef[None])
         else:
             kernel = self.kernel(self.rows) * self.root[:, None]
             kernel = lift_null_directions(kernel, self.root, self.data.fit_intercept)
             dual, accurate = cholesky_solve(kernel, self.y(), alphas[0, 0])
-            quick = functools.partial(self.combine_rows, dual[None])
+            quick = functools.partial(self._from_dual, dual[None])
         return branch(accurate, quick, lambda: self.coef_from(self.stable_spectrum(), alphas))
 
     def path(self, coef: Array) -> Path:
@@ -184,8 +212,9 @@ class SpectralModels:
         training, spectrum = self.training, self.spectrum
         if spectrum.right is None:
             return divide(matmul(training.kernel(rows), spectrum.left), spectrum.eigenvalues**0.5)
-        rotated = training.data.design.predict(spectrum.right.T, rows).T
-        rotated -= training.x_mean() @ spectrum.right
+        right = training.stretched(spectrum.right.T)
+        rotated = training.data.design.predict(right, rows).T
+        rotated -= right @ training.x_mean()
         return rotated
 
     def _centred(self, rows: Rows, targets: slice) -> Array:

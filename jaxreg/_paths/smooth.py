@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import ClassVar
 
+import jax
 import numpy as np
 
 from jaxreg import _linalg
@@ -11,6 +12,7 @@ from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host,
 from jaxreg._parallel import matmul, parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import ADVICE, require_memory
+from jaxreg._paths.penalties import Profile
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._paths.smooth_path import block_edges, standardised_path
@@ -19,6 +21,7 @@ from jaxreg._problem.losses import Loss
 from jaxreg._problem.losses.logistic import Logistic
 from jaxreg._problem.losses.multinomial import Multinomial
 from jaxreg._problem.losses.poisson import Poisson
+from jaxreg._problem.shaping import deviations
 from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Batch, SmoothLoss
 from jaxreg._problem.standardise import smooth_loss, standardise
 from jaxreg._problem.twins import later_twins
@@ -44,6 +47,7 @@ class SmoothProblem:
         self.total = weight.sum(axis=1)
         share = weight / self.total[:, None]
         design, self.x_mean, self.x_scale = standardise(data)
+        self.deviations = deviations(data, train) if options.standardize else None
         y = xp.asarray(data.y, share.dtype)
         y = y[None] if self.joint else y[:, None]
         self.smooth = smooth_loss(self.loss, design, y, share, data.offset)
@@ -67,12 +71,30 @@ class SmoothProblem:
         entries = n_folds * len(data.y) * sum(data.design.shape)
         require_memory(data.design.copy_bytes + entries * data.weight.dtype.itemsize, data, ADVICE)
 
+    def _profile(self, folds: slice) -> Profile:
+        """Return the penalty's profile, (1, folds or 1, features)."""
+        scale = self.x_scale[None]
+        if self.deviations is not None:
+            scale = scale / self.deviations[folds]
+        profile = Profile.of(scale, self.x_scale[None, None], self.options)
+        return jax.tree.map(lambda array: array.swapaxes(0, 1), profile)
+
     def largest_pull(self) -> Array:
-        xp, n_targets = namespace(self.null), len(self.null)
-        intercept_only = self.smooth._replace(design=self.smooth.design[:, :1])
+        xp, n_targets, profile = namespace(self.null), len(self.null), self._profile(slice(1))
+        loss, coef = self.smooth, self.null[:, 0, :, None]
+        rest = profile.nearest_zero()
+        if profile.free is None and not rest.any():
+            loss = loss._replace(design=loss.design[:, :1])
+        else:
+            grid = Grid.per_target(np.ones(1), np.ones(1))
+            null = self._solve_targets(slice(1), slice(None), grid, None, True, profile.pinned())
+            rest = null.dense(len(self.x_scale))[0, 0].reshape(*coef.shape[:2], -1)
+            level = null.level.reshape(coef.shape) + rest @ self.x_mean[:, None]
+            rest = rest * self.x_scale
+            coef = xp.concatenate([level, rest], axis=-1)
         batch = Batch(np.arange(n_targets), np.zeros(n_targets, int))
-        _, gradient = intercept_only.evaluate(self.null[:, 0, :, None], batch, self.smooth.design)
-        return xp.max(abs(gradient[..., 1:]) * self.x_scale)
+        _, gradient = loss.evaluate(coef, batch, self.smooth.design)
+        return profile.pulls(rest, gradient[..., 1:]).max()
 
     def fit_folds(
         self, grid: Grid, finish: bool = False
@@ -88,10 +110,20 @@ class SmoothProblem:
         n_rows, n_features = self.data.design.shape
         by_products = self.data.design.prefers_products
         wide = by_products or (1.5 * n_rows < n_features and n_rows <= LARGEST_HESSIAN)
-        if finish and not is_traced(grid) and not grid.alphas.all():
+        profile, options = self._profile(folds), self.options
+        plain = (
+            options.penalty_factor is None and options.bounds is None and not options.standardize
+        )
+        if finish and (profile.free is not None or (not is_traced(grid) and not grid.alphas.all())):
             # A warm start may have run away already, and so would hide that no optimum exists.
             start = None
-        elif wide and not by_products and on_host(self.null, grid) and not grid.l1_ratios.any():
+        elif (
+            wide
+            and plain
+            and not by_products
+            and on_host(self.null, grid)
+            and not grid.l1_ratios.any()
+        ):
             start = self._in_row_space(folds, grid, finish)
             # What is returned is certified on X. Fold models need that only if XXᵀ lost digits.
             weakest = grid.alphas.min() * (1 if grid.summed else self.total.min())
@@ -111,7 +143,7 @@ class SmoothProblem:
             // (self.bytes_per_fold(self.data, grid.size) * len(self.total[folds]))
         )
         parts = chunks(len(self.null), size)
-        paths = [self._solve_targets(folds, part, grid, start, finish) for part in parts]
+        paths = [self._solve_targets(folds, part, grid, start, finish, profile) for part in parts]
         return join_paths(paths, n_features, axis=2)
 
     @functools.cached_property
@@ -137,7 +169,13 @@ class SmoothProblem:
         return path._replace(coef=coef, features=slice(None))
 
     def _solve_targets(
-        self, folds: slice, targets: slice, grid: Grid, start: Path | None, finish: bool
+        self,
+        folds: slice,
+        targets: slice,
+        grid: Grid,
+        start: Path | None,
+        finish: bool,
+        profile: Profile,
     ) -> Path:
         xp, n_features = namespace(self.null), len(self.x_scale)
         loss = self.smooth._replace(y=self.smooth.y[targets], share=self.smooth.share[folds])
@@ -151,15 +189,16 @@ class SmoothProblem:
             coef, level = self._standardised(start, targets, restore, shape)
         level = xp.broadcast_to(level, (*l1.shape[:3], level.shape[3], n_outputs))
 
-        twins = np.zeros((1, n_features), bool)
-        if not is_traced(loss, l2) and (l2 == 0).any():
+        if not is_traced(loss, l2, profile) and (l2 == 0).any():
             vectors = probes(2, len(loss.design)) * xp.sqrt(
                 self.data.weight / self.data.weight.sum()
             )
-            twins = later_twins((vectors @ loss.design)[None, :, 1:], self.x_scale[None], False)
+            fingerprints = (vectors @ loss.design)[None, :, 1:]
+            twins = later_twins(fingerprints, profile.hold[:, 0], self.options.bounds)
+            profile = profile._replace(twins=twins[None])
         features, coef, report, _, level = standardised_path(
             loss,
-            (l1, l2, self.x_scale[None], twins, self.unit[targets, folds]),
+            (l1, l2, profile, self.unit[targets, folds]),
             (xp.broadcast_to(coef, (*level.shape, n_features)), level),
             (self.options.tol, self.options.max_iter),
             settings=self.options.settings,
@@ -176,12 +215,16 @@ class SmoothProblem:
 
         features = slice(None) if features is None else features
         coef, level = by_candidate(coef), by_candidate(level)
-        if self.data.fit_intercept and (n_folds > 1 or not finish or folds.start):
+        on_part = n_folds > 1 or not finish or folds.start
+        if self.data.fit_intercept and on_part and self.options.bounds is None:
             coef, level = _without_constant_columns(loss, coef, level, features)
-        coef = divide(coef, self.x_scale[features])
+        path = Path(divide(coef, self.x_scale[features]), None, None, None, None, features)
+        coef, *_, features = path.within(self.options.bounds)
         if self.joint:
             # Adding one vector to every class changes no probability. Only an L1 term fixes it.
             smooth = by_candidate(l1.reshape(1, -1, l1.shape[-1], 1, 1)) == 0
+            if self.options.penalty_factor is not None:
+                smooth = smooth | (self.options.penalty_factor[features] == 0)
             coef = coef - smooth * coef.mean(axis=2, keepdims=True)
         level = level - coef @ self.x_mean[features]
         if self.joint:

@@ -6,10 +6,11 @@ import numpy as np
 
 from jaxreg._arrays import Array, divide, namespace, on_host, when, while_loop
 from jaxreg._paths.blocks import Block, Report
+from jaxreg._paths.penalties import Penalties
 from jaxreg._paths.result import Options
-from jaxreg._paths.working_set import Penalties, has_room, next_working_set
+from jaxreg._paths.working_set import has_room, next_working_set
 from jaxreg._problem.features import gather, regather
-from jaxreg._problem.penalty import Penalty
+from jaxreg._problem.penalty import Bounds, Penalty, clip
 from jaxreg._problem.smooth_loss import Batch, SmoothLoss
 from jaxreg._solvers.newton import Goal, NewtonState, proximal_newton, threshold
 
@@ -62,9 +63,14 @@ class SmoothBlock(NamedTuple):
         return xp.concatenate([intercept, features], axis=-1)
 
     def _penalty(self, penalties: Penalties, index: Array | None) -> Penalty:
-        l1, l2, barred, _ = penalties.on(index)
+        l1, l2, barred, bounds = penalties.on(index)
+        if bounds is not None:
+            lower, upper = (namespace(l1).broadcast_to(side, l1.shape) for side in bounds)
+            bounds = Bounds(
+                self._with_intercept(-np.inf, lower), self._with_intercept(np.inf, upper)
+            )
         l1, l2, barred = (self._with_intercept(0, array) for array in (l1, l2, barred))
-        return Penalty(l1, l2, barred, positive=False)
+        return Penalty(l1, l2, barred, bounds)
 
     def _gradient_on(self, index: Array | None, gradient: Array) -> Array:
         if index is None:
@@ -98,10 +104,10 @@ class SmoothBlock(NamedTuple):
         return state._replace(newton=newton, pulls=pulls, gap=gap, converged=converged)
 
     def _outside_violation(self, pulls: Array) -> Array:
-        l1, scale = self.penalties.l1[..., None], self.penalties.scale
+        l1, scale = self.penalties.l1[..., None], self.penalties.profile.hold
         if on_host(pulls):  # Few features are pulled hard enough to matter.
             suspects = (pulls > l1).any(axis=(0, 1))
-            pulls, scale = pulls[..., suspects], scale[:, suspects]
+            pulls, scale = pulls[..., suspects], scale[..., suspects]
         violation = (pulls - l1) * divide(1, scale)
         return violation.max(axis=-1, initial=0).reshape(len(self.unit), -1).max(axis=1)
 
@@ -119,7 +125,7 @@ class SmoothBlock(NamedTuple):
             coef = self._features(newton.coef)
             rows_wanted = xp.repeat(wanted, n_outputs)[None]
             index, crowded = next_working_set(index, coef, state.pulls, staged, rows_wanted)
-            coef = regather(coef, state.working_set, index, staged.scale.shape[1])
+            coef = regather(coef, state.working_set, index, staged.n_features)
             newton = newton._replace(coef=self._with_intercept(newton.coef[..., :1], coef))
             rough = (stage > l1) | (crowded & (l1 > 0))
 
@@ -150,13 +156,15 @@ class SmoothBlock(NamedTuple):
         xp, index, tol = namespace(start.coef), start.working_set, self.options.tol
         assert start.level is not None
         coef = self._with_intercept(start.level[0, ..., None], start.coef)
+        penalty = self._penalty(self.penalties, index)
+        coef = clip(coef * (penalty.barred == 0), penalty.bounds)
         newton = NewtonState(coef, None, None, xp.zeros(len(coef), xp.int32), start.memory)
         first = xp.where(self._unpenalised() & finish, _BEFORE_FINISH, tol)
         restricted = self.loss.restrict(index)
         state = self._certify(Iterate(index, newton, None, None, None, None), restricted, first)
         # From a start that has overshot into an exponential, Newton steps come back only slowly.
         wild = ~(state.newton.loss < _WILD_LOSS * xp.maximum(self.unit, 1))
-        tame = state.newton._replace(coef=coef * ~wild[:, None, None])
+        tame = state.newton._replace(coef=clip(coef * ~wild[:, None, None], penalty.bounds))
         state = when(
             wild.any(), lambda s: self._certify(s._replace(newton=tame), restricted, first), state
         )
@@ -176,8 +184,10 @@ class SmoothBlock(NamedTuple):
         report = Report(*(array[None] for array in report))
         return Block(state.working_set, coef[None, ..., 1:], report, gearbox, coef[None, ..., 0])
 
-    def _unpenalised(self) -> Array:
-        return (self.penalties.l1 + self.penalties.l2).reshape(len(self.unit), -1)[:, 0] == 0
+    def _unpenalised(self, partly: bool = True) -> Array:
+        strength = (self.penalties.l1 + self.penalties.l2).reshape(len(self.unit), -1)[:, 0]
+        free = self.penalties.profile.free
+        return (strength == 0) | (free.any() if partly and free is not None else False)
 
     def _runs_away(self, rough: Iterate, finished: Iterate) -> Array:
         """Tell the unpenalised problems that have no optimum, as separable data have none."""
@@ -193,5 +203,6 @@ class SmoothBlock(NamedTuple):
         # float32 leaves a finish no room to run. But no optimum gains much by being doubled.
         loss, value = self.loss.restrict(finished.working_set), finished.newton.loss
         doubled, _ = loss.evaluate(2 * finished.newton.coef, self.batch)
-        gains = doubled < value - abs(value) / 2
+        gains = (doubled < value - abs(value) / 2) & self._unpenalised(partly=False)
+        gains &= self.penalties.profile.bounds is None
         return unpenalised & (gains | (abs(change).max(axis=(1, 2)) > _RUNAWAY))

@@ -2,14 +2,16 @@
 
 import itertools
 
+import jax
 import numpy as np
 
 from jaxreg._arrays import Array, is_traced, namespace, staged
 from jaxreg._devices import Settings
 from jaxreg._paths.blocks import Block, walk
+from jaxreg._paths.penalties import Penalties, Profile
 from jaxreg._paths.result import Options
 from jaxreg._paths.smooth_block import SmoothBlock
-from jaxreg._paths.working_set import Penalties, first_working_set, with_working_set
+from jaxreg._paths.working_set import first_working_set, with_working_set
 from jaxreg._problem.features import gather
 from jaxreg._problem.smooth_loss import Batch, SmoothLoss
 from jaxreg._solvers.gears import Gearbox
@@ -36,7 +38,7 @@ def block_edges(alphas: Array, widest: int) -> tuple[int, ...]:
 @staged("settings", "edges", "finish")
 def standardised_path(
     loss: SmoothLoss,
-    penalties: tuple[Array, Array, Array, Array, Array],
+    penalties: tuple[Array, Array, Profile, Array],
     start: tuple[Array, Array],
     limits: tuple[Array, Array],
     *,
@@ -46,11 +48,11 @@ def standardised_path(
 ) -> Block:
     """Solve blocks of alphas that lie between these `edges`.
 
-    `penalties` holds l1 and l2, (targets, l1_ratios, folds, alphas), the columns' scales and twins,
-    and the size of each target's gradient in each fold. `start` holds coefficients and intercepts,
-    and `limits` holds `tol` and `max_iter`.
+    `penalties` holds l1 and l2, (targets, l1_ratios, folds, alphas), their profile, (1, folds or 1,
+    features), and the size of each target's gradient in each fold. `start` holds coefficients and
+    intercepts, and `limits` holds `tol` and `max_iter`.
     """
-    l1, l2, scale, twins, unit = penalties
+    l1, l2, profile, unit = penalties
     xp, options = namespace(l1), Options(settings, *limits)
     n_targets, n_ratios, n_folds, n_alphas = l1.shape
     n_outputs, n_features = start[0].shape[-2:]
@@ -63,12 +65,13 @@ def standardised_path(
         target, _, fold, _ = np.indices((n_targets, n_ratios, n_folds, width)).reshape(4, -1)
         batch, layout = Batch(target, fold), (n_targets * n_ratios, n_folds, width)
         l1, l2 = (xp.repeat(array, n_outputs, axis=1) for array in (l1, l2))
-        penalties = Penalties(l1, l2, scale, twins, False, n_intercepts=1)
+        own = jax.tree.map(lambda a: a[:, fold.repeat(n_outputs)] if a.shape[1] > 1 else a, profile)
+        penalties = Penalties(l1, l2, own, n_intercepts=1)
         problems = SmoothBlock(loss, batch, layout, penalties, unit[target, fold], options)
         return problems.solve(block, finish)
 
     def solve_path(size: int | None) -> Block:
-        index = first_working_set(coef.reshape(1, -1, n_features), size, n_intercepts=1)
+        index = first_working_set(coef.reshape(1, -1, n_features), profile, size, n_intercepts=1)
         first = Block(index, gather(coef, index), None, Gearbox.first(), level)
         return walk(solve, first, l1, l2, spans, n_features)
 

@@ -1,15 +1,14 @@
 """Which features a block of problems is solved on."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from jax import lax
 
 from jaxreg._arrays import Array, namespace, on_host, when
 from jaxreg._paths.blocks import Block
-from jaxreg._problem.features import gather, scatter
-from jaxreg._problem.penalty import Penalty, pull
+from jaxreg._paths.penalties import Penalties, Profile
+from jaxreg._problem.features import gather
 from jaxreg._solvers.launch import bucket
 
 # Features pulled by this share of the L1 weight get a place, as they often enter after all.
@@ -23,33 +22,6 @@ _WORTH_GATHERING = 0.81
 
 # A lasso keeps at most one feature per row. The rest of a fixed working set is room to move.
 _FEATURES_PER_ROW = 1.4
-
-
-class Penalties(NamedTuple):
-    """The penalties of a block of problems, for features in standardised units."""
-
-    l1: Array  # (folds, problems)
-    l2: Array  # (folds, problems)
-    scale: Array  # (folds, features) of each column; zero leaves it out
-    twins: Array  # (folds, features) columns that a pure L1 penalty leaves to an earlier copy
-    positive: bool
-    n_intercepts: int = 0  # coordinates that are solved for beside the working set
-
-    def on(self, index: Array | None) -> Penalty:
-        """Return the penalty of each coordinate of a working set."""
-        xp = namespace(self.l1)
-        scale = gather(self.scale, index)[:, None, :]
-        factor = 1 / xp.where(scale > 0, scale, 1)
-        l1, l2 = self.l1[:, :, None], self.l2[:, :, None]
-        barred = (scale == 0) | (gather(self.twins, index)[:, None, :] & (l2 == 0))
-        return Penalty(l1 * factor, l2 * factor * factor, barred, self.positive)
-
-    def outside_pull(self, index: Array, coef: Array, gradient: Array) -> Array:
-        """Return the L1 weight that would just hold each unused feature at zero."""
-        used = scatter((coef != 0).any(axis=1), index, self.scale.shape[1])
-        pulls = pull(gradient, self.positive)
-        pulls *= (self.scale * ~used)[:, None, :]
-        return pulls
 
 
 def with_working_set(
@@ -74,12 +46,16 @@ def has_room(index: Array | None, coef: Array) -> Array:
     return index is None or on_host(coef) or ~(coef != 0).any(axis=1).all(axis=-1).any()
 
 
-def first_working_set(start: Array, size: int | None, n_intercepts: int = 0) -> Array | None:
+def first_working_set(
+    start: Array, profile: Profile, size: int | None, n_intercepts: int = 0
+) -> Array | None:
     """Return an index that holds a starting point, (folds, problems, features).
 
     `size` is fixed under a trace, and None on the host, where it follows the data.
     """
-    priority = abs(start).max(axis=1)
+    priority = abs(start).max(axis=1) + abs(profile.nearest_zero()).max(axis=1)
+    if profile.free is not None:
+        priority = priority + profile.free.any(axis=1)
     if size is None:
         size = _size_for(np.count_nonzero(priority, axis=1).max(), start.shape[-1], n_intercepts)
     return _top(priority, size)
@@ -95,8 +71,8 @@ def next_working_set(
     xp, n_features = namespace(coef), pulls.shape[-1]
     l1 = xp.maximum(penalties.l1, np.finfo(pulls.dtype).tiny ** 0.75)
     priority = (pulls * (wanted / l1)[:, :, None]).max(axis=1)
-    priority = xp.where(penalties.twins & (penalties.l2 == 0).all(), 0, priority)
-    used = scatter((coef != 0).any(axis=1), index, n_features)
+    priority = xp.where(penalties.profile.twins[:, 0] & (penalties.l2 == 0).all(), 0, priority)
+    used = penalties.kept(index, coef)
     n_used, n_violating = used.sum(axis=1), (priority > 1).sum(axis=1)
     size = index.shape[1]
     if on_host(coef):

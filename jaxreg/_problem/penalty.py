@@ -17,10 +17,29 @@ class Bounds(NamedTuple):
         xp = namespace(coef, *self)
         return xp.minimum(xp.maximum(coef, self.lower), self.upper)
 
+    def snap(self, coef: Array) -> Array:
+        """Clip, and return to its bound a coefficient that a change of units has moved off it."""
+        xp = namespace(coef, *self)
+        margin = 8 * np.finfo(coef.dtype).eps * abs(coef)
+        coef = xp.where(coef - margin <= self.lower, self.lower, coef)
+        return xp.where(coef + margin >= self.upper, self.upper, coef)
 
-def pull(gradient: Array, positive: bool) -> Array:
-    """Return how hard a gradient pulls a zero coefficient in an allowed direction."""
-    return namespace(gradient).maximum(-gradient, 0) if positive else abs(gradient)
+
+def clip(coef: Array, bounds: Bounds | None) -> Array:
+    return coef if bounds is None else bounds.clip(coef)
+
+
+def pull(gradient: Array, coef: Array, bounds: Bounds | None) -> Array:
+    """Return how hard a gradient pulls a coefficient in a direction that is open to it."""
+    return abs(_unblocked(gradient, coef, bounds))
+
+
+def _unblocked(slope: Array, at: Array, bounds: Bounds | None) -> Array:
+    """Drop the slopes that only press against a bound."""
+    if bounds is None:
+        return slope
+    xp = namespace(slope)
+    return xp.where(xp.where(slope < 0, at < bounds.upper, at > bounds.lower), slope, 0)
 
 
 class Correction(NamedTuple):
@@ -35,13 +54,15 @@ class Correction(NamedTuple):
     left_slope: Array  # where coef + move < 0
     l2: Array
     tolerance: Array  # the violation at which a coordinate is solved
+    limits: Bounds | None = None  # of the move
 
     def prox(self, move: Array, step: Array) -> Array:
         """Soft-threshold. A move of exactly `-coef` is an exact zero."""
         xp = namespace(move)
         lowest, highest = move - step * self.right_slope, move - step * self.left_slope
         shrink = 1 / (1 + step * self.l2)
-        return xp.minimum(xp.maximum(-self.coef, lowest * shrink), highest * shrink)
+        move = xp.minimum(xp.maximum(-self.coef, lowest * shrink), highest * shrink)
+        return clip(move, self.limits)
 
     def slope(self, move: Array, curvature: Array) -> Array:
         """Return the subgradient nearest to zero, given the quadratic times the move."""
@@ -49,7 +70,8 @@ class Correction(NamedTuple):
         smooth, coef = curvature + self.l2 * move, self.coef + move
         right, left = smooth + self.right_slope, smooth + self.left_slope
         at_zero = xp.minimum(xp.maximum(left, 0), right)
-        return xp.where(coef > 0, right, xp.where(coef < 0, left, at_zero))
+        slope = xp.where(coef > 0, right, xp.where(coef < 0, left, at_zero))
+        return _unblocked(slope, move, self.limits)
 
     def is_solved(self, move: Array, curvature: Array) -> Array:
         return (abs(self.slope(move, curvature)) <= self.tolerance).all(axis=-1)
@@ -72,7 +94,7 @@ class Penalty(NamedTuple):
     l1: Array
     l2: Array
     barred: Array  # coordinates that are held at zero
-    positive: bool  # whether negative coefficients are forbidden
+    bounds: Bounds | None = None
 
     def value(self, coef: Array) -> Array:
         return (self.l1 * abs(coef) + self.l2 * coef**2 / 2).sum(axis=-1)
@@ -82,15 +104,16 @@ class Penalty(NamedTuple):
         xp = namespace(coef)
         smooth = gradient + self.l2 * coef
         right = xp.where(self.barred, xp.inf, smooth + self.l1)
-        left = xp.where(self.barred | self.positive, -xp.inf, smooth - self.l1)
+        left = xp.where(self.barred, -xp.inf, smooth - self.l1)
         l2, tolerance = (xp.broadcast_to(array, coef.shape) for array in (self.l2, tolerance))
-        return Correction(coef, right, left, l2, tolerance)
+        limits = self.bounds and Bounds(*(side - coef for side in self.bounds))
+        return Correction(coef, right, left, l2, tolerance, limits)
 
     def violation(self, coef: Array, gradient: Array) -> Array:
         """Return how far each coordinate is from its optimality condition."""
         xp = namespace(coef)
-        on_support = abs(gradient + self.l2 * coef + self.l1 * xp.sign(coef))
-        at_zero = xp.maximum(pull(gradient, self.positive) - self.l1, 0) * ~self.barred
+        on_support = pull(gradient + self.l2 * coef + self.l1 * xp.sign(coef), coef, self.bounds)
+        at_zero = xp.maximum(pull(gradient, coef, self.bounds) - self.l1, 0) * ~self.barred
         return xp.where(coef == 0, at_zero, on_support)
 
     def cheapest_shift(self, coef: Array) -> Array:
@@ -112,18 +135,26 @@ class Penalty(NamedTuple):
         """Return the duality gap of a squared loss at its residual, shrunk until it is feasible.
 
         The L2 term counts as extra rows. `error` is the mean squared residual, and `outside` the
-        largest ratio of pull to L1 weight among the features that `coef` leaves out.
+        largest ratio of pull to L1 weight among the features that `coef` leaves out. Unpenalised
+        coordinates must be optimal, given the others.
         """
         xp = namespace(coef)
         shrunk = self.l2 * coef
         smooth = gradient + shrunk
-        ratio = xp.maximum(divide(pull(smooth, self.positive), self.l1).max(axis=-1), outside)
-        scale = 1 / xp.maximum(ratio, 1)
-        slack = (self.l1 * abs(coef) + scale[..., None] * smooth * coef).sum(axis=-1)
-        return slack + (1 - scale) ** 2 * (error + (shrunk * coef).sum(axis=-1)) / 2
+        ratio = divide(pull(smooth, coef, self.bounds), self.l1 * ~self.barred).max(axis=-1)
+        scale = 1 / xp.maximum(xp.maximum(ratio, outside), 1)
+        linear = scale[..., None] * smooth
+        slack = self.l1 * abs(coef) + linear * coef
+        if self.bounds is not None:
+            # The conjugate is attained nearest to zero, or at the bound that `coef` presses on.
+            rest = self.bounds.clip(0.0)
+            slack = xp.maximum(slack - self.l1 * abs(rest) - linear * rest, 0)
+        return slack.sum(axis=-1) + (1 - scale) ** 2 * (error + (shrunk * coef).sum(axis=-1)) / 2
 
     def conjugate_gap(self, coef: Array, gradient: Array) -> Array:
         """Return the duality gap at the loss's own gradient, for a penalty with only an L2 term."""
-        best = divide(pull(gradient, self.positive), self.l2) * -namespace(coef).sign(gradient)
+        xp = namespace(coef)
+        best = clip(divide(-gradient, self.l2), self.bounds)
+        best = xp.where(self.barred | (self.l2 == 0), coef, best)
         distance = coef - best
         return (self.l2 * distance**2 / 2 + (gradient + self.l2 * best) * distance).sum(axis=-1)

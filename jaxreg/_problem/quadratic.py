@@ -128,10 +128,11 @@ def _solve_gathered(solve: Callable[..., Array], fold: Array, shift: Array, righ
     solution = np.zeros_like(right)
     unused = np.isinf(shift)
     sizes = (~unused).sum(axis=1)
-    wanted = np.flatnonzero(sizes)
+    if not len(wanted := np.flatnonzero(sizes)):
+        return solution
     for chunk in chunks(len(wanted), _SOLVE_ENTRIES // max(sizes.max(), 64) ** 2):
         problems = wanted[chunk]
-        size = sizes[problems].max(initial=1)
+        size = sizes[problems].max()
         subset = np.argsort(unused[problems], axis=1, kind="stable")[:, :size]
         at = (problems[:, None], subset)
         solution[at] = solve(fold[problems], subset, shift[at], right[at])

@@ -18,3 +18,8 @@ def deviations(data: Data, train: Array, known: Array | None = None) -> Array:
         weight = train * data.weight
         _, known = column_units(data, weight / weight.sum(axis=1, keepdims=True))
     return namespace(known).where(known > 0, known, 1)
+
+
+def penalty_scale(data: Data, train: Array, x_scale: Array, standardize: bool) -> Array:
+    """Return the columns' scales in each fold, (folds, features), as the penalty sees them."""
+    return x_scale / deviations(data, train, x_scale) if standardize else x_scale

@@ -3,29 +3,39 @@
 import numpy as np
 
 from jaxreg._arrays import Array
+from jaxreg._problem.penalty import Bounds
 
 # Standardised columns this close are one column. What they differ by is far below any tolerance.
 _SAME = 1e-11
 
 
-def later_twins(fingerprints: Array, scale: Array, positive: bool) -> np.ndarray:
-    """Mark the columns that repeat an earlier one, (folds, features).
+def later_twins(fingerprints: Array, scale: Array, bounds: Bounds | None = None) -> np.ndarray:
+    """Mark the columns that repeat an earlier one, (folds, features)."""
+    return first_twins(fingerprints, scale, bounds) != np.arange(scale.shape[1])
 
-    `fingerprints` holds two random projections of each standardised column. A column also repeats
-    its negative, unless coefficients must be positive.
+
+def first_twins(fingerprints: Array, scale: Array, bounds: Bounds | None = None) -> np.ndarray:
+    """Return each column's first copy, which is usually itself, (folds, features).
+
+    `fingerprints` holds two random projections of each standardised column, and `scale` its size
+    as the penalty sees it. A column also repeats its negative, unless its sign is constrained.
     """
     fingerprints, scale = np.asarray(fingerprints), np.asarray(scale)
-    if not positive:
-        fingerprints = fingerprints * np.sign(fingerprints[:, :1])
-    twins = np.zeros(scale.shape, bool)
+    kind = np.zeros(scale.shape[1])
+    if bounds is not None:
+        sides = np.array(bounds)
+        kind = [1, 2] @ (sides == 0)
+        # A column that can reach a bound of its own may need its copies too.
+        scale = scale * ((sides == 0) | np.isinf(sides)).all(axis=0)
+    fingerprints = fingerprints * np.where(kind, 1, np.sign(fingerprints[:, :1]))
+    firsts = np.tile(np.arange(scale.shape[1]), (len(scale), 1))
     suspects = (np.diff(np.sort(fingerprints[:, 0], axis=1), axis=1) <= _SAME).any(axis=1)
     for fold in np.flatnonzero(suspects):
         columns = np.flatnonzero(scale[fold])
         group = np.zeros(len(columns), np.intp)
-        for key in (*fingerprints[fold][:, columns], np.log(scale[fold, columns])):
+        for key in (*fingerprints[fold][:, columns], np.log(scale[fold, columns]), kind[columns]):
             order = np.lexsort((key, group))
             starts = (np.diff(key[order]) > _SAME) | (np.diff(group[order]) != 0)
             group[order[1:]], group[order[:1]] = np.cumsum(starts), 0
-        twins[fold, columns] = True
-        twins[fold, columns[np.unique(group, return_index=True)[1]]] = False
-    return twins
+        firsts[fold, columns] = columns[np.unique(group, return_index=True)[1]][group]
+    return firsts

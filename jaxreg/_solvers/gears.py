@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg._arrays import Array, namespace, when
@@ -60,7 +61,7 @@ def _in_dtype(problem: Correction, worst: Array, dtype: Any) -> Correction:
         l2=xp.minimum(problem.l2, limits.max**0.5),
     )
     with np.errstate(over="ignore"):  # An infinite slope holds its coordinate at zero.
-        return Correction(*(array.astype(dtype) for array in problem))
+        return jax.tree.map(lambda array: array.astype(dtype), problem)
 
 
 def minimise(
@@ -89,6 +90,10 @@ def minimise(
 
     def accept(problem: Correction, progress: Progress, keep: Array, *expected: Array) -> Solved:
         moved = xp.where(progress.move == -problem.coef, 0, coef + progress.move)
+        if penalty.bounds is not None and problem.limits is not None:
+            for side, limit in zip(penalty.bounds, problem.limits, strict=True):
+                moved = xp.where(progress.move == limit, side, moved)
+            moved = penalty.bounds.clip(moved)
         keep = keep & wanted & xp.isfinite(moved).all(axis=-1)
         gearbox = Gearbox(*(xp.asarray(value, xp.float32) for value in expected))
         return Solved(xp.where(keep[..., None], moved, coef), progress.rounds * wanted, gearbox)

@@ -20,6 +20,7 @@ _DEPENDENT = 1e-9
 class Fold(NamedTuple):
     root: Array  # (rows,) the root of each row's share of the weight
     x_mean: Array  # (features,)
+    stretch: Array  # (features,) of each column, so that all have the same penalty
     last_alpha: Array  # ()
 
 
@@ -51,7 +52,7 @@ def homotopy_step(
     """Lower alpha until a feature enters or leaves."""
     alpha, pull, free, feature, sign, coef, basis, inverse = state
     slope = inverse @ sign
-    drift = (slope @ basis * fold.root) @ design
+    drift = (slope @ basis * fold.root) @ design * fold.stretch
 
     # How far alpha may fall before each pull reaches ±alpha, or each coefficient reaches zero.
     upwards = jnp.where(free & (drift < 1), (alpha - pull) / (1 - drift), jnp.inf)
@@ -64,7 +65,7 @@ def homotopy_step(
     new_pull = pull - fall * drift
 
     # Either event changes the inverse by one outer product.
-    column = (design[:, entrant] - fold.x_mean[entrant]) * fold.root
+    column = (design[:, entrant] - fold.x_mean[entrant]) * (fold.root * fold.stretch[entrant])
     overlap = basis @ column
     projection = inverse @ overlap
     square = column @ column

@@ -29,9 +29,9 @@ def _batch_bucket(size: int) -> int:
 
 
 @functools.cache
-def _compiled(solver: Callable[..., Progress]) -> Callable[..., Progress]:
+def _compiled(solver: Callable[..., Progress], layout: Any) -> Callable[..., Progress]:
     def unpack(operands: tuple[Any, ...], packed: Array, max_rounds: Array) -> Progress:
-        return solver(*operands, Correction(*packed), max_rounds)
+        return solver(*operands, jax.tree.unflatten(layout, list(packed)), max_rounds)
 
     unpack.__name__ = solver.__name__
     return jax.jit(unpack, compiler_options=COMPILER_OPTIONS)
@@ -82,12 +82,14 @@ def launch(
     n_folds, n_problems, n_features = problem.coef.shape
     if on_host(problem):
         shape = (n_folds, _batch_bucket(n_problems), bucket(n_features))
-        packed = np.zeros((len(problem), *shape), problem.coef.dtype)
-        for target, array in zip(packed, problem, strict=True):
+        arrays, layout = jax.tree.flatten(problem)
+        packed = np.zeros((len(arrays), *shape), problem.coef.dtype)
+        for target, array in zip(packed, arrays, strict=True):
             target[:, :n_problems, :n_features] = array
-        progress: Any = map(np.asarray, _compiled(solver)(operands, packed, np.int32(max_rounds)))
+        compiled = _compiled(solver, layout)
+        progress: Any = map(np.asarray, compiled(operands, packed, np.int32(max_rounds)))
     else:
         shape = (n_folds, max(n_problems, 2), n_features)
-        progress = solver(*operands, Correction(*(pad_to(a, shape) for a in problem)), max_rounds)
+        progress = solver(*operands, jax.tree.map(lambda a: pad_to(a, shape), problem), max_rounds)
     move, rounds, solved = (array[:, :n_problems] for array in progress)
     return Progress(move[..., :n_features], rounds, solved)

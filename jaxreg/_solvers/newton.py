@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, assign, namespace, on_host, select, while_loop
-from jaxreg._problem.penalty import Penalty
+from jaxreg._problem.penalty import Bounds, Penalty, clip
 from jaxreg._problem.smooth_loss import Batch, Hessian, SmoothLoss
 from jaxreg._solvers.gears import Gearbox, minimise
 from jaxreg._solvers.launch import Curvature
@@ -71,8 +71,9 @@ def _newton_point(
         return hessian.split(xp.broadcast_to(array, state.coef.shape))
 
     start = split(state.coef) * scale
+    bounds = penalty.bounds and Bounds(*(split(side) * scale for side in penalty.bounds))
     scaled = Penalty(
-        split(penalty.l1) / scale, split(penalty.l2) / scale**2, split(penalty.barred), False
+        split(penalty.l1) / scale, split(penalty.l2) / scale**2, split(penalty.barred), bounds
     )
     gradient, tolerance = split(state.gradient) / scale, split(tolerance[:, None, None]) / scale
     solved = minimise(
@@ -87,6 +88,8 @@ def _newton_point(
         uses=_USES if on_host(start) else 1,
     )
     point = hessian.join(solved.coef / scale)
+    if penalty.bounds is not None:
+        point = penalty.bounds.snap(point)
     if point.shape[1] > 1:
         # The loss is flat along a shift of all outputs, which separate Hessians for each miss.
         point = point - penalty.cheapest_shift(point) * (penalty.l1 + penalty.l2 > 0)
@@ -134,7 +137,7 @@ def _line_search(
     def backtrack(search: tuple[NewtonState, Array, Array]) -> tuple[NewtonState, Array, Array]:
         moved, pending, cuts = search
         length = xp.where(cuts < _MOST_CUTS, _CUT**cuts, 0).astype(point.dtype)
-        coef = state.coef + length * (point - state.coef)
+        coef = clip(state.coef + length * (point - state.coef), penalty.bounds)
         return *attempt(moved, pending, coef, length), cuts + 1
 
     moved, rejected = attempt(state, wanted, first, 1.0)
@@ -176,6 +179,9 @@ def proximal_newton(
             first = steering.anderson.extrapolate(point, scaled_step)
             # Extrapolation must not revive a coefficient that the model has set to zero.
             first = xp.where((first * point > 0) | (penalty.l1 == 0), first, 0)
+            if penalty.bounds is not None:  # Nor may it lift one off its bound.
+                inside = (penalty.bounds.lower < point) & (point < penalty.bounds.upper)
+                first = xp.where(inside, penalty.bounds.clip(first), point)
         evaluate, noise = (
             functools.partial(_evaluate, loss, batch),
             8 * rounding(state.coef, goal.unit),

@@ -31,32 +31,44 @@ class SupportState(NamedTuple):
     solved: Array  # (folds, problems)
 
 
-def _admit(problem: Correction, side: Array, slope: Array, ready: Array) -> Array:
-    """Put the steepest features on the support, in the problems that are `ready`.
+def _is_inside(problem: Correction, move: Array) -> Array:
+    limits = problem.limits
+    return True if limits is None else (limits.lower < move) & (move < limits.upper)
+
+
+def _admit(problem: Correction, state: SupportState, slope: Array) -> Array:
+    """Put the steepest features on the support, in the problems that are ready.
 
     Unless the support is solved exactly, an entrant may be pushed straight back out, for ever.
     """
-    xp = namespace(slope)
+    xp, side, coef = namespace(slope), state.side, problem.coef + state.move
+    ready = state.ready | (side == 0).all(axis=-1)
     outside = xp.where((abs(slope) > problem.tolerance) & (side == 0), abs(slope), 0)
     n_more = (side != 0).sum(axis=-1, keepdims=True) // _SUPPORT_PER_ENTRANT
     bar = xp.take_along_axis(-xp.sort(-outside, axis=-1), n_more, axis=-1)
-    unpenalised = problem.right_slope == problem.left_slope
+    unpenalised = (problem.right_slope == problem.left_slope) & _is_inside(problem, state.move)
     enters = (outside > 0) & ((ready[..., None] & (outside >= bar)) | unpenalised)
-    return xp.where(enters, -xp.sign(slope), side)
+    return xp.where(enters, xp.sign(xp.where(coef == 0, -slope, coef)), side)
 
 
 def support_step(quadratic: Quadratic, problem: Correction, state: SupportState) -> SupportState:
     """Take one Newton step in every unsolved problem, keeping each coefficient's sign."""
     xp = namespace(state.move)
     slope = problem.slope(state.move, state.curvature)
-    side = _admit(problem, state.side, slope, state.ready | (state.side == 0).all(axis=-1))
+    side = _admit(problem, state, slope)
     shift = problem.l2 + _JITTER * xp.finfo(slope.dtype).eps
     direction = solve_on_supports(quadratic, (side != 0) & ~state.solved[..., None], shift, -slope)
 
-    # How long a step brings each shrinking coefficient to zero.
+    # How long a step brings each shrinking coefficient to zero, and any other to its bound.
     coef = problem.coef + state.move
     shrinks = (side * direction < 0) & (problem.right_slope != problem.left_slope)
     reach = xp.where(shrinks, divide(abs(coef), abs(direction)), xp.inf)
+    stop = -problem.coef
+    if problem.limits is not None:
+        limit = xp.where(direction > 0, problem.limits.upper, problem.limits.lower)
+        distance = xp.where(direction == 0, xp.inf, abs(limit - state.move))
+        to_limit = distance / xp.where(direction == 0, 1, abs(direction))
+        stop, reach = xp.where(to_limit < reach, limit, stop), xp.minimum(reach, to_limit)
     first = xp.minimum(reach.min(axis=-1, keepdims=True), 1)
     # A direction that rounding has spoilt must stop where the objective stops falling.
     bend = xp.vecdot(direction, quadratic.times(direction) + problem.l2 * direction)[..., None]
@@ -64,13 +76,13 @@ def support_step(quadratic: Quadratic, problem: Correction, state: SupportState)
     safe = xp.where(first * bend > 2 * fall, divide(fall, bend), first)
     lengths = xp.stack([safe, *(xp.maximum(first, length) for length in _STEP_LENGTHS)])
 
-    strides = xp.where(reach <= lengths, -coef, lengths * direction)
+    strides = xp.where(reach <= lengths, stop - state.move, lengths * direction)
     bends = xp.stack([quadratic.times(stride) for stride in strides])
     changes = (strides * (slope + (bends + problem.l2 * strides) / 2)).sum(axis=-1, keepdims=True)
     length = xp.take_along_axis(lengths, changes.argmin(axis=0)[None], axis=0)[0]
 
     dropped = reach <= length
-    move = xp.where(dropped, -problem.coef, state.move + length * direction)
+    move = xp.where(dropped, stop, state.move + length * direction)
     curvature = quadratic.times(move)
     solved = state.solved | problem.is_solved(move, curvature)
     ready = ~dropped.any(axis=-1)
@@ -84,10 +96,11 @@ def _iterate(
 ) -> Progress:
     xp = namespace(problem.coef)
     origin, rounds = xp.zeros_like(problem.coef), xp.zeros(solved.shape, xp.int32)
+    side = xp.sign(problem.coef) * _is_inside(problem, origin)
     state = while_loop(
         lambda state: (state.rounds.max() < max_rounds) & ~state.solved.all(),
         lambda state: support_step(quadratic, problem, state),
-        SupportState(origin, origin, xp.sign(problem.coef), solved, rounds, solved),
+        SupportState(origin, origin, side, solved, rounds, solved),
     )
     return Progress(state.move, state.rounds, state.solved)
 

@@ -1,0 +1,45 @@
+"""The progress bar."""
+
+import io
+import time
+
+import pytest
+
+from jaxreg import LassoCV, _progress
+from tests.support import regression
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def shown(monkeypatch, stream, delay, **parameters):
+    """Return what a fit writes, when its scorer is slow enough for a bar to be drawn."""
+    monkeypatch.setattr("sys.stderr", stream)
+    monkeypatch.setattr(_progress, "_DELAY", delay)
+    monkeypatch.setattr(_progress, "_INTERVAL", 0.001)
+    wait = 20 if delay == 0 and parameters.pop("expected", False) else 0.05
+
+    def scorer(*_):
+        deadline = time.monotonic() + wait
+        while "6/6" not in stream.getvalue() and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return 0.0
+
+    LassoCV(alphas=2, cv=2, scoring=scorer, **parameters).fit(*regression())
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(("stream", "progress"), [(Terminal, "auto"), (io.StringIO, True)])
+def test_a_long_fit_counts_its_models(monkeypatch, stream, progress):
+    assert "6/6" in shown(monkeypatch, stream(), 0, progress=progress, expected=True)
+
+
+@pytest.mark.parametrize(
+    ("stream", "delay", "progress"),
+    [(io.StringIO, 0, "auto"), (Terminal, 0, False), (Terminal, 1000, "auto")],
+    ids=["redirected", "switched off", "quick"],
+)
+def test_nothing_is_printed(monkeypatch, stream, delay, progress):
+    assert shown(monkeypatch, stream(), delay, progress=progress) == ""
