@@ -15,9 +15,11 @@ from jaxreg._estimators.fitting import (
 )
 from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._paths.grid import Grid
+from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._problem.moments import variance
+from jaxreg._progress import expect
 from jaxreg._selection.grids import automatic_alphas
 
 DEFAULT_ALPHAS = 100
@@ -63,29 +65,36 @@ def enet_path(
     tol: float = 1e-4,
     max_iter: int = 1000,
     sample_weight: Any = None,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    progress: bool | str = "auto",
     random_state: Any = None,
     selection: str = "cyclic",
 ) -> tuple[Any, ...]:
     """Compute the elastic-net path, without an intercept.
 
     Minimises ``‖y − Xw‖²/2n + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2`` for each alpha.
+    A 2-D y gets the penalty of `MultiTaskElasticNet`, which drops a feature for all targets.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (rows, features)
-    y : array of shape (rows,)
+    y : array of shape (rows,) or (rows, targets)
     l1_ratio : float, default=0.5
     eps : float, default=1e-3
         The ratio of the last automatic alpha to the first, which zeroes every coefficient.
     alphas : int or array, default=100
         A count, or the values. `n_alphas` is another name for the count.
-    coef_init : array of shape (features,), optional
+    coef_init : array of shape ([targets], features), optional
     return_n_iter, positive : bool, default=False
     tol : float, default=1e-4
         The relative duality gap that each point meets.
     max_iter : int, default=1000
         The most rounds spent on one alpha.
     sample_weight : array of shape (rows,), optional
+    standardize, penalty_factor, bounds, progress
+        As in `ElasticNet`. A 2-D y takes neither `bounds` nor `positive`.
     precompute, Xy, copy_X, verbose, check_input, random_state, selection
         Accepted for scikit-learn's sake. They change nothing.
 
@@ -93,7 +102,7 @@ def enet_path(
     -------
     alphas : array of shape (alphas,)
         Sorted downwards.
-    coefs : array of shape (features, alphas)
+    coefs : array of shape ([targets], features, alphas)
     dual_gaps : array of shape (alphas,)
     n_iters : list of int
         Only with `return_n_iter`.
@@ -106,19 +115,29 @@ def enet_path(
     array([[0. , 1.5],
            [0. , 0. ]])
     """
-    check_parameters(locals())
-    inputs = regression_inputs(X, y, sample_weight, multi_output=False)
+    parameters = dict(locals())
+    check_parameters(parameters)
+    inputs = regression_inputs(X, y, sample_weight)
+    multi_task = inputs.y.ndim == 2
+    if multi_task and (positive or bounds is not None):
+        raise ValueError(
+            "positive=True and bounds are not allowed for multi-output y, whose targets share one "
+            "penalty. Pass one column of y at a time."
+        )
+    kind: type[Problem] = GroupProblem if multi_task else LeastSquaresProblem
     l1_ratios = np.array([check_scalar("l1_ratio", l1_ratio)])
-    make_grid, _ = descending_grid(alphas, n_alphas, l1_ratios, eps)
-    limits = {"tol": tol, "max_iter": max_iter, "positive": positive}
-    with placed(inputs, limits) as (data, options):
+    make_grid, count = descending_grid(alphas, n_alphas, l1_ratios, eps)
+    with placed(inputs, parameters) as (data, options):
+        expect(count)
         start = None if coef_init is None else check_start(coef_init, 0, "coef_init", data)
-        problem = on_all_rows(LeastSquaresProblem, data, options)
+        problem = on_all_rows(kind, data, options)
         grid = make_grid(problem)
-        path = problem.fit(grid, start, finish=False).take(slice(None), 0)
+        path = problem.fit(grid, start, finish=False)
         report_convergence(path.unmet_gap(), options, "A point of the path")
-        coefs = like(inputs.X, path.dense(inputs.X.shape[1]).T)
-        result = grid.alphas.ravel().copy(), coefs, np.asarray(path.gap * variance(data))
+        coefs = path.dense(inputs.X.shape[1]).transpose(1, 2, 0)
+        coefs = like(inputs.X, coefs if multi_task else coefs[0])
+        path = path.take(slice(None), 0)
+        result = grid.alphas.ravel().copy(), coefs, np.asarray(path.gap * variance(data).sum())
         return (*result, np.asarray(path.n_iter).tolist()) if return_n_iter else result
 
 

@@ -1,0 +1,175 @@
+"""The group lasso and the multi-task models as one `Problem`."""
+
+import math
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from jaxreg._arrays import Array, chunks, divide, namespace, on_host, select, staged
+from jaxreg._devices import Settings
+from jaxreg._parallel import parallel_map
+from jaxreg._paths.blocks import Block, walk
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.group_block import Weights, evaluate_settled, solve_group_block
+from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.least_squares_block import Restrictions
+from jaxreg._paths.problem import FoldModels, PathModels
+from jaxreg._paths.result import Options, Path, join_paths
+from jaxreg._problem.design import Data
+from jaxreg._problem.features import gather
+from jaxreg._problem.group_loss import FreeColumns, penalised_groups, rescaled
+from jaxreg._problem.groups import Groups
+from jaxreg._problem.shaping import deviations
+from jaxreg._problem.squared_loss import SquaredLoss
+from jaxreg._solvers.gears import Gearbox
+
+# Up to this many coefficients in a model, folds are solved together to share the host's overhead.
+# Beyond, each is better off with its own working set, step count and thread.
+_SMALL_MODEL = 256
+
+
+class GroupProblem:
+    """Minimises half the mean squared residual, summed over targets, plus a group penalty.
+
+    A group is some features of all targets. Here each feature is its own, and `with_groups` gives
+    the kind of problem that has others. See `Problem`.
+
+    The solvers see targets of total variance one, and columns scaled so that each group's penalty
+    is a multiple of its plain norm, and its mean variance is one.
+    """
+
+    labels: ClassVar[np.ndarray | None] = None  # (features,) from zero
+    group_weights: ClassVar[np.ndarray | None] = None  # (groups,)
+
+    joint = True  # All targets are one model.
+
+    @staticmethod
+    def bytes_per_fold(data: Data, n_candidates: int) -> int:
+        return LeastSquaresProblem.bytes_per_fold(data, n_candidates)
+
+    @staticmethod
+    def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
+        LeastSquaresProblem.require_memory(data, n_folds, n_candidates)
+
+    @classmethod
+    def with_groups(cls, labels: np.ndarray, weights: np.ndarray) -> type["GroupProblem"]:
+        """Return the kind of problem that has these groups. It takes no L2 term."""
+        return type(cls.__name__, (cls,), {"labels": labels, "group_weights": weights})
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        plain = LeastSquaresProblem(data, train, test, Options(options.settings))
+        self.data, self.options, self.sums, self.units = data, options, plain.sums, plain.units
+        xp, x_scale, y_scale = namespace(data.weight), plain.units.x_scale, plain.units.y_scale
+        n_features, dtype = x_scale.shape[1], x_scale.dtype
+
+        labels = np.arange(n_features) if self.labels is None else self.labels
+        weight = 1.0 if self.group_weights is None else self.group_weights[labels]
+        given = options.penalty_factor
+        factor = np.ones(n_features) if given is None else np.asarray(given, np.float64)
+        left_out = np.isinf(factor) | np.isinf(weight)
+        strength = np.where(left_out, 1, factor) * np.where(left_out, 1, weight)
+        self.groups, free = penalised_groups(labels, strength)
+        penalised = xp.asarray(strength > 0)
+        strength = xp.asarray(np.where(strength > 0, strength, 1), dtype)
+
+        # How far each column spreads per unit of its coefficient's penalty.
+        unit = strength * (deviations(data, train, x_scale) if options.standardize else 1)
+        reach = x_scale / unit * ~left_out
+        largest = reach.max(axis=1, keepdims=True)
+        members = self.groups.sums((reach > 0).astype(dtype))
+        typical = largest * xp.sqrt(divide(self.groups.sums(divide(reach, largest) ** 2), members))
+        stretch = divide(reach, self.groups.spread(typical)[:, 0])
+        total = xp.linalg.norm(y_scale, axis=1, keepdims=True)
+        self.y_scale = xp.where(total > 0, total, 1)
+        self.loss = rescaled(plain.loss, stretch, y_scale / self.y_scale)
+        self.to_coef = divide(stretch, x_scale) * self.y_scale  # (folds, features)
+
+        per_typical = divide(self.groups.sums(penalised.astype(dtype)) > 0, typical)
+        l2 = per_typical * per_typical / self.groups.sums(strength)
+        self.weights = per_typical / self.y_scale, l2
+        self.free = FreeColumns.of(self.loss, free, x_scale) if len(free) else None
+
+    def _part(self, folds: slice) -> tuple[SquaredLoss, Weights]:
+        free = self.free and self.free._replace(inverse=self.free.inverse[folds])
+        weights = Weights(self.groups, *select(self.weights, folds), free)
+        return self.loss.part(folds, slice(None)), weights
+
+    def largest_pull(self) -> Array:
+        loss, weights = self._part(slice(1))
+        gradient = loss.gradient_at_zero()[:, None]
+        if weights.free is not None:
+            index, zeros = weights.free.features[None], 0 * gradient[..., weights.free.features]
+            free = weights.free
+            gradient = evaluate_settled(loss.restrict(index), free, index, zeros)[1]
+        return weights.pulls(gradient).max()
+
+    def fit_folds(
+        self, grid: Grid, finish: bool = False
+    ) -> tuple[Callable[[int], FoldModels], Path]:
+        n_folds, n_features = self.to_coef.shape
+        together = not on_host(self.to_coef) or n_features * len(self.data.y) <= _SMALL_MODEL
+        parts = chunks(n_folds, n_folds if together else 1)
+        paths = parallel_map(lambda folds: self._solve(folds, grid, None, finish), parts, math.inf)
+        path = join_paths(list(paths), n_features, axis=0)
+        return lambda fold: PathModels(self.data, path.take(fold), self.sums, fold), path
+
+    def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
+        return self._solve(slice(1), grid, start, finish).take(0)
+
+    def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
+        (loss, weights), units = self._part(folds), select(self.units, folds)
+        xp, to_coef, options = namespace(units.total), self.to_coef[folds], self.options
+        l1, l2, restore = grid.descending(units.total)
+        first = xp.zeros((*units.y_scale.shape, to_coef.shape[1]), to_coef.dtype)
+        if start is not None:
+            first += divide(start.dense(to_coef.shape[1]), to_coef[:, None, :])
+
+        def solve_line(line: int) -> Path:
+            features, coef, report, *_ = _scaled_path(
+                loss,
+                (self.groups.labels, *weights[1:]),
+                (l1[:, :, line], l2[:, :, line]),
+                first,
+                (options.tol, options.max_iter),
+                settings=options.settings,
+                finish=finish,
+            )
+            features = slice(None) if features is None else features
+            coef = coef[:, 0] * to_coef[:, None, None, features]
+            level = units.y_mean[:, None] - xp.vecdot(coef, units.x_mean[:, None, None, features])
+            by_target = (xp.broadcast_to(array[:, 0, :, None], level.shape) for array in report)
+            return Path(coef, level, *by_target, features)  # type: ignore[call-arg]
+
+        lines = [solve_line(line) for line in range(l1.shape[2])]
+        return join_paths(lines, to_coef.shape[1], axis=1).reordered(restore)
+
+
+@staged("settings", "finish")
+def _scaled_path(
+    loss: SquaredLoss,
+    penalties: tuple[Array, Array, Array, FreeColumns | None],
+    strengths: tuple[Array, Array],
+    start: Array,
+    limits: tuple[Array, Array],
+    *,
+    settings: Settings,
+    finish: bool,
+) -> Block:
+    """Walk down strengths (folds, 1, alphas) from a start (folds, targets, features)."""
+    (labels, per_l1, per_l2, free), (l1, l2) = penalties, strengths
+    weights = Weights(Groups(labels, per_l1.shape[1]), per_l1, per_l2, free)
+    options, index = Options(settings, *limits), None
+    if on_host(start) and l1.all():
+        used = weights.groups.norms(start).any(axis=0)
+        index = weights.working_set(used, np.zeros(len(used)))
+    restrict = Restrictions(loss, index)
+
+    def solve(block: Block, l1: Array, l2: Array) -> Block:
+        return solve_group_block(restrict, weights, (l1, l2), block, options, finish)
+
+    # Many targets fill the products, so blocks can be narrow, which gives better warm starts.
+    widest, (_, n_targets, n_features) = settings.block_width, start.shape
+    spans = chunks(l1.shape[-1], min(max(4 * widest // n_targets, widest // 4), widest))
+    first = Block(index, gather(start, index)[:, None, None], None, Gearbox.first())
+    return walk(solve, first, l1, l2, spans, n_features)

@@ -1,0 +1,56 @@
+"""Features in groups, each of which also runs across all targets."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._arrays import Array, namespace
+
+
+class Groups:
+    """A number below `count` for each feature. On the host every number is in use."""
+
+    def __init__(self, labels: Array, count: int) -> None:
+        self.labels, self.count = labels, count
+
+    @property
+    def sizes(self) -> Array:
+        return self.sums(namespace(self.labels).ones(len(self.labels), np.int32))
+
+    @functools.cached_property
+    def _runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The order that makes each group a run of neighbours, and where the runs start."""
+        order = np.argsort(self.labels, kind="stable")
+        return order, self.labels[order].searchsorted(np.arange(self.count))
+
+    def sums(self, values: Array) -> Array:
+        """Sum (..., features) to (..., groups)."""
+        if namespace(values, self.labels) is jnp:
+            sums = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), self.labels, self.count)
+            return jnp.moveaxis(sums, 0, -1)
+        order, starts = self._runs
+        values = values.take(order, axis=-1)
+        return values if self.count == len(order) else np.add.reduceat(values, starts, axis=-1)
+
+    def dot(self, left: Array, right: Array) -> Array:
+        """Return the inner products of (..., targets, features) within groups, (..., groups)."""
+        if namespace(left, right) is jnp:
+            return self.sums((left * right).sum(axis=-2))
+        return self.sums(np.einsum("...tp,...tp->...p", left, right))
+
+    def norms(self, values: Array) -> Array:
+        return self.dot(values, values) ** 0.5
+
+    def spread(self, values: Array) -> Array:
+        """Give each feature its group's value: from (..., groups) to (..., 1, features)."""
+        taken = namespace(values, self.labels).take(values, self.labels, axis=-1, mode="clip")
+        return taken[..., None, :]
+
+    def on(self, index: Array | None) -> tuple["Groups", Array]:
+        """Return the groups of a working set that all folds share, and their numbers here."""
+        if index is None:
+            return self, slice(None)
+        kept, labels = np.unique(self.labels[index[0]], return_inverse=True)
+        return Groups(labels, len(kept)), kept
