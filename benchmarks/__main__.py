@@ -7,15 +7,19 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from benchmarks import machine, report
-from benchmarks.datasets import Real
+from benchmarks.datasets import Generated, Real
 from benchmarks.options import parse, select
+from benchmarks.problem import Matrix
 from benchmarks.race import Limits, Result, race
 from benchmarks.roster import CONTENDERS
-from benchmarks.suites import Workload
+from benchmarks.workload import Workload
 
 # Eight minutes, less a margin for the data or the check that is under way when time runs out.
 GENERATED_SECONDS = 450
@@ -38,7 +42,8 @@ def main() -> int:
     }
     for suite, workload in select(options):
         for name, result in _results(workload, limits, options):
-            row = {"suite": suite, "workload": workload.name, "contender": name, **asdict(result)}
+            row = {"suite": suite, "workload": workload.name, "contender": name}
+            row |= {"baseline": workload.baseline, **asdict(result)}
             rows.append(row)
             options.output.write_text(json.dumps(run, indent=1))
             progress = f"{suite} / {workload.name} / {name}: {report.outcome(row)}"
@@ -56,11 +61,17 @@ def _results(
     elif time.monotonic() >= limits.deadline:
         yield workload.contenders[0], Result("out of time")
     else:
-        problem = workload.pose(*workload.data.load(options.small))
+        problem = workload.pose(*_load(workload.data, options.small))
+        limits = limits._replace(seconds=limits.seconds * workload.patience)
         with TemporaryDirectory() as folder:
             problem.save(Path(folder))
             for name in workload.contenders:
                 yield name, race(name, problem, Path(folder), limits, options.peer_python)
+
+
+@lru_cache(maxsize=1)
+def _load(data: Generated | Real, small: bool) -> tuple[Matrix, np.ndarray]:
+    return data.load(small)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
-from scipy import sparse
+from scipy import signal, sparse
 
 from benchmarks.problem import Matrix
 
@@ -15,6 +16,7 @@ Design = Callable[[Generator, int, int], Matrix]
 
 SIGNAL_TO_NOISE = 3  # a ratio of standard deviations
 SMALL_SIDE = 300  # the longer side of X in a smoke run
+BLOCK_ENTRIES = 2**22  # of a large X that one thread draws at a time
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Generated:
     n_targets: int = 1
     labels: bool = False  # split the response at zero into two classes
     dtype: type = np.float64
+    true_share: float = 1.0  # of the columns, counted from the first, in which `n_true` lie
 
     def load(self, small: bool) -> tuple[Matrix, np.ndarray]:
         sizes = np.array([self.n_rows, self.n_features, self.n_true, self.n_targets])
@@ -37,12 +40,30 @@ class Generated:
         n_rows, n_features, n_true, n_targets = sizes.tolist()
 
         rng = np.random.default_rng(0)
-        X = _standardise(self.design(rng, n_rows, n_features))
-        support = rng.choice(X.shape[1], n_true, replace=False)
+        X = self._draw(rng, n_rows, n_features)
+        support = rng.choice(max(int(self.true_share * X.shape[1]), n_true), n_true, replace=False)
         signal = X[:, support] @ rng.standard_normal((n_true, n_targets))
         y = signal + signal.std(axis=0) / SIGNAL_TO_NOISE * rng.standard_normal(signal.shape)
         y = y.squeeze().astype(self.dtype)
         return X.astype(self.dtype, copy=False), (y > 0).astype(int) if self.labels else y
+
+    def _draw(self, rng: Generator, n_rows: int, n_features: int) -> Matrix:
+        return _standardise(self.design(rng, n_rows, n_features))
+
+
+class Large(Generated):
+    """Drawn in blocks of rows on all cores, and so standardised only in expectation."""
+
+    def _draw(self, rng: Generator, n_rows: int, n_features: int) -> np.ndarray:
+        X = np.empty((n_rows, n_features), self.dtype)
+        parts = np.array_split(X, -(-X.size // BLOCK_ENTRIES))
+
+        def fill(part: np.ndarray, rng: Generator) -> None:
+            part[:] = self.design(rng, *part.shape)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(fill, parts, rng.spawn(len(parts))))
+        return X
 
 
 @dataclass(frozen=True)
@@ -74,10 +95,9 @@ def autoregressive(correlation: float) -> Design:
     """Columns i and j have correlation `correlation ** |i − j|`."""
 
     def design(rng: Generator, n_rows: int, n_features: int) -> np.ndarray:
-        columns = rng.standard_normal((n_features, n_rows))
-        for j in range(1, n_features):
-            columns[j] = correlation * columns[j - 1] + np.sqrt(1 - correlation**2) * columns[j]
-        return columns.T
+        shocks = rng.standard_normal((n_features, n_rows))
+        shocks[1:] *= np.sqrt(1 - correlation**2)
+        return signal.lfilter([1.0], [1.0, -correlation], shocks, axis=0).T
 
     return design
 

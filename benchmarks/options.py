@@ -10,7 +10,8 @@ from pathlib import Path
 from benchmarks import machine
 from benchmarks.datasets import Generated
 from benchmarks.roster import CONTENDERS
-from benchmarks.suites import SUITES, Workload
+from benchmarks.suites import FEATURE_SUITES, SUITES
+from benchmarks.workload import Workload
 
 # The longest comes last, where the deadline would cut it short.
 GENERATED_SUITES = ("lasso", "ridge", "logistic-l1", "logistic-l2", "enet")
@@ -21,11 +22,12 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Race jaxreg and peers.")
     add = parser.add_argument
     add("--suites", nargs="+", choices=SUITES, metavar="SUITE", help=", ".join(SUITES))
+    add("--features", action="store_true", help="the suites " + ", ".join(FEATURE_SUITES))
     add("--workloads", nargs="+", metavar="NAME", help="names, or patterns such as 'path-*'")
     add("--only", nargs="+", choices=CONTENDERS, metavar="NAME", help=", ".join(CONTENDERS))
     add("--skip", nargs="+", choices=CONTENDERS, metavar="NAME", default=[], help="leave these out")
     add("--generated", action="store_true", help="generated data and scikit-learn, in 8 minutes")
-    add("--small", action="store_true", help="as --generated, with one tiny workload per suite")
+    add("--small", action="store_true", help="as --generated, shrunken, and on any device")
     add("--time-limit", type=float, metavar="SECONDS", help="per fit (60, or 20 with --generated)")
     add("--memory-limit", type=float, metavar="GIB", help="for a peer (half of the memory)")
     add("--peer-python", type=os.path.abspath, metavar="PATH", help="runs adelie and celer")
@@ -34,7 +36,7 @@ def parse() -> argparse.Namespace:
 
     options = parser.parse_args()
     options.generated |= options.small
-    options.suites = options.suites or (GENERATED_SUITES if options.generated else SUITES)
+    options.suites = options.suites or _default_suites(options)
     options.only = options.only or (GENERATED_CONTENDERS if options.generated else CONTENDERS)
     options.time_limit = options.time_limit or (20.0 if options.generated else 60.0)
     options.memory_limit = options.memory_limit or machine.memory_bytes() / 2**31
@@ -42,6 +44,15 @@ def parse() -> argparse.Namespace:
     if not any(select(options)):
         parser.error("no workload matches these options")
     return options
+
+
+def _default_suites(options: argparse.Namespace) -> list[str]:
+    if options.features:
+        return list(FEATURE_SUITES)
+    if not options.generated:
+        return [suite for suite in SUITES if suite != "large"]
+    large = ["large"] if options.small or machine.describe()["has_accelerator"] else []
+    return [*large, *GENERATED_SUITES]
 
 
 def select(options: argparse.Namespace) -> Iterator[tuple[str, Workload]]:
@@ -55,5 +66,6 @@ def select(options: argparse.Namespace) -> Iterator[tuple[str, Workload]]:
             and (isinstance(workload.data, Generated) or not options.generated)
             and any(fnmatch(workload.name, pattern) for pattern in options.workloads or ["*"])
         ]
-        for workload in chosen[:1] if options.small and not options.workloads else chosen:
+        only_first = options.small and suite in GENERATED_SUITES and not options.workloads
+        for workload in chosen[:1] if only_first else chosen:
             yield suite, workload

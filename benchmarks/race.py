@@ -26,6 +26,8 @@ STARTUP_REPEATS = 3
 SLOW_SECONDS = 3.0
 # Allowed for work other than fitting: imports, numba's compilation and JAX's.
 SETUP_SECONDS = 60.0
+# With more entries in X or y, a check needs all cores, and the fits are too long to mind them.
+HUGE_ENTRIES = 10**8
 
 
 class Limits(NamedTuple):
@@ -47,6 +49,7 @@ class Result:
     peak_bytes: int | None = None
     gap: float | None = None
     path_gap: float | None = None
+    cv_loss: float | None = None  # where contenders search different alphas
     alpha: float | None = None  # the chosen one, which contenders should roughly agree on
     setting: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -139,7 +142,7 @@ class _Heat:
     def _finish_jaxreg(self) -> None:
         result, problem = self.result, self.problem
         self._repeat(0, [])
-        if self.name == "jaxreg" and (problem.model, problem.task) == ("elastic_net", "cv"):
+        if self.name == "jaxreg" and accuracy.covers_path(problem):
             self._time("path", SETUP_SECONDS)
             result.path_gap = self._gap(self._latest_fit())
         gaps = (result.gap, result.path_gap or 0.0)
@@ -157,6 +160,9 @@ class _Heat:
         result.setting, result.warm, result.repeats = self.settings[setting], seconds, repeats
         result.gap = self._gap(fit)
         result.alpha = float(fit.alpha[0]) if len(fit.alpha) == 1 else None
+        if self.problem.model == "banded_ridge":
+            with self._checking():
+                result.cv_loss = accuracy.banded_cv_loss(self.problem, fit)
 
     def _time(self, request: int | str, extra_seconds: float = 0.0) -> float:
         reply = self.worker.ask(request, self.limits.seconds + extra_seconds)
@@ -168,6 +174,10 @@ class _Heat:
         return Fit.load(self.folder, self.problem.X.shape[1])
 
     def _gap(self, fit: Fit) -> float:
-        # Idle BLAS threads spin for a while, and would take a core from the next timed call.
-        with threadpool_limits(1):
+        with self._checking():
             return accuracy.worst_gap(self.problem, fit)
+
+    def _checking(self) -> threadpool_limits:
+        # Idle BLAS threads spin for a while, and would take a core from the next timed call.
+        is_huge = max(self.problem.X.size, self.problem.y.size) > HUGE_ENTRIES
+        return threadpool_limits(None if is_huge else 1)

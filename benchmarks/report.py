@@ -1,7 +1,7 @@
 """Turn the saved results of a run into Markdown."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
@@ -46,8 +46,18 @@ def speedup(own: Row, peers: Iterable[Row]) -> Ratio | None:
     return Ratio(fastest / own["warm"], is_lower_bound)
 
 
+def slowdown(own: Row, rows: Iterable[Row]) -> Ratio | None:
+    """Divide a time of jaxreg's by that of its baseline workload, which is among `rows`."""
+    for row in rows:
+        if row["workload"] == own["baseline"] and row["status"] == own["status"] == "ok":
+            return Ratio(own["warm"] / row["warm"], is_lower_bound=False)
+    return None
+
+
 def outcome(row: Row) -> str:
     """Return the warm time, or the reason why none counts."""
+    if row["at_least"]:
+        return f"over the limit ({row['at_least']:g})"
     return seconds(row["warm"]) if row["status"] == "ok" else row["status"]
 
 
@@ -60,14 +70,14 @@ def _heading(run: dict[str, Any]) -> str:
             f"{machine['memory_bytes'] / 2**30:.0f} GiB; JAX device: {machine['device']}",
             "- Versions: " + ", ".join(f"{name} {number}" for name, number in versions.items()),
             "- BLAS: " + ", ".join(sorted({blas for row in rows for blas in row["blas"]})),
-            f"- Time limit: {run['time_limit']:g} s for one fit"
+            f"- Time limit: {run['time_limit']:g} s for one fit, or a multiple for long workloads"
             + ("; shrunken inputs, whose times mean little" if run["small"] else ""),
         ]
     )
 
 
 def _table(rows: list[Row]) -> str:
-    lines = [COLUMNS, ["---"] * len(COLUMNS)]
+    lines = [COLUMNS]
     ratios_by_contender = defaultdict(list)
     for workload, entrants in group(rows, "workload"):
         peers = [row for row in entrants if CONTENDERS[row["contender"]].is_peer]
@@ -78,11 +88,19 @@ def _table(rows: list[Row]) -> str:
                 ratios = speedup(row, peers), speedup(row, scikit_learn)
                 ratios_by_contender[row["contender"]].append(ratios)
             title = workload if row is entrants[0] else ""
-            lines.append([title, *_measurements(row), *(str(r or "") for r in ratios), _notes(row)])
+            cells = [*_measurements(row), *(str(r or "") for r in ratios), _notes(row, rows)]
+            lines.append([title, *cells])
     for contender, ratios in ratios_by_contender.items():
-        means = map(mean, zip(*ratios, strict=True))
-        lines.append(["**geometric mean**", contender, *[""] * 5, *means, ""])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+        means = [mean(column) for column in zip(*ratios, strict=True)]
+        if any(means):
+            lines.append(["**geometric mean**", contender, *[""] * 5, *means, ""])
+    return table(lines)
+
+
+def table(lines: Sequence[Sequence[str]]) -> str:
+    """Lay out a heading and rows of cells, without the columns that are empty."""
+    columns = [(head, "---", *cells) for head, *cells in zip(*lines, strict=True) if any(cells)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
 
 
 def _measurements(row: Row) -> list[str]:
@@ -96,8 +114,12 @@ def _measurements(row: Row) -> list[str]:
     ]
 
 
-def _notes(row: Row) -> str:
+def _notes(row: Row, rows: list[Row]) -> str:
     notes = [row["setting"]]
+    if ratio := slowdown(row, rows):
+        notes.append(f"{ratio} the time of {row['baseline']}")
+    if row["cv_loss"] is not None:
+        notes.append(f"CV loss {row['cv_loss']:.5g}")
     if row["path_gap"] is not None:
         notes.append(f"whole path {row['path_gap']:.1e}")
     if row["status"] == "ok" and not row["repeats"]:

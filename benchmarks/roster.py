@@ -17,6 +17,7 @@ CONTENDERS = {
     "jaxreg": Contender("jaxreg", "jaxreg_estimators"),
     "jaxreg-untraced": Contender("jaxreg", "jaxreg_untraced"),
     "jaxreg-jit": Contender("jaxreg", "jaxreg_jit"),
+    "jaxreg-grad": Contender("jaxreg", "jaxreg_grad"),
     "scikit-learn": Contender("sklearn", "scikit_learn"),
     "glmnet": Contender("glmnet", "glmnet", "R"),
     "adelie": Contender("adelie", "adelie", "peer-python"),

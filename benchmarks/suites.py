@@ -1,28 +1,17 @@
 """The workloads: which data, which problem, and who takes part."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import datasets, grids
-from benchmarks.datasets import Generated, Real, autoregressive
+from benchmarks import datasets, feature_suites, grids
+from benchmarks.datasets import Generated, Large, Real, autoregressive
 from benchmarks.problem import Matrix, Problem
+from benchmarks.workload import BASIC, WITH_GLMNET, Workload
 
-
-class Workload(NamedTuple):
-    name: str
-    data: Generated | Real
-    pose: Callable[[Matrix, np.ndarray], Problem]
-    contenders: tuple[str, ...]
-
-
-BASIC = ("jaxreg", "scikit-learn")
-WITH_GLMNET = (*BASIC, "glmnet")
 ALL_LASSOS = (*WITH_GLMNET, "adelie", "celer", "skglm")
-
 L1_RATIOS = (0.1, 0.5, 0.7, 0.9, 0.95, 0.99, 1.0)
 
 # name: (data, eps)
@@ -153,6 +142,29 @@ def _startup() -> Iterator[Workload]:
     yield Workload("twenty-shapes", data, partial(pose, n_shapes=20), BASIC)
 
 
+def _large() -> Iterator[Workload]:
+    """Sized for an accelerator. In float32, scikit-learn's copies of X fit in 64 GiB."""
+    design = autoregressive(0.6)
+    tall = Large(1_000_000, 1000, 100, design, dtype=np.float32)
+    wide = Large(5000, 100_000, 100, design, dtype=np.float32)
+    targets = Large(3000, 500, 50, design, n_targets=50_000, dtype=np.float32)
+    for name, data, pose in [
+        ("lasso-1000000x1000", tall, partial(grids.elastic_net, eps=1e-3)),
+        ("lasso-5000x100000", wide, partial(grids.elastic_net, eps=1e-2)),
+        ("ridge-50000-targets", targets, partial(grids.ridge, task="leave_one_out", n_alphas=20)),
+    ]:
+        yield Workload(name, data, pose, BASIC, patience=3)
+
+
+FEATURE_SUITES: dict[str, list[Workload]] = {
+    "targets": list(feature_suites.targets()),
+    "stability": list(feature_suites.stability()),
+    "groups": list(feature_suites.groups()),
+    "banded": list(feature_suites.banded()),
+    "options": list(feature_suites.options()),
+    "gradient": list(feature_suites.gradient()),
+}
+
 SUITES: dict[str, list[Workload]] = {
     "lasso": list(_lasso()),
     "enet": list(_enet()),
@@ -165,4 +177,6 @@ SUITES: dict[str, list[Workload]] = {
     "unseen": list(_unseen()),
     "single": list(_single()),
     "startup": list(_startup()),
+    **FEATURE_SUITES,
+    "large": list(_large()),
 }

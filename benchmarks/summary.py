@@ -7,20 +7,32 @@ import argparse
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks import report
+from benchmarks.costs import tables
 from benchmarks.report import Ratio, Row
 from benchmarks.roster import CONTENDERS
 
 
-def _races(rows: list[Row]) -> Iterator[tuple[str, dict[str, Row], Ratio | None, Ratio | None]]:
-    """Yield each workload's rows by contender, and its ratios to the fastest and scikit-learn."""
+class Race(NamedTuple):
+    """One workload's results."""
+
+    name: str
+    own: Row  # the first of jaxreg's
+    others: dict[str, Row]
+    vs_fastest: Ratio | None
+    vs_scikit_learn: Ratio | None
+
+
+def _races(rows: list[Row]) -> Iterator[Race]:
     for workload, entrants in report.group(rows, "workload"):
-        by_name = {row["contender"]: row for row in entrants}
         peers = [row for row in entrants if CONTENDERS[row["contender"]].is_peer]
         scikit_learn = [row for row in peers if row["contender"] == "scikit-learn"]
-        own = by_name["jaxreg"]
-        yield workload, by_name, report.speedup(own, peers), report.speedup(own, scikit_learn)
+        if own := next((row for row in entrants if row not in peers), None):
+            others = {row["contender"]: row for row in entrants if row is not own}
+            ratios = report.speedup(own, peers), report.speedup(own, scikit_learn)
+            yield Race(workload, own, others, *ratios)
 
 
 def _time(row: Row | None) -> str:
@@ -29,25 +41,37 @@ def _time(row: Row | None) -> str:
     return f"> {row['at_least']:g}" if row["at_least"] else report.outcome(row)
 
 
+def _loss(row: Row | None) -> str:
+    return f"{row['cv_loss']:.5g}" if row and row["cv_loss"] is not None else ""
+
+
 def table(rows: list[Row]) -> str:
-    others = [name for name in dict.fromkeys(row["contender"] for row in rows) if name != "jaxreg"]
-    head = ["workload", "jaxreg", "first call", "compiling", *others]
-    lines = [[*head, "vs fastest", "vs scikit-learn"], ["---"] * (len(head) + 2)]
     races = list(_races(rows))
-    for workload, by_name, *ratios in races:
-        own = by_name["jaxreg"]
-        times = [_time(own), report.seconds(own["first"]), report.seconds(own["compile"])]
-        times += [_time(by_name.get(name)) for name in others]
-        lines.append([workload, *times, *(str(ratio or "") for ratio in ratios)])
-    means = (report.mean(tuple(race[column] for race in races)) for column in (2, 3))
-    lines.append(["**geometric mean**", *[""] * (len(head) - 1), *means])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    names = list(dict.fromkeys(name for race in races for name in race.others))
+    head = ["workload", "jaxreg", "first call", "compiling", *names]
+    head += [f"CV loss, {name}" for name in ("jaxreg", *names)]
+    lines = [[*head, "time over the plain call", "vs fastest", "vs scikit-learn"]]
+    for name, own, by_name, *ratios in races:
+        others = [by_name.get(other) for other in names]
+        cells = [_time(own), report.seconds(own["first"]), report.seconds(own["compile"])]
+        cells += [*map(_time, others), *map(_loss, [own, *others])]
+        cells += [str(ratio or "") for ratio in (report.slowdown(own, rows), *ratios)]
+        lines.append([name, *cells])
+    means = [
+        report.mean(tuple(race.vs_fastest for race in races)),
+        report.mean(tuple(race.vs_scikit_learn for race in races)),
+    ]
+    if any(means):
+        lines.append(["**geometric mean**", *[""] * len(head), *means])
+    if names == ["scikit-learn"]:  # which is then also the fastest peer
+        lines = [[*line[:-2], line[-1]] for line in lines]
+    return report.table(lines)
 
 
 def chart(rows: list[Row], path: str) -> None:
     from matplotlib.figure import Figure
 
-    races = [(name, best, sk) for name, _, best, sk in _races(rows) if best and sk]
+    races = [(name, best, sk) for name, *_, best, sk in _races(rows) if best and sk]
     names, fastest, scikit_learn = zip(*sorted(races, key=lambda race: race[1]), strict=True)
     figure = Figure(figsize=(6.4, 1.2 + 0.22 * len(names)), layout="constrained")
     axes = figure.subplots()
@@ -66,11 +90,15 @@ def main() -> None:
     parser.add_argument("runs", nargs="+", type=Path, metavar="JSON")
     parser.add_argument("--chart", nargs=2, metavar=("SUITE", "FILE"), help="needs matplotlib")
     options = parser.parse_args()
-    rows = [row for run in options.runs for row in json.loads(run.read_text())["rows"]]
+    runs = [json.loads(path.read_text()) for path in options.runs]
+    rows = [row for run in runs for row in run.get("rows", [])]
     for suite, suite_rows in report.group(rows, "suite"):
         print(f"### {suite}\n\n{table(suite_rows)}\n")
         if options.chart and options.chart[0] == suite:
             chart(suite_rows, options.chart[1])
+    for run in runs:
+        if "costs" in run:
+            print(tables.markdown(run["costs"]))
 
 
 if __name__ == "__main__":

@@ -12,18 +12,25 @@ from benchmarks.problem import Problem, Settings
 
 def settings(problem: Problem) -> Settings:
     solve = partial(by_hand.solve, by_hand.column_major(problem))
+    path = partial(_path, groups=problem.group_starts if problem.group_sizes else None)
     return {
-        f"n_threads={n_threads}": partial(solve, partial(_path, n_threads=n_threads))
+        f"n_threads={n_threads}": partial(solve, partial(path, n_threads=n_threads))
         for n_threads in (os.cpu_count(), 1)
     }
 
 
 def _path(
-    X: np.ndarray, y: np.ndarray, alphas: np.ndarray, l1_ratio: float, n_threads: int
+    X: np.ndarray,
+    y: np.ndarray,
+    alphas: np.ndarray,
+    l1_ratio: float,
+    groups: np.ndarray | None,
+    n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     state = adelie.grpnet(
         X,
         adelie.glm.gaussian(y),
+        groups=groups,
         alpha=l1_ratio,
         lmda_path=alphas,
         early_exit=False,  # or it would skip the end of the grid

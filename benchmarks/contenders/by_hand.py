@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -38,6 +39,17 @@ def solve(problem: Problem, path: Path) -> Fit:
     alphas, l1_ratio = problem.alphas[row, : best + 1], problem.l1_ratios[row]
     coef, intercept = path(X, y, alphas, l1_ratio)
     return Fit(coef[-1], intercept[-1], alphas[-1], l1_ratio)
+
+
+def warm_started(
+    model: Any, X: np.ndarray, y: np.ndarray, alphas: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make a path with an estimator that starts each fit from its last."""
+    coef, intercept = np.empty((len(alphas), X.shape[1])), np.empty(len(alphas))
+    for i, alpha in enumerate(alphas):
+        model.set_params(alpha=alpha).fit(X, y)
+        coef[i], intercept[i] = model.coef_, model.intercept_
+    return coef, intercept
 
 
 def _loss(problem: Problem, y: np.ndarray, link: np.ndarray) -> np.ndarray:

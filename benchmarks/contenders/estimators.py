@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from io import BytesIO
 from types import ModuleType
 from typing import Any
@@ -25,13 +26,17 @@ def call(library: ModuleType, problem: Problem, **options: Any) -> Callable[[], 
         return lambda: _path(library, problem, options)
     if problem.task == "predict":
         model = build(library, problem, **options).fit(X, y)
-        return lambda: read(model, problem)._replace(prediction=model.predict(X))
+        return lambda: read(model, problem)._replace(output=model.predict(X))
+    if problem.task == "score":
+        model = build(library, problem, **options).fit(X, y)
+        return lambda: read(model, problem)._replace(output=model.score(X, y))
     return lambda: read(build(library, problem, **options).fit(X, y), problem)
 
 
 def build(library: ModuleType, problem: Problem, **options: Any) -> Any:
     """Return the unfitted estimator that solves `problem`."""
     alphas, l1_ratios = problem.alphas[0], problem.l1_ratios
+    options = problem.options | options
     match problem.model, problem.task:
         case "elastic_net", "cv" if l1_ratios == [1.0]:
             return library.LassoCV(alphas=alphas, cv=N_FOLDS, **options)
@@ -39,8 +44,32 @@ def build(library: ModuleType, problem: Problem, **options: Any) -> Any:
             # Only an automatic grid can differ between l1_ratios. It equals problem.alphas.
             options = {"alphas": len(alphas), "eps": problem.eps} | options
             return library.ElasticNetCV(l1_ratio=l1_ratios, cv=N_FOLDS, **options)
-        case "elastic_net", _:
+        case "elastic_net", _ if l1_ratios == [1.0]:
             return library.Lasso(alpha=alphas[0], **options)
+        case "elastic_net", _:
+            return library.ElasticNet(alpha=alphas[0], l1_ratio=l1_ratios[0], **options)
+        case "multi_task", "cv" if l1_ratios == [1.0]:
+            return library.MultiTaskLassoCV(alphas=alphas, cv=N_FOLDS, **options)
+        case "multi_task", "cv":
+            options = {"alphas": alphas, "l1_ratio": l1_ratios[0]} | options
+            return library.MultiTaskElasticNetCV(cv=N_FOLDS, **options)
+        case "multi_task", _ if l1_ratios == [1.0]:
+            return library.MultiTaskLasso(alpha=alphas[0], **options)
+        case "multi_task", _:
+            return library.MultiTaskElasticNet(alpha=alphas[0], l1_ratio=l1_ratios[0], **options)
+        case "group_lasso", "cv":
+            groups = problem.feature_groups
+            return library.GroupLassoCV(feature_groups=groups, alphas=alphas, cv=N_FOLDS, **options)
+        case "group_lasso", _:
+            groups = problem.feature_groups
+            return library.GroupLasso(feature_groups=groups, alpha=alphas[0], **options)
+        case "banded_ridge", _:
+            groups = problem.feature_groups
+            return library.BandedRidgeCV(feature_groups=groups, cv=N_FOLDS, **options)
+        case "ridge_classifier", "leave_one_out":
+            return library.RidgeClassifierCV(alphas=alphas, **options)
+        case "ridge_classifier", _:
+            return library.RidgeClassifier(alpha=alphas[0], **options)
         case "ridge", "cv" | "leave_one_out":
             cv = N_FOLDS if problem.task == "cv" else None
             per_target = problem.y.ndim == 2
@@ -59,10 +88,12 @@ def build(library: ModuleType, problem: Problem, **options: Any) -> Any:
             )
         case "logistic", _:
             return library.LogisticRegression(C=problem.Cs[0], l1_ratio=l1_ratios[0], **options)
-        case _:
+        case "poisson", "cv":
             return library.PoissonRegressorCV(
                 alphas=alphas, l1_ratio=l1_ratios[0], cv=N_FOLDS, **options
             )
+        case _:
+            return library.PoissonRegressor(alpha=alphas[0], l1_ratio=l1_ratios[0], **options)
 
 
 def read(model: Any, problem: Problem) -> Fit:
@@ -76,8 +107,10 @@ def read(model: Any, problem: Problem) -> Fit:
 
 
 def _path(library: ModuleType, problem: Problem, options: dict[str, Any]) -> Fit:
-    _, coef, _ = library.lasso_path(problem.X, problem.y, alphas=problem.alphas[0], **options)
-    return Fit(np.asarray(coef).T, 0.0, problem.alphas[0], 1.0)
+    alphas, l1_ratio = problem.alphas[0], problem.l1_ratios[0]
+    path = library.lasso_path if l1_ratio == 1 else partial(library.enet_path, l1_ratio=l1_ratio)
+    _, coef, _ = path(problem.X, problem.y, alphas=alphas, **options)
+    return Fit(np.asarray(coef).T, 0.0, alphas, l1_ratio)
 
 
 def _new_process(library: ModuleType, problem: Problem) -> Callable[[], Fit]:

@@ -48,10 +48,29 @@ run <- function(solver, i, ...) {
 as_fit <- function(coef, alpha, l1_ratio) {
   coef <- as.matrix(if (is.list(coef)) do.call(cbind, coef) else coef)
   list(coef = coef[-1, ], intercept = coef[1, ], alpha = alpha, l1_ratio = l1_ratio,
-       prediction = numeric())
+       output = numeric())
+}
+
+if (task == "stability") resamples <- asplit(matrix(read("resamples"), nrow = shape[1] %/% 2), 2)
+
+selection_frequencies <- function(options) {
+  count <- function(share) {
+    total <- 0
+    for (rows in share) {
+      model <- glmnet(X[rows, ], y[rows], lambda = alphas[, 1], standardize = FALSE, maxit = 1e8,
+                      type.gaussian = options$updates)
+      total <- total + (as.matrix(model$beta) != 0)
+    }
+    total
+  }
+  n_shares <- if (options$parallel) cores else 1
+  shares <- split(resamples, seq_along(resamples) %% n_shares)
+  counts <- Reduce(`+`, parallel::mclapply(shares, count, mc.cores = n_shares))
+  as_fit(rbind(0, counts / length(resamples)), alphas[, 1], 1)
 }
 
 solve_with <- function(options) {
+  if (task == "stability") return(selection_frequencies(options))
   if (task != "cv") {
     model <- run(glmnet, 1, type.gaussian = options$updates)
     return(as_fit(coef(model), model$lambda, l1_ratios))
@@ -66,7 +85,7 @@ solve_with <- function(options) {
 # Covariance updates pay on tall dense data, also beyond the 500 columns where the default stops.
 updates <- if (is.matrix(X) && shape[1] >= 5 * shape[2]) c("covariance", "naive") else "naive"
 settings <- expand.grid(
-  parallel = if (task == "cv") c(TRUE, FALSE) else FALSE,
+  parallel = if (task %in% c("cv", "stability")) c(TRUE, FALSE) else FALSE,
   updates = if (family == "gaussian") updates else "naive",
   stringsAsFactors = FALSE
 )

@@ -18,6 +18,8 @@ def command(problem: Problem, folder: Path) -> list[str]:
         "l1_ratios": problem.l1_ratios,
         "fold": np.concatenate([[k] * len(test) for k, (_, test) in enumerate(problem.folds(), 1)]),
     }
+    if problem.task == "stability":
+        arrays["resamples"] = np.add(problem.resamples(), 1)
     if sparse.issparse(problem.X):
         entries = problem.X.tocoo()
         arrays |= {"row": entries.row, "column": entries.col, "entry": entries.data}

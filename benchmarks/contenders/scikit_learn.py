@@ -1,5 +1,7 @@
 """scikit-learn, with the solvers and `n_jobs` that suit each problem."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn import linear_model
 
 from benchmarks.contenders import by_hand
 from benchmarks.contenders.estimators import MAX_ITER, call
-from benchmarks.problem import Problem, Settings
+from benchmarks.problem import Fit, Problem, Settings
 
 N_JOBS = (-1, 1)
 # With more coefficients than this, forming Hessians costs more than L-BFGS's extra steps.
@@ -18,7 +20,11 @@ NEWTON_MAX_COEFS = 1000
 
 def settings(problem: Problem) -> Settings:
     match problem.model:
-        case "elastic_net":
+        case "elastic_net" if problem.task == "stability":
+            return _loops(_selection_frequencies, problem)
+        case "elastic_net" if problem.y.ndim == 2:
+            return _loops(_each_target, problem)
+        case "elastic_net" | "multi_task":
             return _elastic_net(problem)
         case "logistic":
             return _logistic(problem)
@@ -42,13 +48,47 @@ def _elastic_net(problem: Problem) -> Settings:
     return {"": run()}
 
 
+def _loops(loop: Callable[[Problem, int], Fit], problem: Problem) -> Settings:
+    _start_processes()
+    return {f"n_jobs={n_jobs}": partial(loop, problem, n_jobs) for n_jobs in N_JOBS}
+
+
+def _each_target(problem: Problem, n_jobs: int) -> Fit:
+    singles = (replace(problem, y=y, options={}) for y in problem.y.T)
+    fits = Parallel(n_jobs)(delayed(_one_target)(single) for single in singles)
+    return Fit(*map(np.array, zip(*fits, strict=True)))
+
+
+def _one_target(problem: Problem) -> Fit:
+    return call(linear_model, problem, max_iter=MAX_ITER)()
+
+
+def _selection_frequencies(problem: Problem, n_jobs: int) -> Fit:
+    shares = np.array_split(problem.resamples(), cpu_count())
+    counts = Parallel(n_jobs)(delayed(_count_selections)(problem, share) for share in shares)
+    return Fit(sum(counts).T / problem.n_resamples, 0.0, problem.alphas[0], 1.0)
+
+
+def _count_selections(problem: Problem, resamples: np.ndarray) -> np.ndarray:
+    counts = np.zeros((problem.X.shape[1], problem.alphas.size))
+    for rows in resamples:
+        X, y = problem.X[rows], problem.y[rows]
+        X, y = X - X.mean(axis=0), y - y.mean()
+        counts += linear_model.lasso_path(X, y, alphas=problem.alphas[0], max_iter=MAX_ITER)[1] != 0
+    return counts
+
+
+def _start_processes() -> None:
+    """Start joblib's processes now: a slow first call is the only one that is timed."""
+    Parallel(n_jobs=-1)(delayed(linear_model.LogisticRegression)() for _ in range(cpu_count()))
+
+
 def _logistic(problem: Problem) -> Settings:
     run = partial(call, linear_model, problem, max_iter=MAX_ITER)
     solvers = _logistic_solvers(problem)
     if problem.task == "fit":
         return {solver: run(solver=solver) for solver in solvers}
-    # Start joblib's processes now: a slow first call is the only one that is timed.
-    Parallel(n_jobs=-1)(delayed(linear_model.LogisticRegression)() for _ in range(cpu_count()))
+    _start_processes()
     return {
         f"{solver}, n_jobs={n_jobs}": run(solver=solver, n_jobs=n_jobs)
         for n_jobs in N_JOBS
@@ -69,8 +109,4 @@ def _poisson_path(
     model = linear_model.PoissonRegressor(
         solver="newton-cholesky", max_iter=MAX_ITER, warm_start=True
     )
-    coef, intercept = np.empty((len(alphas), X.shape[1])), np.empty(len(alphas))
-    for i, alpha in enumerate(alphas):
-        model.set_params(alpha=alpha).fit(X, y)
-        coef[i], intercept[i] = model.coef_, model.intercept_
-    return coef, intercept
+    return by_hand.warm_started(model, X, y, alphas)

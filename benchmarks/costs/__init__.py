@@ -1,0 +1,1 @@
+"""Where jaxreg's time and memory go. Run it with ``python -m benchmarks.costs``."""
