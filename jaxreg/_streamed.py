@@ -35,6 +35,11 @@ class Streamed:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.stored, dtype or self.dtype, copy=copy)
 
+    def sendable(self, block: np.ndarray) -> np.ndarray:
+        """Return stored entries in a dtype that devices have. Narrow ones travel as they are."""
+        narrow = block.itemsize <= 2 and block.dtype.isnative
+        return block if narrow else block.astype(self.dtype, copy=False)
+
     def __matmul__(self, right: np.ndarray) -> np.ndarray:
         blocks = chunks(len(self), max(BLOCK_ENTRIES // self.shape[1], LEAST_ROWS))
         return np.concatenate([self[rows] @ right for rows in blocks])

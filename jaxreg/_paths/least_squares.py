@@ -14,9 +14,12 @@ from jaxreg._problem.design import Data
 from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.shaping import penalty_scale
 from jaxreg._problem.squared_loss import SquaredLoss, gram_loss, rows_loss
+from jaxreg._streamed import has_slow_passes
 
 # For one fold, a Gram matrix of this many features costs what the passes over X that it saves do.
 _CHEAP_GRAM = 1000
+# The same where each pass may read a file. Beyond it, the Gram matrices themselves crowd memory.
+_STREAMED_GRAM = 5000
 # Bytes per problem and feature while a block is solved, and alphas in a block of many targets.
 _BLOCK_BYTES, _BLOCK_ALPHAS = 160, 4
 # Vectors as long as the features that even one problem holds.
@@ -27,7 +30,8 @@ def _uses_gram(data: Data, n_folds: int) -> bool:
     n_rows, n_features = data.design.shape
     if data.design.prefers_products:
         return False
-    return n_features <= min(n_rows, _CHEAP_GRAM * n_folds + 64 * len(data.y))
+    cheap = _CHEAP_GRAM * n_folds + 64 * len(data.y)
+    return n_features <= min(n_rows, max(cheap, _STREAMED_GRAM * has_slow_passes(data.design.X)))
 
 
 class LeastSquaresProblem:
@@ -48,7 +52,10 @@ class LeastSquaresProblem:
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
         n_rows, n_features = data.design.shape
         side = 0 if data.design.prefers_products else min(n_rows, n_features)
-        return 24 * (side**2 + (n_rows + n_features * n_candidates) * len(data.y))
+        # Folds that are solved together share their passes over a streamed X, so its path is
+        # counted at a lasso's true size: on the features in use, at most one for each row.
+        in_use = side if data.design.is_streamed else n_features
+        return 24 * (side**2 + (n_rows + n_features + in_use * n_candidates) * len(data.y))
 
     @staticmethod
     def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
@@ -56,7 +63,8 @@ class LeastSquaresProblem:
         if _uses_gram(data, n_folds):
             needed = 2 * item * n_folds * n_features * (n_features + len(data.y))
         else:
-            needed = data.design.copy_bytes + item * n_folds * len(data.y) * (n_rows + n_features)
+            needed = 0 if data.design.is_streamed else data.design.copy_bytes
+            needed += item * n_folds * len(data.y) * (n_rows + n_features)
             needed += _VECTORS * item * n_features
         require_memory(needed, data, ADVICE)
 

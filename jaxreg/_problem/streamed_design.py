@@ -48,14 +48,9 @@ class StreamedDesign(DenseDesign):
         # A few chosen columns are multiplied before a program for their number would compile.
         if self.X.device is None or not isinstance(features, slice):
             return super()._apply(product, rows, features, *others)
-        stored = self._stored(rows, features)
-        # Narrow entries travel as they are. Devices know no other byte order, nor long doubles.
-        if stored.itemsize > 2 or not stored.dtype.isnative:
-            stored = stored.astype(self.X.dtype, copy=False)
-        # These scopes are local to a thread, and this may be one of the pool's.
-        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-            sent = jax.device_put((stored, self.shift[features], *others), self.X.device)
-            return jax.tree.map(np.array, jax.device_get(_on_device(product, *sent)))
+        stored = self.X.sendable(self._stored(rows, features))
+        sent = jax.device_put((stored, self.shift[features], *others), self.X.device)
+        return jax.tree.map(np.array, jax.device_get(_on_device(product, *sent)))
 
     def _block_side(self, other_side: int, least: int) -> int:
         entries = BLOCK_ENTRIES * (1 if self.X.device is None else _DEVICE_BLOCKS)
