@@ -1,7 +1,217 @@
-"""Resampling."""
+"""The bootstrap and stability selection, for the estimators that have one penalty."""
+
+import inspect
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jaxreg._arrays import Array
+from jaxreg._devices import like
+from jaxreg._estimators.fitting import Inputs, Posed, placed, report_convergence
+from jaxreg._estimators.parameters import check_parameters
+from jaxreg._estimators.path_functions import is_count
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.problem import on_all_rows
+from jaxreg._selection.draws import bootstrap_counts, subsample_counts
+from jaxreg._selection.grids import automatic_alphas
+from jaxreg._selection.resampling import count_selections, resampled_models
 
 
-def bootstrap() -> None: ...
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    """The models that `bootstrap` fitted.
+
+    Attributes
+    ----------
+    coef : array of shape (resamples, [outputs], features)
+        Each has the shape of the estimator's `coef_`.
+    intercept : array of shape (resamples, [outputs])
+    feature_names : array of shape (features,), or None
+    counts : array of shape (resamples, rows)
+        How often each resample drew each row.
+    """
+
+    coef: Array
+    intercept: Array
+    feature_names: np.ndarray | None
+    counts: np.ndarray = field(repr=False)
 
 
-def stability_selection() -> None: ...
+@dataclass(frozen=True, eq=False)
+class Stability:
+    """How often `stability_selection` selected each feature.
+
+    Attributes
+    ----------
+    frequency : array of shape (alphas, features)
+    alphas : array of shape (alphas,)
+    n_selected : float
+        How many features a resample selects at one alpha or more, on average.
+    feature_names : array of shape (features,), or None
+    counts : array of shape (resamples, rows)
+        1 for the rows of each resample, and 0 for the others.
+    """
+
+    frequency: np.ndarray
+    alphas: np.ndarray
+    n_selected: float
+    feature_names: np.ndarray | None
+    counts: np.ndarray = field(repr=False)
+
+
+def bootstrap(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    n_resamples: int = 200,
+    random_state: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+) -> Bootstrap:
+    """Fit an estimator on many resamples of the rows, drawn with replacement.
+
+    Resample b minimises the estimator's objective with row i weighted by
+    ``counts[b, i] * sample_weight[i]``. The spread of the coefficients shows how much they depend
+    on the sample. It does not show the bias that the penalty gives them.
+
+    Parameters
+    ----------
+    estimator : estimator with one penalty, such as `Lasso`, `Ridge` or `LogisticRegression`
+        Only its parameters are used. It is neither fitted nor changed.
+    X, y, sample_weight, offset
+        As in the estimator's `fit`. Rows of weight zero are never drawn.
+    n_resamples : int, default=200
+        A resample that lacks one of a classifier's classes is drawn again.
+    random_state : int or NumPy random generator, optional
+
+    Returns
+    -------
+    Bootstrap
+        With `coef` (resamples, [outputs], features), `intercept`, `feature_names` and `counts`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from jaxreg import Ridge, bootstrap
+    >>> *X, noise = np.random.default_rng(0).normal(size=(3, 400))
+    >>> models = bootstrap(Ridge(), np.transpose(X), 2 * X[0] + noise, random_state=0)
+    >>> models.coef.shape, models.coef.std(axis=0).round(2)
+    ((200, 2), array([0.05, 0.05]))
+    """
+    check_parameters({"n_resamples": n_resamples, "random_state": random_state})
+    kind, inputs, grid = _posed(estimator, X, y, sample_weight, offset)
+    counts = bootstrap_counts(_generator(random_state), n_resamples, *_population(inputs))
+    with placed(inputs, estimator.get_params()) as (data, options):
+        models = resampled_models(kind, data, counts, grid, options)
+        report_convergence(np.where(models.converged, 0, models.gap).max(), options, "A resample")
+    one = inputs.attributes(type(models)(*(array[0] for array in models)), fit_intercept=True)
+    return Bootstrap(
+        like(inputs.X, models.coef.reshape(-1, *one["coef_"].shape)),
+        like(inputs.X, models.intercept.reshape(-1, *one["intercept_"].shape)),
+        inputs.names,
+        counts,
+    )
+
+
+def stability_selection(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    alphas: Any,
+    n_resamples: int = 200,
+    fraction: float = 0.5,
+    random_state: Any = None,
+    eps: float = 0.1,
+    sample_weight: Any = None,
+    offset: Any = None,
+) -> Stability:
+    """Count how often a sparse model selects each feature on random subsets of the rows.
+
+    ``frequency[a, j]`` is the share of the resamples whose optimum at ``alphas[a]`` has
+    ``w_j ≠ 0``, for any target or class. Columns that are identical on a resample's rows count as
+    selected together.
+
+    Parameters
+    ----------
+    estimator : estimator with one penalty that has an L1 term, such as `Lasso` or `GroupLasso`
+        Only its parameters are used. It is neither fitted nor changed.
+    X, y, sample_weight, offset
+        As in the estimator's `fit`. Rows of weight zero are never drawn.
+    alphas : array or int
+        Values for the estimator's `alpha`, or for ``1 / C``, whose order is kept. An integer asks
+        for so many, from the least that selects nothing on all rows down to `eps` times it.
+    n_resamples : int, default=200
+    fraction : float, default=0.5
+        The share of the rows in a resample, drawn without replacement, and by class for a
+        classifier.
+    random_state : int or NumPy random generator, optional
+    eps : float, default=0.1
+
+    Returns
+    -------
+    Stability
+        With `frequency` (alphas, features), `alphas`, `n_selected`, `feature_names` and `counts`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from jaxreg import Lasso, stability_selection
+    >>> X = np.random.default_rng(0).normal(size=(100, 4))
+    >>> stability_selection(Lasso(), X, X[:, 0] - X[:, 2], alphas=[0.2], random_state=0).frequency
+    array([[1., 0., 1., 0.]])
+    """
+    check_parameters({"n_resamples": n_resamples, "random_state": random_state})
+    check_parameters({"alphas": alphas, "fraction": fraction, "eps": eps})
+    if alphas is None:
+        raise ValueError("alphas must be the values to select at, or a count of them; got None.")
+    kind, inputs, own = _posed(estimator, X, y, sample_weight, offset)
+    l1_ratios, parameters = own.l1_ratios[0], estimator.get_params()
+    if not l1_ratios.all():
+        raise ValueError(
+            f"{estimator!r} has no L1 penalty, so it selects every feature. Use Lasso, or an "
+            "estimator with l1_ratio above 0."
+        )
+    rng = _generator(random_state)
+    counts = subsample_counts(rng, n_resamples, *_population(inputs), float(fraction))
+    with placed(inputs, parameters) as (data, options):
+        if is_count(alphas):
+            # Against a summed loss, alpha must follow the weight that a resample has.
+            scale = counts.mean(axis=0) @ np.asarray(data.weight) if own.summed else 1
+            pull = on_all_rows(kind, data, options).largest_pull()
+            alphas = automatic_alphas(scale * pull, l1_ratios, eps, alphas)
+        alphas = np.array(alphas, np.float64).ravel()
+        # An L2 term selects copies together anyway, and copies in two groups cannot be swapped.
+        share_twins = l1_ratios[0] == 1 and "feature_groups" not in parameters
+        grid = Grid.of(alphas, l1_ratios, own.summed)
+        found = count_selections(kind, data, counts, grid, options, share_twins)
+        report_convergence(found.unmet_gap, options, "A resample")
+    return Stability(found.frequency, alphas, found.n_selected, inputs.names, counts)
+
+
+def _posed(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Posed:
+    if isinstance(estimator, type) or not hasattr(estimator, "_posed"):
+        raise ValueError(
+            f"estimator must be a jaxreg estimator with one penalty, such as `Lasso(alpha=0.1)`; "
+            f"got {estimator!r}. To use a penalty that cross-validation chose, pass it on, as in "
+            "`Lasso(alpha=tuned.alpha_)`. In place of a pipeline's scaler, use `standardize=True`."
+        )
+    if offset is None:
+        return estimator._posed(X, y, sample_weight)
+    if "offset" not in inspect.signature(estimator.fit).parameters:
+        raise ValueError(f"{type(estimator).__name__} takes no offset. Subtract it from y.")
+    return estimator._posed(X, y, sample_weight, offset)
+
+
+def _population(inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return which rows may be drawn, and their classes if each has one."""
+    usable = np.ones(len(inputs.y), bool) if inputs.weight is None else inputs.weight > 0
+    return usable, None if inputs.multilabel else inputs.codes
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31, size=4)
+    return np.random.default_rng(random_state)

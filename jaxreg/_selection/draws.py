@@ -1,0 +1,57 @@
+"""Random resamples as counts over the rows, so that X is never copied for a resample."""
+
+import numpy as np
+
+# Draws of one resample before its classes are given up as too rare to meet in it.
+_ATTEMPTS = 1000
+
+
+def bootstrap_counts(
+    rng: np.random.Generator, n_resamples: int, usable: np.ndarray, codes: np.ndarray | None
+) -> np.ndarray:
+    """Draw as many of the `usable` rows as there are, with replacement: (resamples, rows).
+
+    A resample that misses one of the classes in `codes` has no model, and is drawn again.
+    """
+    rows = np.flatnonzero(usable)
+    codes = np.zeros(len(usable), np.intp) if codes is None else codes
+    n_classes = len(np.unique(codes[rows]))
+
+    def draw() -> np.ndarray:
+        for _ in range(_ATTEMPTS):
+            drawn = rows[rng.integers(len(rows), size=len(rows))]
+            if np.count_nonzero(np.bincount(codes[drawn])) == n_classes:
+                return np.bincount(drawn, minlength=len(usable)).astype(np.uint8)
+        raise ValueError(
+            "y has so many rare classes that hardly any resample holds them all. "
+            "Merge or drop the classes that have only one or two rows."
+        )
+
+    return np.stack([draw() for _ in range(n_resamples)])
+
+
+def subsample_counts(
+    rng: np.random.Generator,
+    n_resamples: int,
+    usable: np.ndarray,
+    codes: np.ndarray | None,
+    fraction: float,
+) -> np.ndarray:
+    """Draw a fraction of the `usable` rows, without replacement: (resamples, rows).
+
+    Each class in `codes` gives that fraction of its rows, rounded down, and at least one.
+    """
+    codes = np.zeros(len(usable), np.intp) if codes is None else codes
+    strata = [np.flatnonzero(usable & (codes == code)) for code in np.unique(codes[usable])]
+    # In floating point 0.29 × 100 falls just short of 29.
+    sizes = [max(int(round(fraction * len(rows), 6)), 1) for rows in strata]
+    if sum(sizes) < 2:
+        raise ValueError(
+            f"fraction={fraction} of {usable.sum()} rows leaves fewer than 2 in a resample. "
+            "Raise it, or pass more rows."
+        )
+    counts = np.zeros((n_resamples, len(usable)), np.uint8)
+    for count in counts:
+        for rows, size in zip(strata, sizes, strict=True):
+            count[rng.permutation(rows)[:size]] = 1
+    return counts

@@ -1,0 +1,123 @@
+"""Fit many resamples, each a vector of counts over the rows, and summarise their models."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from jaxreg._arrays import chunks, concatenate
+from jaxreg._parallel import parallel_map
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.penalties import Profile
+from jaxreg._paths.problem import Problem
+from jaxreg._paths.result import Options, Path, Solution, join_paths
+from jaxreg._problem.design import Data
+from jaxreg._problem.shaping import penalty_scale
+from jaxreg._problem.squared_loss import rows_loss
+from jaxreg._problem.twins import first_twins
+from jaxreg._progress import expect, reach
+
+# Resamples that one thread solves together. More make better products, but fall out of cache and
+# wait for their slowest.
+_HOST_BATCH = 8
+
+Summary = TypeVar("Summary")
+
+
+class Selections(NamedTuple):
+    """How often features had a coefficient other than zero, for any target."""
+
+    frequency: np.ndarray  # (candidates, features)
+    n_selected: float  # the features that one resample selects at any candidate, on average
+    unmet_gap: float  # the largest gap among the models that did not converge, or zero
+
+
+def _fit_in_batches(
+    kind: type[Problem],
+    data: Data,
+    counts: np.ndarray,
+    grid: Grid,
+    options: Options,
+    summarise: Callable[[Path, np.ndarray], Summary],
+) -> Iterator[Summary]:
+    """Yield `summarise(finished models, their counts)` for one batch after another."""
+    settings, per_resample = options.settings, kind.bytes_per_fold(data, grid.size)
+    most = max(settings.chunk_bytes // per_resample, 1)
+    batches = chunks(len(counts), min(most, _HOST_BATCH) if settings.host_arrays else most)
+    size = max(batch.stop - batch.start for batch in batches)
+    kind.require_memory(data, size, grid.size)
+
+    def fit(batch: slice) -> Summary:
+        own = counts[batch]
+        # A short batch repeats a resample, since each size of batch has its own programs.
+        train = np.resize(own, (size, own.shape[1]))
+        models, path = kind(data, train, 0 * train, options).fit_folds(grid, finish=True)
+        if path is None:
+            each = [models(resample).path().take(None) for resample in range(len(own))]
+            path = join_paths(each, data.design.shape[1], axis=0)
+        return summarise(path.take(slice(len(own))), own)
+
+    at_once = settings.chunk_bytes // (size * per_resample + data.design.copy_bytes)
+    n_models = grid.size * (1 if getattr(kind, "joint", False) else len(data.y))
+    expect(len(counts) * n_models)
+    for wave in chunks(len(batches), at_once):
+        summaries = parallel_map(fit, batches[wave], math.inf)
+        for batch, summary in zip(batches[wave], summaries, strict=True):
+            reach(batch.stop * n_models)
+            yield summary
+
+
+def resampled_models(
+    kind: type[Problem], data: Data, counts: np.ndarray, grid: Grid, options: Options
+) -> Solution:
+    """Fit a grid of one candidate on each resample: (resamples, targets, [features])."""
+
+    def summarise(path: Path, _: np.ndarray) -> Solution:
+        return Solution(*map(np.asarray, path.take(slice(None), 0).solution(data.design.shift)))
+
+    return concatenate(list(_fit_in_batches(kind, data, counts, grid, options, summarise)))
+
+
+def _share_among_twins(
+    selected: np.ndarray, data: Data, train: np.ndarray, options: Options
+) -> None:
+    """Let each set of copies be selected as one, in `selected` (resamples, candidates, features).
+
+    The lasso may put a set's weight on any of its members, so which one it took means nothing.
+    """
+    loss, units = rows_loss(data, train)
+    scale = penalty_scale(data, train, units.x_scale, options.standardize)
+    scale = Profile.of(scale, None, options).hold[:, 0]
+    firsts = first_twins(loss.fingerprints(), scale, options.bounds)
+    resample, copy = np.nonzero(firsts != np.arange(firsts.shape[1]))
+    first: Any = (resample, slice(None), firsts[resample, copy])
+    np.logical_or.at(selected, first, selected[resample, :, copy])
+    selected[resample, :, copy] = selected[first]
+
+
+def count_selections(
+    kind: type[Problem],
+    data: Data,
+    counts: np.ndarray,
+    grid: Grid,
+    options: Options,
+    share_twins: bool,
+) -> Selections:
+    """Count supports. With `share_twins`, a selected column also selects its copies."""
+    n_features = data.design.shape[1]
+
+    def summarise(path: Path, train: np.ndarray) -> tuple[np.ndarray, int, float]:
+        selected = np.zeros((len(train), grid.size, n_features), bool)
+        selected[..., path.features] = np.asarray(path.coef).any(axis=2)
+        if share_twins:
+            _share_among_twins(selected, data, train, options)
+        return selected.sum(axis=0), selected.any(axis=1).sum(), float(path.unmet_gap())
+
+    times, n_selected, unmet_gap = np.zeros((grid.size, n_features)), 0, 0.0
+    # Relaxing moves the coefficients on a support, and leaves the support as it is.
+    options = options._replace(relax=False)
+    for more, n_more, gap in _fit_in_batches(kind, data, counts, grid, options, summarise):
+        times += more
+        n_selected, unmet_gap = n_selected + n_more, max(unmet_gap, gap)
+    return Selections(times / len(counts), float(n_selected / len(counts)), unmet_gap)
