@@ -35,7 +35,7 @@ class Generated:
     def load(self, small: bool) -> tuple[Matrix, np.ndarray]:
         sizes = np.array([self.n_rows, self.n_features, self.n_true, self.n_targets])
         if small:
-            shrunk = np.maximum(sizes * SMALL_SIDE // sizes.max(), [60, 20, 5, 1])
+            shrunk = np.maximum(sizes * SMALL_SIDE // sizes.max(), [60, 20, 5, 3])
             sizes = np.minimum(sizes, shrunk)
         n_rows, n_features, n_true, n_targets = sizes.tolist()
 

@@ -30,7 +30,7 @@ def targets() -> Iterator[Workload]:
     yield Workload("lasso-500-targets", many, each_alone, BASIC, patience=5)
     for name, data, eps in [
         ("multi-task-tall", replace(MEDIUM, n_targets=20), 1e-3),
-        ("multi-task-wide", Generated(200, 1000, 20, DESIGN, n_targets=10), 2e-2),
+        ("multi-task-wide", Generated(300, 3000, 20, DESIGN, n_targets=10), 1e-2),
     ]:
         yield Workload(name, data, partial(grids.multi_task, eps=eps), BASIC)
 
@@ -57,7 +57,7 @@ def banded() -> Iterator[Workload]:
     # One group carries most of the signal, one a little, and two none.
     for shape, data in [
         ("tall", Generated(600, 120, 30, DESIGN, n_targets=50, true_share=0.3)),
-        ("wide", Generated(200, 800, 100, DESIGN, n_targets=50, true_share=0.3)),
+        ("wide", Generated(300, 2000, 200, DESIGN, n_targets=50, true_share=0.3)),
     ]:
         for sharing, per_target in [("shared", False), ("per-target", True)]:
             # himalaya has a loss to show only if it finishes.
