@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, is_traced, namespace
-from jaxreg._paths.result import Solution
+from jaxreg._arrays import Array, concatenate, is_traced, namespace, select, stack
+from jaxreg._estimators.parameters import check_parameters
+from jaxreg._paths.implicit import Columns, with_derivatives
+from jaxreg._paths.problem import PathModels
+from jaxreg._paths.result import Solution, join_paths
 from jaxreg._paths.smooth import PoissonProblem
 from jaxreg._selection.folds import Folds, make_folds
 from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
@@ -17,7 +20,8 @@ from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
 from jaxreg._selection.scores.classification import neg_cross_entropy
 from jaxreg._selection.scores.regression import poisson_mean
 from jaxreg._selection.scores.weighted import Score, on_weighted_rows
-from jaxreg._selection.search import search
+from jaxreg._selection.search import Search, search
+from jaxreg.functional._derivatives import Arguments, differentiable
 from jaxreg.functional._job import Job, Model, prepared
 from jaxreg.functional._solvers import MODELS
 
@@ -79,6 +83,79 @@ def _by_log_odds(score: Score, codes: Array, decision: Array, weight: Array) -> 
     return score(codes, decision[:, 1:] - decision[:, :1], weight)
 
 
+class _Tuner(NamedTuple):
+    """The static arguments of `cross_validate`, and its two routes; see `differentiable`."""
+
+    model: Model
+    scoring: Any
+    rule: str
+    per_target: bool
+
+    def plain(self, arguments: Arguments) -> CrossValidation:
+        with prepared(self.model, arguments) as job:
+            folds = _folds(arguments["folds"], len(job.data.weight))
+            return self._outcome(job, self._search(job, folds, keep_models=False))
+
+    def finished(self, constants: Arguments) -> Callable[[Arguments], CrossValidation]:
+        loss = self.model.loss
+        with prepared(self.model, constants) as job:
+            folds, shift = _folds(constants["folds"], len(job.data.weight)), job.data.design.shift
+            result = self._search(job.finishing(self.model), folds, keep_models=True)
+            tol, refit = job.options.tol, result.model.take(None, None)
+            refit = refit._replace(converged=refit.converged | (refit.gap <= tol))
+            result = result._replace(unmet_gap=result.unmet_gap * (result.unmet_gap > tol))
+            paths = [models.path().take(None) for models in result.fold_models]
+            path = join_paths(paths, len(shift), axis=0)
+            everything = np.ones((1, len(job.data.weight)), np.uint8)
+            sets = concatenate([Folds(everything, 0 * everything), folds])
+            columns = Columns.of(loss, job.data, *sets)
+
+        def smooth(arguments: Arguments) -> CrossValidation:
+            with prepared(self.model, arguments) as job:
+                job = job.shifted(shift)
+                problem = job.data, folds.train, job.grid, job.options
+                fits = with_derivatives(path, select(columns, np.s_[1:]), loss, job.joint, problem)
+                scorer = _scorer(self.model, job, self.scoring)
+                scores = [
+                    scorer(PathModels(job.data, fits.take(fold)), test, job.grid.size)
+                    for fold, test in enumerate(folds.test)
+                ]
+                problem = job.data, everything, job.grid.pick(result.best), job.options
+                model = with_derivatives(
+                    refit, select(columns, np.s_[:1]), loss, job.joint, problem
+                )
+                return self._outcome(
+                    job, result._replace(scores=stack(scores), model=model.take(0, 0))
+                )
+
+        return smooth
+
+    def _search(self, job: Job, folds: Folds, keep_models: bool) -> Search:
+        return search(
+            self.model.kind,
+            job.data,
+            folds,
+            lambda _: job.grid,
+            _scorer(self.model, job, self.scoring),
+            job.options,
+            n_candidates=job.grid.size,
+            per_target=self.per_target,
+            keep_models=keep_models,
+            rule=self.rule,
+        )
+
+    def _outcome(self, job: Job, result: Search) -> CrossValidation:
+        xp, shape = namespace(result.best, job.strengths), () if job.joint else job.target_shape
+        best_alpha = xp.ravel(xp.asarray(job.strengths))[result.best]
+        outcome = CrossValidation(
+            result.scores.reshape(len(result.scores), job.grid.size, *shape),
+            best_alpha.reshape(shape if self.per_target else ()),
+            job.solution(result.model, ()),
+            (result.unmet_gap == 0) & result.model.converged.all(),
+        )
+        return job.deliver(outcome)
+
+
 def cross_validate(
     solver: Callable[..., Solution],
     X: Any,
@@ -87,6 +164,7 @@ def cross_validate(
     *,
     folds: Any = 5,
     scoring: str | Callable[[Array, Array, Array], Array] | None = None,
+    rule: str = "min",
     alpha_per_target: bool = False,
     **options: Any,
 ) -> CrossValidation:
@@ -104,6 +182,8 @@ def cross_validate(
     scoring : str or callable, optional
         A name, or ``score(y, predicted, weight)`` that reduces the last axis, of rows; higher is
         better. Classifiers pass it their logits. By default the solver's own loss.
+    rule : {"min", "1se"}, default="min"
+        Choose the best mean score, or the strongest penalty within one standard error of it.
     alpha_per_target : bool, default=False
     **options
         Passed to the solver.
@@ -126,27 +206,8 @@ def cross_validate(
     if solver not in MODELS:
         names = ", ".join(known.__name__ for known in MODELS)
         raise ValueError(f"solver must be one of {names} from jaxreg.functional; got {solver!r}.")
-    model = MODELS[solver]
+    check_parameters({"rule": rule, "alpha_per_target": alpha_per_target})
     arguments = inspect.signature(solver).bind(X, y, alphas, **options)
     arguments.apply_defaults()
-    with prepared(model, dict(arguments.arguments), folds) as job:
-        data, grid = job.data, job.grid
-        result = search(
-            model.kind,
-            data,
-            _folds(folds, len(data.weight)),
-            lambda _: grid,
-            _scorer(model, job, scoring or model.scoring),
-            job.options,
-            n_candidates=grid.size,
-            per_target=alpha_per_target,
-        )
-        xp, shape = namespace(result.best, job.strengths), () if job.joint else job.target_shape
-        best_alpha = xp.ravel(xp.asarray(job.strengths))[result.best]
-        outcome = CrossValidation(
-            result.scores.reshape(len(result.scores), grid.size, *shape),
-            best_alpha.reshape(shape if alpha_per_target else ()),
-            job.solution(result.model, ()),
-            (result.unmet_gap == 0) & result.model.converged.all(),
-        )
-        return job.deliver(outcome)
+    tuner = _Tuner(MODELS[solver], scoring or MODELS[solver].scoring, rule, alpha_per_target)
+    return differentiable(tuner.plain, tuner.finished, {**arguments.arguments, "folds": folds})

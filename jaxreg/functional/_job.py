@@ -8,16 +8,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._arrays import Array, is_traced
+from jaxreg._arrays import Array, is_traced, namespace
 from jaxreg._devices import device_of, fitting, settings_for
 from jaxreg._estimators.inputs import check_features, check_offset, check_targets, check_weights
 from jaxreg._estimators.options import read_options
 from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._paths.grid import Grid
+from jaxreg._paths.implicit import Columns, with_derivatives
 from jaxreg._paths.placement import place
 from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._paths.result import Options, Path, Solution
-from jaxreg._problem.design import Data
+from jaxreg._problem.design import Data, DenseDesign
+from jaxreg._problem.losses import Loss
+from jaxreg.functional._derivatives import Arguments, differentiable
+
+# The power of the precision to which a differentiated grid is solved: 12 digits in float64. The
+# last few would cost several times as much as all of these.
+_FINISHED_DIGITS = 0.75
 
 
 class Model(NamedTuple):
@@ -28,7 +35,12 @@ class Model(NamedTuple):
     l1_ratio: float = 0.0  # where the solver does not take one
     summed: bool = False
     # Checks y, given all the arguments, and returns it as the loss sees it.
-    targets: Callable[[Array, dict[str, Any]], Array] = lambda y, _: y
+    targets: Callable[[Array, Arguments], Array] = lambda y, _: y
+
+    @property
+    def loss(self) -> Loss | None:
+        """The loss, unless it is the squared."""
+        return getattr(self.kind, "loss", None)
 
 
 class Job(NamedTuple):
@@ -47,6 +59,19 @@ class Job(NamedTuple):
         report = [a[..., 0].reshape(grid_shape) if self.joint else a.reshape(shape) for a in report]
         return Solution(coef.reshape(*shape, -1), intercept.reshape(shape), *report)
 
+    def finishing(self, model: Model) -> "Job":
+        """Return the job with a `tol` at which a whole grid is as good as finished."""
+        tol = float(np.finfo(self.data.weight.dtype).eps) ** _FINISHED_DIGITS
+        if model.loss is None:  # Without an L1 term its gap is the square of its error.
+            tol = tol ** (1.0 + (self.grid.l1_ratios == 0).all())
+        tol = namespace(tol, self.options.tol).minimum(tol, self.options.tol)
+        return self._replace(options=self.options._replace(tol=tol))
+
+    def shifted(self, shift: Array) -> "Job":
+        """Return the job with the shift of another, to which that one's models refer."""
+        design = DenseDesign(self.data.design.X, jnp.asarray(shift, self.data.weight.dtype))
+        return self._replace(data=self.data._replace(design=design))
+
 
 def _checked_strengths(name: str, strengths: Any) -> Array:
     if not is_traced(strengths):
@@ -58,13 +83,13 @@ def _checked_strengths(name: str, strengths: Any) -> Array:
 
 
 @contextlib.contextmanager
-def prepared(model: Model, arguments: dict[str, Any], *others: Any) -> Iterator[Job]:
+def prepared(model: Model, arguments: Arguments) -> Iterator[Job]:
     """Check a solver's arguments, and enter the scope of its fit.
 
-    If any of them or of `others` is traced, the whole fit is. Otherwise it runs as an estimator's.
+    If any of them is traced, the whole fit is. Otherwise it runs as an estimator's.
     """
-    traced = is_traced(arguments, others)
-    given: dict[str, Any] = {"l1_ratio": model.l1_ratio, "max_iter": 1, "positive": False}
+    traced = is_traced(arguments)
+    given: Arguments = {"l1_ratio": model.l1_ratio, "max_iter": 1, "positive": False}
     given |= arguments
     known = {name: value for name, value in given.items() if not is_traced(value)}
     check_parameters({name: known[name] for name in known.keys() - {"alphas", "Cs"}})
@@ -102,9 +127,33 @@ def prepared(model: Model, arguments: dict[str, Any], *others: Any) -> Iterator[
         )
 
 
-def solve(model: Model, arguments: dict[str, Any]) -> Solution:
-    """Fit a whole grid on all rows. A single alpha is a model, and is finished."""
-    with prepared(model, arguments) as job:
-        problem = on_all_rows(model.kind, job.data, job.options)
-        path = problem.fit(job.grid, finish=job.strengths.ndim == 0)
-        return job.deliver(job.solution(path, job.strengths.shape))
+def solve(model: Model, arguments: Arguments) -> Solution:
+    """Fit a whole grid on all rows. What is one model, or is differentiated, is finished."""
+
+    def plain(arguments: Arguments) -> Solution:
+        with prepared(model, arguments) as job:
+            problem = on_all_rows(model.kind, job.data, job.options)
+            path = problem.fit(job.grid, finish=job.strengths.ndim == 0)
+            return job.deliver(job.solution(path, job.strengths.shape))
+
+    def finished(constants: Arguments) -> Callable[[Arguments], Solution]:
+        with prepared(model, constants) as job:
+            train, shift = np.ones((1, len(job.data.weight)), np.uint8), job.data.design.shift
+            alone = job.strengths.ndim == 0
+            problem = on_all_rows(
+                model.kind, job.data, (job if alone else job.finishing(model)).options
+            )
+            path = problem.fit(job.grid, finish=alone).take(None)
+            path = path._replace(converged=path.converged | (path.gap <= job.options.tol))
+            columns = Columns.of(model.loss, job.data, train, 0 * train)
+
+        def smooth(arguments: Arguments) -> Solution:
+            with prepared(model, arguments) as job:
+                job = job.shifted(shift)
+                problem = job.data, train, job.grid, job.options
+                moving = with_derivatives(path, columns, model.loss, job.joint, problem)
+                return job.deliver(job.solution(moving.take(0), job.strengths.shape))
+
+        return smooth
+
+    return differentiable(plain, finished, arguments)
