@@ -37,7 +37,7 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, loss: Loss | None, data: Data, train: Array, test: Array) -> "Columns":
-        if loss is None and data.design.is_tall:
+        if loss is None and data.design.shape[1] <= len(data.weight):
             # These are the sums that the fit takes, so a compiled program takes them once.
             units, gram, _ = FoldSums(data, train, test).training_moments()
             return cls(units.x_mean, units.x_scale, gram)

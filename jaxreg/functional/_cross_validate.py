@@ -21,6 +21,7 @@ from jaxreg._selection.scores.classification import neg_cross_entropy
 from jaxreg._selection.scores.regression import poisson_mean
 from jaxreg._selection.scores.weighted import Score, on_weighted_rows
 from jaxreg._selection.search import Search, search
+from jaxreg._sharding import on_automatic_axes
 from jaxreg.functional._derivatives import Arguments, differentiable
 from jaxreg.functional._job import Job, Model, prepared
 from jaxreg.functional._solvers import MODELS
@@ -156,6 +157,7 @@ class _Tuner(NamedTuple):
         return job.deliver(outcome)
 
 
+@on_automatic_axes
 def cross_validate(
     solver: Callable[..., Solution],
     X: Any,

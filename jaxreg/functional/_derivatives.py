@@ -29,7 +29,9 @@ def differentiable(
     known = [None if place in traced else leaf for place, leaf in enumerate(leaves)]
 
     def filled(values: dict[int, Any]) -> Arguments:
-        return tree.unflatten([values.get(place, leaf) for place, leaf in enumerate(known)])
+        return jax.tree.unflatten(
+            tree, [values.get(place, leaf) for place, leaf in enumerate(known)]
+        )
 
     def rule(primals: tuple[Any], tangents: tuple[Any]) -> tuple[Result, Result]:
         (values,), (changes,) = primals, tangents

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._arrays import Array, is_traced, namespace
-from jaxreg._devices import device_of, fitting, settings_for
+from jaxreg._devices import beside, fitting, settings_for
 from jaxreg._estimators.inputs import check_features, check_offset, check_targets, check_weights
 from jaxreg._estimators.options import read_options
 from jaxreg._estimators.parameters import check_parameters, check_scalar
@@ -18,8 +18,9 @@ from jaxreg._paths.implicit import Columns, with_derivatives
 from jaxreg._paths.placement import place
 from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._paths.result import Options, Path, Solution
-from jaxreg._problem.design import Data, DenseDesign
+from jaxreg._problem.design import Data
 from jaxreg._problem.losses import Loss
+from jaxreg._sharding import on_automatic_axes
 from jaxreg.functional._derivatives import Arguments, differentiable
 
 # The power of the precision to which a differentiated grid is solved: 12 digits in float64. The
@@ -69,7 +70,9 @@ class Job(NamedTuple):
 
     def shifted(self, shift: Array) -> "Job":
         """Return the job with the shift of another, to which that one's models refer."""
-        design = DenseDesign(self.data.design.X, jnp.asarray(shift, self.data.weight.dtype))
+        design = type(self.data.design)(
+            self.data.design.X, jnp.asarray(shift, self.data.weight.dtype)
+        )
         return self._replace(data=self.data._replace(design=design))
 
 
@@ -106,10 +109,10 @@ def prepared(model: Model, arguments: Arguments) -> Iterator[Job]:
     def deliver(tree: Any) -> Any:
         dtype = min(X.dtype, dtype_mode, key=lambda dtype: dtype.itemsize)
         tree = jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, tree)
-        return tree if traced else jax.device_put(tree, device_of(X))
+        return tree if traced else beside(X, tree)
 
-    with jax.default_matmul_precision("highest") if traced else fitting(X):
-        settings = settings_for(X)
+    with jax.default_matmul_precision("highest") if traced else fitting(X, y):
+        settings = settings_for(X, y)
         data = place(X, y, weight, given["fit_intercept"], settings, offset, traced)
         l1_ratio = (
             np.asarray(known["l1_ratio"], float) if "l1_ratio" in known else given["l1_ratio"]
@@ -127,6 +130,7 @@ def prepared(model: Model, arguments: Arguments) -> Iterator[Job]:
         )
 
 
+@on_automatic_axes
 def solve(model: Model, arguments: Arguments) -> Solution:
     """Fit a whole grid on all rows. What is one model, or is differentiated, is finished."""
 
