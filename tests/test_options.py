@@ -336,13 +336,12 @@ def test_bad_options_are_named(model, message):
         model.fit(frame, np.arange(9) % 3)
 
 
-@pytest.mark.solver
 @pytest.mark.parametrize(
     "model", [Lasso(0.3, relax=True), PoissonRegressor(l1_ratio=0.9, alpha=0.1)], ids=repr
 )
 def test_the_accelerators_route_gives_the_same(model, use_settings):
-    X, y = regression((20, 150))
-    model = clone(model).set_params(**options("all", 150))
+    X, y = regression((20, 150) if isinstance(model, Lasso) else TALL)
+    model = clone(model).set_params(**options("all", X.shape[1]))
     expected = clone(model).fit(X / 4, abs(y)).coef_
     use_settings("gpu")
     assert_close(model.fit(X / 4, abs(y)).coef_, expected)

@@ -226,7 +226,7 @@ def relax_block(
     on_support = penalties._replace(
         l1=0 * penalties.l1, profile=profile._replace(hold=profile.hold * support, free=None)
     )
-    exact = lasso._replace(memory=Gearbox.finishing())
+    exact = lasso._replace(memory=Gearbox.finishing(one_step=True))
     relaxed = solve_block(restrict, on_support, exact, options._replace(tol=0.0), False)
     coef = regather(relaxed.coef, relaxed.working_set, lasso.working_set, n_features)
     report = Report(

@@ -14,6 +14,8 @@ _OVER_RELAXATION = 1.8
 # The best stiffness, in units of L1 weight per typical coefficient, is near 0.3 on wide data and
 # near 1.5 on tall data.
 _STIFFNESS = 1.1
+# That of a coordinate which is held at zero. Other problems of its batch may need it free.
+_BARRED_STIFFNESS = 0.1
 # Roundings per feature that the shifted quadratic must exceed for its inverse to be of use.
 _LEAST_STIFFNESS = 8
 
@@ -23,6 +25,7 @@ def stiffness(penalty: Penalty, coef: Array, wanted: Array, dtype: Any) -> Array
     xp = namespace(coef)
     per_size = divide((coef != 0).sum(axis=-1), abs(coef).sum(axis=-1))[..., None]
     curvature = _STIFFNESS * penalty.l1 * xp.where(per_size > 0, per_size, 1) + penalty.l2
+    curvature = curvature + _BARRED_STIFFNESS * penalty.barred
     wanted = wanted | ~wanted.any(axis=1, keepdims=True)
     share = (wanted / wanted.sum(axis=1, keepdims=True)).astype(coef.dtype)
     typical = (share[:, None, :] @ curvature)[:, 0]

@@ -38,9 +38,12 @@ class Gearbox(NamedTuple):
         return cls(np.float32(0), np.float32(0))
 
     @classmethod
-    def finishing(cls) -> "Gearbox":
-        """Start in the last gear, unless the supports are so large that the others are cheaper."""
-        return cls(np.float32(0), np.float32(100))
+    def finishing(cls, one_step: bool = False) -> "Gearbox":
+        """Start in the last gear, unless the supports are so large that the others are cheaper.
+
+        They must be larger still if a single Newton step is expected to do.
+        """
+        return cls(np.float32(0), np.float32(1000 if one_step else 100))
 
     def renewed(self) -> "Gearbox":
         """Keep only what carries over to nearby problems."""
