@@ -1,6 +1,6 @@
 """Regularised linear models in JAX, fitted over whole alpha grids and CV folds at once."""
 
-from jaxreg import functional
+from jaxreg import functional, plot
 from jaxreg._estimators.banded_ridge import BandedRidgeCV
 from jaxreg._estimators.elastic_net import ElasticNet, Lasso
 from jaxreg._estimators.elastic_net_cv import ElasticNetCV, LassoCV
@@ -49,5 +49,6 @@ __all__ = [
     "enet_path",
     "functional",
     "lasso_path",
+    "plot",
     "stability_selection",
 ]

@@ -207,3 +207,10 @@ def test_refusals(kind):
         kind().fit(X, X**2)
     with pytest.raises(ValueError, match="l1_ratio must be"):
         kind(l1_ratio=None).fit(X, y)
+
+
+def test_tiny_rates_are_fitted_or_refused():
+    X, y = [[0], [1], [2]], np.array([1.0, 2, 4])
+    assert_close(PoissonRegressor(alpha=0).fit(X, 1e-14 * y).coef_, [np.log(2)])
+    with pytest.raises(ValueError, match="too small"):
+        PoissonRegressor(alpha=0).fit(X, 1e-40 * y)

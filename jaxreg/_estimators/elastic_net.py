@@ -44,7 +44,7 @@ class _SparseRegressor(Regressor):
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
         posed = self._posed(X, y, sample_weight)
         attributes, model, data = fit_one(self, *posed)
-        with fitting(posed.inputs.X):
+        with fitting(posed.inputs.X, posed.inputs.y):
             dual_gap = one_or_many(model.gap * variance(data))
         n_iter = np.asarray(model.n_iter).tolist()
         return self._commit(
@@ -74,6 +74,14 @@ class ElasticNet(_SparseRegressor):
     fit_intercept : bool, default=True
     positive : bool, default=False
         Forbid negative coefficients.
+    bounds : pair (lower, upper), optional
+        Each a number, one for each feature, or None; in the units of X and y.
+    standardize : bool, default=False
+        Penalise as if each column had unit variance. `coef_` stays in the units of X.
+    penalty_factor : array of shape (features,), optional
+        Multiplies both terms of each feature's penalty. 0 frees it, and infinity leaves it out.
+    relax : bool, default=False
+        Refit on the selected features without the L1 term.
     tol : float, default=1e-4
         The relative duality gap below which no warning is given. The model is then finished on
         its support, so its gap is usually far smaller.
@@ -81,6 +89,8 @@ class ElasticNet(_SparseRegressor):
         The most rounds to spend.
     warm_start : bool, default=False
         Start from the last fit's coefficients.
+    progress : bool or "auto", default="auto"
+        Show a bar once a fit has taken two seconds. "auto" does so in terminals and notebooks.
     precompute, copy_X, random_state, selection
         Accepted for scikit-learn's sake. They change nothing.
 

@@ -93,12 +93,14 @@ class ElasticNetCV(_SparseRegressorCV):
     cv : int, splitter or iterable of (train, test), default=5
     scoring : str or callable, optional
         A name, or ``scorer(estimator, X, y)``. By default the mean squared error.
+    rule : {"min", "1se"}, default="min"
+        Choose the best mean score, or the strongest penalty within one standard error of it.
     alpha_per_target : bool, default=False
         Choose a penalty for each column of y.
     store_path, store_cv_predictions : bool, default=False
         Keep `coef_path_` and `cv_predictions_`.
-    fit_intercept, positive, tol, max_iter
-        As in `ElasticNet`.
+    fit_intercept, positive, bounds, standardize, penalty_factor, relax, tol, max_iter, progress
+        As in `ElasticNet`. Scaling and relaxing are done inside each fold.
     precompute, copy_X, verbose, n_jobs, random_state, selection
         Accepted for scikit-learn's sake. They change nothing.
 

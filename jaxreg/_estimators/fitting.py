@@ -90,7 +90,7 @@ def classification_inputs(
 @contextlib.contextmanager
 def placed(inputs: Inputs, parameters: Mapping[str, Any]) -> Iterator[tuple[Data, Options]]:
     """Enter the scope of a fit, with the data in place and the parameters that steer the solver."""
-    with progress_bar(parameters.get("progress", "auto")), fitting(inputs.X) as settings:
+    with progress_bar(parameters.get("progress", "auto")), fitting(inputs.X, inputs.y) as settings:
         fit_intercept = bool(parameters.get("fit_intercept"))
         data = place(inputs.X, inputs.y, inputs.weight, fit_intercept, settings, inputs.offset)
         yield data, read_options(parameters, data, settings, inputs.names)

@@ -89,6 +89,8 @@ class LogisticRegression(LogisticBase):
         The most Newton steps.
     warm_start : bool, default=False
         Start from the last fit's coefficients.
+    standardize, penalty_factor, bounds, progress
+        As in `ElasticNet`. `bounds` needs two classes.
     solver, dual, intercept_scaling, random_state, verbose, n_jobs
         Accepted for scikit-learn's sake. They change nothing.
 

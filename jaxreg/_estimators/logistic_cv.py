@@ -34,15 +34,18 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         A number gives stratified folds.
     scoring : str or callable, default="neg_log_loss"
         A name, or ``scorer(estimator, X, y)``. It chooses C; `score` stays accuracy.
+    rule : {"min", "1se"}, default="min"
+        Choose the best mean score, or the strongest penalty within one standard error of it.
     refit : bool, default=True
         If False, average each fold's best model instead.
     use_legacy_attributes : bool, default=True
         Choose between scikit-learn's two layouts of the attributes below.
     store_path, store_cv_predictions : bool, default=False
         Keep `coef_path_` and `cv_predictions_`.
-    fit_intercept, class_weight, tol, max_iter, solver, dual, intercept_scaling, random_state, \
-verbose, n_jobs
+    fit_intercept, class_weight, standardize, penalty_factor, bounds, tol, max_iter, progress
         As in `LogisticRegression`.
+    solver, dual, intercept_scaling, random_state, verbose, n_jobs
+        Accepted for scikit-learn's sake. They change nothing.
 
     Attributes
     ----------

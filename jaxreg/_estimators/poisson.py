@@ -63,7 +63,7 @@ class PoissonRegressor(_PoissonBase):
     ----------
     alpha : float, default=1.0
     l1_ratio : float, default=0.0
-    fit_intercept, tol, max_iter, warm_start
+    fit_intercept, standardize, penalty_factor, bounds, tol, max_iter, warm_start, progress
         As in `LogisticRegression`.
     solver, verbose
         Accepted for scikit-learn's sake. They change nothing.
@@ -106,10 +106,10 @@ class PoissonRegressorCV(_PoissonBase, Tuned):
     Parameters
     ----------
     l1_ratio : float or sequence of float, default=0.0
-    alphas, n_alphas, eps, cv, store_path, store_cv_predictions
+    alphas, n_alphas, eps, cv, rule, store_path, store_cv_predictions
         As in `ElasticNetCV`.
     scoring : str or callable, default="neg_mean_poisson_deviance"
-    fit_intercept, tol, max_iter, solver, verbose
+    fit_intercept, standardize, penalty_factor, bounds, tol, max_iter, progress, solver, verbose
         As in `PoissonRegressor`.
 
     Attributes

@@ -1,5 +1,6 @@
 """Ridge regression."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.leave_one_out import LeaveOneOutProblem
 from jaxreg._paths.ridge import RidgeProblem
 from jaxreg._selection.folds import Folds, make_folds
+from jaxreg._sharding import to_host
 
 
 @dataclass(repr=False, eq=False)
@@ -41,7 +43,7 @@ class RidgeBase(LinearModel):
     def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
         inputs = self._inputs(X, y, sample_weight)  # type: ignore[attr-defined]
         alphas = np.ravel(np.asarray(self.alpha, np.float64))
-        if len(alphas) not in (1, n_targets := inputs.y[0].size):
+        if len(alphas) not in (1, n_targets := math.prod(inputs.y.shape[1:])):
             raise ValueError(
                 f"alpha has {len(alphas)} values, but y has {n_targets} target(s). Pass one "
                 "alpha, or one for each target. To choose among several, use RidgeCV."
@@ -52,7 +54,8 @@ class RidgeBase(LinearModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
         attributes, model, data = fit_one(self, *self._posed(X, y, sample_weight))
-        solver = "iterative" if self.positive or data.design.prefers_products else "direct"
+        free = self.penalty_factor is not None and 0 in list(self.penalty_factor)
+        solver = "iterative" if self.positive or data.design.prefers_products or free else "direct"
         return self._commit(**attributes, n_iter_=np.asarray(model.n_iter), solver_=solver)
 
 
@@ -72,6 +75,8 @@ class Ridge(RidgeBase, Regressor):
     tol : float, default=1e-4
     max_iter : int, optional
         The relative duality gap and the most rounds of an iterative fit.
+    standardize, penalty_factor, progress
+        As in `ElasticNet`. A factor of zero makes the fit iterative.
     copy_X, solver, random_state
         Accepted for scikit-learn's sake. They change nothing.
 
@@ -140,7 +145,7 @@ class RidgeCVBase(Tuned):
             weight = np.asarray(data.weight)
             cv_results = None
             if self.store_cv_results:
-                predicted = np.asarray(result.first_models(0).predict(slice(None), slice(None)))
+                predicted = to_host(result.first_models(0).predict(slice(None), slice(None)))
                 errors = weight * (predicted - np.asarray(data.y)) ** 2 if by_error else predicted
                 cv_results = like(inputs.X, errors.T.reshape(*inputs.y.shape, -1))
             return self._commit(
@@ -167,6 +172,10 @@ class RidgeCV(RidgeCVBase, Regressor):
         leave-one-out, and the folds' mean R² otherwise.
     cv : int, splitter or iterable of (train, test), optional
         By default, leave-one-out.
+    rule : {"min", "1se"}, default="min"
+        Choose the best mean score, or the strongest penalty within one standard error of it.
+    standardize, penalty_factor, progress
+        As in `ElasticNet`. Each fold is scaled apart, but leave-one-out scales once, on all rows.
     alpha_per_target : bool, default=False
         Choose an alpha for each column of y.
     store_cv_results, store_path, store_cv_predictions : bool, default=False

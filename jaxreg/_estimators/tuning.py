@@ -21,6 +21,7 @@ from jaxreg._selection.folds import Folds
 from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
 from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
 from jaxreg._selection.search import Search, out_of_fold, search
+from jaxreg._sharding import relabelled, to_host
 from jaxreg.exceptions import warn
 
 
@@ -175,13 +176,13 @@ class CallableScorer:
         if not len(rows):
             return np.full((n_candidates, len(columns)), np.nan)
 
-        X, y = self.inputs.X[rows], self.y[rows].reshape(len(rows), -1)
+        X, y = relabelled(self.inputs.X)[rows], self.y[rows].reshape(len(rows), -1)
         fitted: Any = models.predict(rows, slice(None)) if self.pooled else models.path()
         scores = np.empty((n_candidates, len(columns)))
         for candidate, column in np.ndindex(scores.shape):
             targets = columns[column]
             if self.pooled:
-                X = np.asarray(fitted[candidate, targets].T)
+                X = to_host(fitted[candidate, targets].T)
                 coef, intercept = np.eye(X.shape[1]), np.zeros(X.shape[1])
             else:
                 coef, intercept, *_ = fitted.take(candidate, targets).solution(

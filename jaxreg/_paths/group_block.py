@@ -11,7 +11,7 @@ from jaxreg._arrays import Array, assign, divide, namespace, when, while_loop
 from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.least_squares_block import Restrictions
 from jaxreg._paths.result import Options
-from jaxreg._paths.working_set import _size_for as size_for
+from jaxreg._paths.working_set import size_for
 from jaxreg._problem.features import gather, regather
 from jaxreg._problem.group_loss import FreeColumns, evaluate
 from jaxreg._problem.group_penalty import GroupPenalty

@@ -68,10 +68,13 @@ class LeaveOneOutModels:
         training = self.training
         residuals = concatenate([self._parts(one).residuals(targets) for one in self.blocks], -1)
         predicted = training.data.y[targets][:, training.rows] - residuals * self.unit
-        if len(training.root) < len(training.weight):
+        if not training.weight.all():
             # A row of zero weight is left out already.
             ordinary = self.full.predict(slice(None), targets)
-            predicted = assign(ordinary, (..., training.rows), predicted)
+            own = namespace(ordinary).where(
+                training.root > 0, predicted, ordinary[..., training.rows]
+            )
+            predicted = assign(ordinary, (..., training.rows), own)
         return predicted[..., rows]
 
     def test_error(self, rows: Rows, weight: Array) -> Array:

@@ -13,8 +13,8 @@ from jaxreg._arrays import (
     chunks,
     concatenate,
     divide,
-    is_traced,
     namespace,
+    on_host,
 )
 from jaxreg._parallel import PASS, matmul, parallel_map
 from jaxreg._paths.problem import target_chunks
@@ -55,7 +55,7 @@ class TrainingSet:
         self.problem, self.fold, self.data = problem, fold, problem.data
         self.weight = problem.train[fold] * self.data.weight
         self.rows: Rows = slice(None)
-        if not is_traced(self.weight):
+        if on_host(self.weight):
             self.rows = as_slice(np.flatnonzero(self.weight))
         self.root = namespace(self.weight).sqrt(self.weight[self.rows])
         # Centring subtracts this combination of the rows.

@@ -31,6 +31,8 @@ from jaxreg._problem.twins import later_twins
 _FOLDS_APART = 150
 # The ratio of ‖X‖² to the penalty up to which XXᵀ keeps seven digits.
 _KERNEL_CONDITION = 1e9
+# Smaller rates come near the floors that keep a fold of zeros finite.
+_LEAST_RATE = 1e-15
 
 
 class SmoothProblem:
@@ -265,6 +267,16 @@ class MultinomialProblem(SmoothProblem):
 
 class PoissonProblem(SmoothProblem):
     loss = Poisson()
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        if not is_traced(data.y):
+            largest = data.y.max(axis=1)
+            if ((largest > 0) & (largest < _LEAST_RATE)).any():
+                raise ValueError(
+                    f"y is below {_LEAST_RATE:g} everywhere, too small to tell from zero. "
+                    "Rescale it, and alpha with it, to units nearer to 1."
+                )
+        super().__init__(data, train, test, options)
 
 
 def _without_constant_columns(

@@ -57,7 +57,7 @@ def first_working_set(
     if profile.free is not None:
         priority = priority + profile.free.any(axis=1)
     if size is None:
-        size = _size_for(np.count_nonzero(priority, axis=1).max(), start.shape[-1], n_intercepts)
+        size = size_for(np.count_nonzero(priority, axis=1).max(), start.shape[-1], n_intercepts)
     return _top(priority, size)
 
 
@@ -80,11 +80,11 @@ def next_working_set(
             return index, np.False_
         room = np.maximum(_GROWTH * n_used, _LEAST_GROWTH)
         needed = n_used + np.minimum((priority > _NEARLY).sum(axis=1), room)
-        size = _size_for(needed.max(), n_features, penalties.n_intercepts)
+        size = size_for(needed.max(), n_features, penalties.n_intercepts)
     return _top(xp.where(used, xp.inf, priority), size), (n_used + n_violating > size).any()
 
 
-def _size_for(needed: int, n_features: int, n_intercepts: int = 0) -> int:
+def size_for(needed: int, n_features: int, n_intercepts: int = 0) -> int:
     """Round up to 64, 128, 256, 384, 512, 768, 1024, 1536, ... Each size has its own programs."""
     power = max(1 << (int(needed) + n_intercepts - 1).bit_length(), _SMALLEST)
     grain = power if power <= 256 else power // 4

@@ -16,6 +16,7 @@ from jaxreg._progress import expect, reach
 from jaxreg._selection.choice import choose, mean_over_folds, standard_error
 from jaxreg._selection.folds import Folds
 from jaxreg._selection.scorers import Scorer
+from jaxreg._sharding import to_host
 
 
 class Search(NamedTuple):
@@ -114,7 +115,7 @@ def out_of_fold(result: Search, folds: Folds) -> np.ndarray:
     for models, test in zip(result.fold_models, folds.test, strict=True):
         rows = as_slice(np.flatnonzero(test))
         for targets in target_chunks(n_targets, result.grid.size, int(np.count_nonzero(test))):
-            predicted = np.asarray(models.predict(rows, targets))
+            predicted = to_host(models.predict(rows, targets))
             total[targets, rows] += predicted[best[targets], np.arange(predicted.shape[1])]
     times = (folds.test > 0).sum(axis=0)
     return np.where(times > 0, divide(total, times), np.nan)

@@ -1,0 +1,45 @@
+"""Imports point downwards, and heavy or optional libraries are imported only when used."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+from tests.support import run_python
+
+PACKAGE = Path(__file__).parents[1] / "jaxreg"
+# Lowest first. Every other module at the top of the package is plumbing, below them all.
+LAYERS = ["_problem", "_solvers", "_paths", "_selection", "_estimators", "functional", "plot"]
+MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.match("jaxreg/__*__.py")]
+
+
+def layer(name):
+    return LAYERS.index(name) if name in LAYERS else -1
+
+
+def imported(path):
+    """Yield the part of the package that each import names."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), "Imports are absolute."
+            for alias in node.names:
+                parts = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
+                if parts[0] == "jaxreg":
+                    yield parts[1]
+
+
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(PACKAGE)))
+def test_imports_point_downwards(path):
+    own = layer(path.relative_to(PACKAGE).parts[0])
+    for name in imported(path):
+        assert (PACKAGE / name).is_dir() or (PACKAGE / f"{name}.py").is_file(), name
+        assert layer(name) <= own, name
+
+
+def test_a_fit_imports_nothing_optional():
+    code = """
+import sys, jaxreg
+jaxreg.RidgeCV().fit([[0], [1], [3]], [0, 1, 2])
+print(*{"matplotlib", "optax", "pandas", "sklearn", "tqdm"} & sys.modules.keys())
+"""
+    assert run_python(code).split() == []
