@@ -61,7 +61,9 @@ def to_host(array: Array) -> np.ndarray:
 
 
 def over_all_devices(array: Array, axis: int) -> Array:
-    """Split one axis of a traced array over all the devices of its mesh."""
+    """Split one axis of a traced array over all the devices of its mesh, if it has several."""
+    if not is_sharded(array):
+        return array
     mesh = mesh_of(array)
     spec = PartitionSpec(*[None] * axis, mesh.axis_names)
     return jax.lax.with_sharding_constraint(array, NamedSharding(mesh, spec))
