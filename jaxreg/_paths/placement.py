@@ -56,7 +56,9 @@ def place(
 
     if isinstance(X, Streamed):
         if xp is jnp:  # It fits on the device, and is converted there.
-            X = placed(X.stored).astype(min(X.dtype, dtype, key=lambda kind: kind.itemsize))
+            X = placed(X.sendable(X.stored)).astype(
+                min(X.dtype, dtype, key=lambda kind: kind.itemsize)
+            )
     elif not is_csr(X):
         X = placed(X)
     y = placed(y).reshape(len(y), -1)
