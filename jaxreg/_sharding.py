@@ -60,13 +60,16 @@ def to_host(array: Array) -> np.ndarray:
     return np.asarray(readable(array))
 
 
-def over_all_devices(array: Array, axis: int) -> Array:
-    """Split one axis of a traced array over all the devices of its mesh, if it has several."""
-    if not is_sharded(array):
-        return array
-    mesh = mesh_of(array)
-    spec = PartitionSpec(*[None] * axis, mesh.axis_names)
-    return jax.lax.with_sharding_constraint(array, NamedSharding(mesh, spec))
+def rows_for_columns(array: Array, rows: int, columns: int) -> Array:
+    """Shard a traced array along the axis `columns` in place of `rows`, if it is sharded.
+
+    Where every row must meet every other, XLA would otherwise gather it on each device.
+    """
+    for axis in (rows, columns) if is_sharded(array) else ():
+        mesh = mesh_of(array)
+        spec = PartitionSpec(*[None] * axis, mesh.axis_names)
+        array = jax.lax.with_sharding_constraint(array, NamedSharding(mesh, spec))
+    return array
 
 
 def on_automatic_axes(function: Function) -> Function:

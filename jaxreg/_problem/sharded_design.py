@@ -5,13 +5,12 @@ import jax.numpy as jnp
 
 from jaxreg._arrays import Array
 from jaxreg._problem.design import DenseDesign, Rows
-from jaxreg._sharding import over_all_devices
+from jaxreg._sharding import rows_for_columns
 
 
 @jax.jit
 def _kernel(X: Array, shift: Array, stretch: Array) -> Array:
-    # Every row must meet every other. The devices trade rows for columns, so that none gets both.
-    block = (over_all_devices(X, axis=1) - shift) * stretch
+    block = (rows_for_columns(X, rows=0, columns=1) - shift) * stretch
     return block @ block.T
 
 
