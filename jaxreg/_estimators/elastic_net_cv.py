@@ -3,35 +3,19 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
-from jaxreg._arrays import Array
-from jaxreg._estimators.fitting import one_or_many, placed, regression_inputs
-from jaxreg._estimators.linear import Regressor
-from jaxreg._estimators.parameters import check_parameters, check_ratios
-from jaxreg._estimators.path_functions import descending_grid, enet_path, lasso_path
-from jaxreg._estimators.tuning import Tuned, chosen_penalty
+from jaxreg._estimators.fitting import regression_inputs
+from jaxreg._estimators.parameters import check_parameters
+from jaxreg._estimators.path_functions import enet_path, lasso_path
+from jaxreg._estimators.squared_loss_cv import SquaredLossCV
 from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._paths.problem import FoldModels
-from jaxreg._problem.moments import variance
 from jaxreg._selection.folds import make_folds
-from jaxreg._selection.scorers import RegressionScorer
-
-_BY_ERROR = "neg_mean_squared_error"
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _SparseRegressorCV(Tuned, Regressor):
+class _SparseRegressorCV(SquaredLossCV):
     _multi_output = True
 
-    eps: float = 1e-3
-    alphas: Any = 100
-    n_alphas: int | None = None
-    fit_intercept: bool = True
     precompute: Any = "auto"
-    max_iter: int = 1000
-    tol: float = 1e-4
-    cv: Any = None
     copy_X: bool = True
     verbose: int = False
     n_jobs: int | None = None
@@ -45,35 +29,11 @@ class _SparseRegressorCV(Tuned, Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
         check_parameters(self.get_params())
-        l1_ratios = check_ratios("l1_ratio", getattr(self, "l1_ratio", 1.0))
-        make_grid, n_alphas = descending_grid(self.alphas, self.n_alphas, l1_ratios, self.eps)
         inputs = regression_inputs(X, y, sample_weight)
         if inputs.y.shape[1:] == (1,):
             inputs = inputs._replace(y=inputs.y[:, 0])
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
-        with placed(inputs, self.get_params()) as (data, options):
-            by_error = RegressionScorer(_BY_ERROR, data.y, data.weight)
-            by_choice, errors = self._scorer(inputs, data, _BY_ERROR), []
-
-            def scorer(models: FoldModels, test: Array, n_candidates: int) -> Array:
-                fold = models, test, n_candidates
-                errors.append(-by_error(*fold))
-                return -errors[-1] if self.scoring is None else by_choice(*fold)
-
-            n_candidates = len(l1_ratios) * n_alphas
-            result = self._search(
-                LeastSquaresProblem, data, folds, make_grid, scorer, options, n_candidates
-            )
-            chosen = chosen_penalty(result, self.alphas)
-            if not hasattr(self, "l1_ratio"):
-                del chosen["l1_ratio_"]
-            mse_path = np.mean(errors, axis=2).T.reshape(len(l1_ratios), n_alphas, -1)
-            return self._commit(
-                **self._tuned_attributes(inputs, data, folds, result),
-                **chosen,
-                mse_path_=np.squeeze(mse_path),
-                dual_gap_=one_or_many(result.model.gap * variance(data)),
-            )
+        return self._commit(**self._tune(LeastSquaresProblem, inputs, folds))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
