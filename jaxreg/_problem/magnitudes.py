@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxreg._arrays import Array, is_traced
+from jaxreg._arrays import Array, is_traced, namespace
 
 # Decorates what computes squares: `check_squares` says more of an overflow than NumPy's warning.
 quietly = np.errstate(over="ignore", invalid="ignore")
@@ -32,6 +32,5 @@ def check_squares(name: str, squares: Array, largest: Callable[[Array], Array]) 
 def check_columns(name: str, values: Array, dtype: np.dtype) -> None:
     """Judge a matrix, (rows, columns), that will be squared in `dtype`."""
     if values.dtype == dtype and not is_traced(values):  # Narrower floats have room for squares.
-        values = np.asarray(values)
-        squares = np.einsum("nt,nt->t", values, values) / len(values)
+        squares = namespace(values).einsum("nt,nt->t", values, values) / len(values)
         check_squares(name, squares, lambda columns: abs(values[:, columns]).max(axis=0))

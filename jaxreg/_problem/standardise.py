@@ -43,6 +43,9 @@ def standardise(data: Data) -> tuple[Array, Array, Array]:
     mean = mean * data.fit_intercept
     scale = spread(mean, second_moment)
     per_scale = divide(1, scale)
+    if not on_host(share):  # An empty array to fill would lie whole on each device.
+        columns = (data.design.rows() - mean) * per_scale
+        return xp.pad(columns, ((0, 0), (1, 0)), constant_values=data.fit_intercept), mean, scale
     design = xp.empty((n_rows, 1 + n_features), share.dtype)
 
     def fill(rows: slice) -> Array:

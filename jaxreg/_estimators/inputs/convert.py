@@ -8,6 +8,8 @@ import jax
 import numpy as np
 
 from jaxreg._arrays import Array, chunks
+from jaxreg._devices import first_not_finite, settings_for
+from jaxreg._sharding import readable
 from jaxreg._streamed import BLOCK_ENTRIES, Streamed
 
 _DLPACK_CPU = 1
@@ -23,7 +25,7 @@ def is_sparse(data: Any) -> bool:
 def as_array(data: Any, name: str) -> Array:
     """Return a plain NumPy or JAX array of any dtype, sharing memory where possible."""
     if type(data) is np.ndarray or isinstance(data, jax.Array):
-        return data
+        return data if name == "X" else readable(data)
     if isinstance(data, np.ndarray):
         if np.ma.is_masked(data):
             where = locate(name, np.argwhere(np.ma.getmaskarray(data))[0])
@@ -73,10 +75,10 @@ def check_finite(values: Array, name: str, columns: Columns = None) -> None:
         return
     if isinstance(values, Streamed):
         return _check_blocks(values, name, columns)
-    if isinstance(values, jax.Array) and any(d.platform != "cpu" for d in values.devices()):
-        with jax.ensure_compile_time_eval():
-            if jax.numpy.isfinite(values.sum()):
-                return
+    if isinstance(values, jax.Array) and not settings_for(values).host_arrays:
+        if (found := first_not_finite(values)) is not None:
+            refuse_missing(locate(name, found[0], columns), found[1])
+        return
     sparse = is_sparse(values)
     entries = values.data if sparse else np.asarray(values)
     # A sum takes one pass and no memory. It can overflow, so only the search below convicts.
