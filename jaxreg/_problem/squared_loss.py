@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, namespace, probes
+from jaxreg._arrays import Array, divide, namespace, on_host, probes
 from jaxreg._parallel import PASS, matmul, stack_of
 from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather, scatter
@@ -134,6 +134,8 @@ class RowsLoss(NamedTuple):
     def quadratic(self, dtype: Any) -> Quadratic:
         assert self.chosen is not None
         columns = self.chosen.astype(dtype, copy=False)
+        if on_host(columns) and not (used := self.root.any(axis=0)).all():
+            columns = columns.compress(used, axis=2)  # Rows that no fold trains on are zero.
         _, size, n_rows = columns.shape
         # A Gram matrix is the cheaper product up to twice the rows, but is never p × p for p > n.
         partial = size < len(self.columns)
