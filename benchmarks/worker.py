@@ -25,17 +25,17 @@ class CompileClock:
     """Wall time that JAX has spent tracing, lowering and compiling."""
 
     def __init__(self) -> None:
-        self._spans: list[tuple[float, float]] = []
+        self.spans: list[tuple[float, float]] = []
 
     def listen(self, event: str, duration: float, **_: Any) -> None:
         if event.startswith("/jax/core/compile/"):
             now = time.perf_counter()
-            self._spans.append((now - duration, now))
+            self.spans.append((now - duration, now))
 
     def seconds_since(self, start: float) -> float:
         # Nested traces overlap, so their durations cannot simply be added.
         total, covered = 0.0, start
-        for begin, end in sorted(self._spans):
+        for begin, end in sorted(self.spans):
             total += max(0.0, end - max(begin, covered))
             covered = max(covered, end)
         return total

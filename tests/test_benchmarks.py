@@ -156,7 +156,8 @@ def test_banded_residual_and_cv_loss(n_rows):
     assert loss == pytest.approx(np.mean(losses))
 
 
-def test_only_products_and_factorisations_within_the_span_count():
+def test_only_products_within_the_span_and_outside_compilation_count(monkeypatch):
+    monkeypatch.setattr(products.COMPILING, "spans", [(1.7, 1.9)])
     places = [
         "dgemm_kernel_SKYLAKEX (/numpy.libs/libscipy_openblas64_.so)",
         "ynn::dot_fp32_4x64x1_1x16x1_avx512 (/jaxlib/libjax_common.so)",
@@ -164,7 +165,7 @@ def test_only_products_and_factorisations_within_the_span_count():
         "Eigen::ThreadPoolTempl<EigenEnvironment>::GlobalSteal (/jaxlib/libjax_common.so)",
         "DOUBLE_multiply (/blas/numpy/_multiarray_umath.so)",
     ]
-    samples = [(moment, place) for moment in (0.5, 1.5) for place in places]
+    samples = [(moment, place) for moment in (0.5, 1.5, 1.8) for place in places]
     assert products.count(samples, 1, 2) == {"samples": 5, "blas": 1, "xla": 1}
 
 

@@ -1,5 +1,6 @@
 """himalaya's ridge and banded ridge, on its NumPy backend. It has no leave-one-out."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from himalaya.kernel_ridge import solve_multiple_kernel_ridge_random_search
 from himalaya.ridge import GroupRidgeCV, RidgeCV
 from himalaya.scoring import l2_neg_loss
+from threadpoolctl import threadpool_limits
 
 from benchmarks.problem import N_FOLDS, SEED, Fit, Problem, Settings
 
@@ -16,7 +18,8 @@ def settings(problem: Problem) -> Settings:
         return {"": partial(_ridge, problem)} if problem.task == "cv" else {}
     if problem.X.shape[0] < problem.X.shape[1]:
         return {"kernels": partial(_banded_on_kernels, problem)}
-    return {"": partial(_banded, problem)}
+    # It alternates between NumPy's BLAS and SciPy's, whose idle threads can starve each other.
+    return {f"threads={n}": partial(_banded, problem, n) for n in (1, os.cpu_count())}
 
 
 def _ridge(problem: Problem) -> Fit:
@@ -29,14 +32,16 @@ def _ridge(problem: Problem) -> Fit:
     return Fit(model.coef_.T, model.intercept_, model.best_alphas_, 0.0)
 
 
-def _banded(problem: Problem) -> Fit:
+def _banded(problem: Problem, n_threads: int) -> Fit:
     model = GroupRidgeCV(
         problem.feature_groups,
         solver_params=_search(problem),
         fit_intercept=True,
         cv=N_FOLDS,
         random_state=SEED,
-    ).fit(problem.X, problem.y)
+    )
+    with threadpool_limits(n_threads):
+        model.fit(problem.X, problem.y)
     return Fit(model.coef_.T, model.intercept_, _alphas(problem, model.deltas_), 0.0)
 
 

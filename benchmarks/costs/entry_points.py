@@ -15,7 +15,7 @@ from benchmarks.costs.timing import measure
 from benchmarks.datasets import Generated, autoregressive
 from benchmarks.problem import Problem
 
-SHAPES = ((300, 20), (5000, 100))
+SHAPES = ((300, 20), (3000, 100))
 INPUTS = tuple(product(("NumPy", "JAX"), ("float64", "float32")))
 EPS = 1e-2
 

@@ -31,8 +31,8 @@ def _lassos(X: Matrix, y: np.ndarray) -> Problem:
 
 
 def scaling(small: bool) -> Iterator[dict[str, Any]]:
-    tall = Large(10_000, 200, 20, DESIGN)
-    labelled = Large(3000, 50, 10, DESIGN, labels=True)
+    tall = Large(5000, 200, 20, DESIGN)
+    labelled = Large(2000, 50, 10, DESIGN, labels=True)
     for name, pose, data, axis in [
         ("LassoCV", _lasso, tall, "rows"),
         ("LassoCV", _lasso, tall, "alphas"),

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.contenders import jaxreg_estimators
-from benchmarks.costs.timing import measure
+from benchmarks.costs.timing import COMPILING, measure
 from benchmarks.datasets import Real
 from benchmarks.suites import SUITES
 
@@ -46,8 +46,15 @@ def shares(small: bool) -> list[dict[str, Any]]:
 
 
 def count(samples: list[tuple[float, str]], start: float, end: float) -> dict[str, Any]:
-    """Sort the samples, (time, place), that fall between two times."""
-    places = [place for moment, place in samples if start <= moment <= end]
+    """Sort the samples, (time, place), that fall between two times, outside compilation."""
+    pauses = [
+        (begin, finish) for begin, finish in COMPILING.spans if begin < end and finish > start
+    ]
+    places = [
+        place
+        for moment, place in samples
+        if start <= moment <= end and not any(begin <= moment <= finish for begin, finish in pauses)
+    ]
     kinds = {"blas": _BLAS, "xla": _XLA}
     found = {kind: sum(bool(kinds[kind].search(place)) for place in places) for kind in kinds}
     return {"samples": len(places), **found}

@@ -6,29 +6,40 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from threadpoolctl import threadpool_limits
 
 from benchmarks import accuracy
 from benchmarks.problem import Fit, Problem
+from benchmarks.race import MAX_REPEATS, SLOW_SECONDS
+from benchmarks.worker import CompileClock
 
-# Fewer than in a race, because there are some hundreds of calls to time.
-REPEAT_SECONDS = 0.05
-MAX_REPEATS = 15
+# Shorter than in a race, because there are some hundreds of calls to time.
+REPEAT_SECONDS = 0.02
+
+COMPILING = CompileClock()
+jax.monitoring.register_event_duration_secs_listener(COMPILING.listen)
 
 
 def measure(
     call: Callable[[], Fit], problem: Problem, seconds: float = REPEAT_SECONDS
 ) -> dict[str, Any]:
-    """Call once, then repeat for about `seconds`, and check the last answer."""
+    """Call once, then repeat for about `seconds`, and check the last answer.
+
+    A slow first call is not repeated: it counts, without the time that it spent compiling.
+    """
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        call()
-        start, times = time.monotonic(), []
-        while not times or (sum(times) < seconds and len(times) < MAX_REPEATS):
+        start = time.perf_counter()
+        fit = call()
+        times = [time.perf_counter() - start - COMPILING.seconds_since(start)]
+        if times[0] < SLOW_SECONDS:
+            start, times = time.perf_counter(), []
+        while sum(times) < seconds and len(times) < MAX_REPEATS:
             before = time.perf_counter()
             fit = call()
             times.append(time.perf_counter() - before)
-        end = time.monotonic()
+        end = time.perf_counter()
     # Idle BLAS threads spin for a while, and would take a core from the next timed call.
     with threadpool_limits(1):
         gap = accuracy.worst_gap(problem, fit)
