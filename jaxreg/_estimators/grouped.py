@@ -48,7 +48,7 @@ class GroupedAtOneAlpha(Grouped):
         """Return the fitted attributes, and the weighted sum of squares of the centred targets."""
         posed = self._posed(X, y, sample_weight)
         attributes, model, data = fit_one(self, *posed)
-        with fitting(posed.inputs.X):
+        with fitting(posed.inputs.X, posed.inputs.y):
             total = float(variance(data).sum())
             gap, n_iter = float(model.gap[0]) * total, int(model.n_iter[0])
         return attributes | {"dual_gap_": gap, "n_iter_": n_iter}, total * len(data.weight)

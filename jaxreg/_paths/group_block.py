@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, assign, divide, namespace, when, while_loop
+from jaxreg._arrays import Array, assign, divide, namespace, repeat, when, while_loop
 from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.least_squares_block import Restrictions
 from jaxreg._paths.result import Options
@@ -29,9 +29,9 @@ _AIM = 0.7
 # A gradient is not known to better than this many roundings of the terms that it sums.
 _ROUNDINGS = 4
 # Groups pulled by this share of their L1 weight get a place, as they often enter after all.
-_NEARLY = 0.9
+_NEARLY = 0.97
 # Newcomers per feature in use, and the least room for them.
-_GROWTH, _LEAST_GROWTH = 1.0, 64
+_GROWTH, _LEAST_GROWTH = 0.5, 64
 
 
 class Weights(NamedTuple):
@@ -184,7 +184,7 @@ def solve_group_block(
         coef = regather(state.coef, old, index, len(labels))
         return state._replace(working_set=index, coef=coef), is_crowded(index)
 
-    def improve(state: Iterate, tol: Array, finishing: bool) -> Iterate:
+    def improve(state: Iterate, tol: Array, finishing: Array) -> Iterate:
         wanted, stage = unsolved(state), xp.maximum(_STAGE * state.stage * (l1 > 0), l1)
         state, crowded = renew_working_set(state._replace(stage=stage), wanted)
         penalty = weights.on(state.working_set, stage, l2)
@@ -208,18 +208,30 @@ def solve_group_block(
         )
         return certify(state, tol)
 
-    def solve_to(tol: Array, state: Iterate, finishing: bool) -> Iterate:
+    def solve_pass(carry: tuple[Iterate, Array]) -> tuple[Iterate, Array]:
+        state, finishing = carry
+        tol = xp.where(finishing, 0, options.tol).astype(l1.dtype)
         state = certify(state._replace(attempts=np.int32(0)), tol)
         groups, kept = weights.groups.on(state.working_set)
         used = assign(xp.zeros(state.pulls.shape, bool), (..., kept), groups.norms(state.coef) > 0)
         state = state._replace(stage=(state.pulls * ~used).max(axis=-1))
-        return while_loop(lambda s: unsolved(s).any(), lambda s: improve(s, tol, finishing), state)
+        state = while_loop(lambda s: unsolved(s).any(), lambda s: improve(s, tol, finishing), state)
+        return state, np.True_
 
-    report = Report(None, xp.zeros(l1.shape, xp.int32), None)
-    state = Iterate(start.working_set, start.coef, None, None, None, None, report, start.memory, 0)
-    state = solve_to(options.tol, state, finishing=False)
-    if finish:
-        state = solve_to(0.0, state, finishing=True)
+    zeros, (*batch, _) = 0 * l1, start.coef.shape
+    state = Iterate(
+        start.working_set,
+        start.coef,
+        gradient=xp.zeros((*batch, len(weights.groups.labels)), l1.dtype),
+        pulls=xp.zeros((*l1.shape, weights.groups.count), l1.dtype),
+        error=zeros,
+        stage=zeros,
+        report=Report(zeros, zeros.astype(xp.int32), zeros > 0),
+        gearbox=start.memory,
+        attempts=np.int32(0),
+    )
+    # As a loop, the two passes are compiled once.
+    state, _ = repeat(1 + finish, solve_pass, (state, np.False_))
     gap, rounds, converged = state.report
     report = Report(gap, xp.maximum(rounds, 1), converged | (gap <= options.tol))
     return Block(state.working_set, state.coef, report, state.gearbox.renewed())

@@ -17,12 +17,12 @@ _RANK_ROUNDINGS = 16
 def penalised_groups(labels: np.ndarray, strength: np.ndarray) -> tuple[Groups, np.ndarray]:
     """Return the groups that the penalty sees, and the features whose `strength` is zero.
 
-    Each of those leaves its group for one of its own.
+    Each of those leaves its group for one of its own. Groups are numbered as they first appear.
     """
     free = np.flatnonzero(strength == 0)
     labels = np.where(strength == 0, labels.max() + 1 + np.arange(len(labels)), labels)
-    kept, labels = np.unique(labels, return_inverse=True)
-    return Groups(labels, len(kept)), free
+    _, first, labels = np.unique(labels, return_index=True, return_inverse=True)
+    return Groups(first.argsort().argsort()[labels], len(first)), free
 
 
 def rescaled(loss: SquaredLoss, by_feature: Array, by_target: Array) -> SquaredLoss:

@@ -10,10 +10,14 @@ from jaxreg._arrays import Array, namespace
 
 
 class Groups:
-    """A number below `count` for each feature. On the host every number is in use."""
+    """A number below `count` for each feature. On the host every number is in use.
+
+    If there are as many groups as features, each feature must have its own position as its number.
+    """
 
     def __init__(self, labels: Array, count: int) -> None:
         self.labels, self.count = labels, count
+        self.alone = count == len(labels)
 
     @property
     def sizes(self) -> Array:
@@ -27,12 +31,13 @@ class Groups:
 
     def sums(self, values: Array) -> Array:
         """Sum (..., features) to (..., groups)."""
+        if self.alone:
+            return values
         if namespace(values, self.labels) is jnp:
             sums = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), self.labels, self.count)
             return jnp.moveaxis(sums, 0, -1)
         order, starts = self._runs
-        values = values.take(order, axis=-1)
-        return values if self.count == len(order) else np.add.reduceat(values, starts, axis=-1)
+        return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)
 
     def dot(self, left: Array, right: Array) -> Array:
         """Return the inner products of (..., targets, features) within groups, (..., groups)."""
@@ -45,8 +50,9 @@ class Groups:
 
     def spread(self, values: Array) -> Array:
         """Give each feature its group's value: from (..., groups) to (..., 1, features)."""
-        taken = namespace(values, self.labels).take(values, self.labels, axis=-1, mode="clip")
-        return taken[..., None, :]
+        if not self.alone:
+            values = namespace(values, self.labels).take(values, self.labels, axis=-1, mode="clip")
+        return values[..., None, :]
 
     def on(self, index: Array | None) -> tuple["Groups", Array]:
         """Return the groups of a working set that all folds share, and their numbers here."""

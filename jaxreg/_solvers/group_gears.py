@@ -21,10 +21,10 @@ from jaxreg._solvers.launch import COMPILER_OPTIONS, Curvature, bucket
 from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
 
 # Rounds of FISTA before ADMM takes over, besides those that cost as much as its inverse.
-_PATIENCE = 3
+_PATIENCE = 2
 # Rounds of a first-order gear, and Newton steps, before the caller may renew the working set.
 _ROUNDS, _NEWTON_ROUNDS = 20, 12
-# Up to this many coefficients in all, a step in NumPy is too cheap to be worth compiling.
+# FISTA gains too little from compiling on one problem, or up to this many coefficients in all.
 _UNCOMPILED = 256
 # Flops of the first-order gears that solving one problem by Newton steps costs, per size cubed.
 _NEWTON_COST = 60
@@ -35,8 +35,7 @@ _MOST_STALLED, _LARGEST_NEWTON = 200, 4096
 # The share of its starting violation that one solve can reach, in roundings of its dtype.
 _REACH = 64
 # ADMM's stiffness, in units of the penalty's curvature, and its least value in roundings.
-_STIFFNESS, _LEAST_STIFFNESS = 1.0, 8
-_FLOOR = 1.0
+_STIFFNESS, _LEAST_STIFFNESS = 1.1, 8
 
 
 @jax.tree_util.register_dataclass
@@ -80,20 +79,23 @@ def _launch(
     problem: GroupCorrection,
     max_rounds: Array,
 ) -> Progress:
-    """Do as `launch`. On the host there are as many groups as features, most of them empty."""
+    """Do as `launch`, for operands that serve each target."""
     arrays, labels = jax.tree.leaves(problem), problem.groups.labels
     if not on_host(problem):
         return _run(solver, operands, tuple(arrays), labels, max_rounds)
     (n_folds, n_problems, _), size = problem.coef.shape, len(labels)
     n_targets, room = problem.coef.shape[-1] // size, bucket(size)
-    batch = (n_folds, n_problems if n_problems == 1 and n_targets >= 4 else -(-n_problems // 4) * 4)
+    batch = (n_folds, n_problems + -n_problems % (4 if n_targets == 1 else 2))
 
     def padded(array: Array) -> Array:
         by_target = array.reshape(n_folds, n_problems, n_targets, size)
         return pad_to(by_target, (*batch, n_targets, room)).reshape(*batch, -1)
 
-    packed = (*map(padded, arrays[:3]), *(pad_to(one, (*batch, room)) for one in arrays[3:]))
-    labels = np.pad(labels.astype(np.int32), (0, room - size), constant_values=room - 1)
+    # The padding is one more group, unless every feature is alone.
+    count = room // 2 if problem.groups.count < room // 2 else room + 1
+    count = room if problem.groups.alone else count
+    packed = (*map(padded, arrays[:3]), *(pad_to(one, (*batch, count)) for one in arrays[3:]))
+    labels = np.pad(labels.astype(np.int32), (0, room - size), constant_values=count - 1)
     progress = _compiled(solver)(operands, packed, labels, np.int32(max_rounds))
     move, rounds, solved = (np.asarray(array)[:, :n_problems] for array in progress)
     move = move.reshape(n_folds, n_problems, n_targets, room)[..., :size]
@@ -105,7 +107,8 @@ def _stiffness(problem: GroupCorrection, wanted: Array, dtype: Any) -> Array:
     xp, size = namespace(problem.coef), len(problem.groups.labels)
     weighted = problem.l1 * problem.norm
     typical = divide(weighted.sum(axis=-1), (weighted > 0).sum(axis=-1))[..., None]
-    bend = divide(problem.l1**2, xp.maximum(weighted, _FLOOR * typical))
+    # Small and zero groups count as typical ones, as too stiff a group is slow to move.
+    bend = divide(problem.l1**2, xp.maximum(weighted, typical))
     curvature = _STIFFNESS * xp.where(typical > 0, bend, problem.l1) + problem.l2
     wanted = wanted | ~wanted.any(axis=1, keepdims=True)
     mean = (curvature * wanted[..., None]).sum(axis=1) / wanted.sum(axis=1, keepdims=True)
@@ -121,7 +124,7 @@ def minimise_groups(
     gearbox: Gearbox,
     max_rounds: Array,
     dtype: Any,
-    finishing: bool,
+    finishing: Array,
 ) -> Solved:
     """Improve coefficients until each group's violation is within `tolerance`, or the gear stalls.
 
@@ -152,12 +155,12 @@ def minimise_groups(
 
     def first_gear(_: Solved) -> Solved:
         if compiled:
-            budget = xp.minimum(max_rounds, patience)
+            budget = xp.minimum(max_rounds, 2 * patience)
             progress = _launch(fista, (curvature.loaded(dtype),), problem, budget)
         else:
             operator: Any = EachTarget(curvature.in_dtype(dtype), size)
             progress = host_fista(operator, problem, min(max_rounds, _ROUNDS))
-        needed = xp.where(progress.solved.all(), progress.rounds.max(), xp.inf)
+        needed = xp.where(progress.solved.all(), progress.rounds.max() * compiled, xp.inf)
         return accept(progress, corrected(progress), wanted, needed)
 
     def second_gear(_: Solved) -> Solved:
@@ -179,16 +182,17 @@ def minimise_groups(
         progress = group_newton(matrices, penalty, start, tolerance, budget)
         return accept(progress, coef + progress.move, wanted, gearbox.fista_rounds)
 
-    compiled = not (curvature.matrix_free or (xp is np and coef.size <= _UNCOMPILED))
+    small = wanted.size == 1 or coef.size <= _UNCOMPILED
+    compiled = not (curvature.matrix_free or (xp is np and small))
     batch = max(n_problems * n_targets, 16)
-    patience = _PATIENCE + round(3 * size / (batch * STEPS_PER_ROUND))
+    patience = _PATIENCE + size // (2 * batch * STEPS_PER_ROUND)
     # Change to Newton steps once the rounds that stalled have cost as much.
     spent = gearbox.stalled_rounds * (2.0 * STEPS_PER_ROUND * n_folds * batch * size**2)
     allowance = spent + _FINISH_FLOPS * (finishing | ((not compiled) & (spent > 0)))
     use_last = allowance > _NEWTON_COST * float(size) ** 3 * wanted.sum()
     use_last |= gearbox.stalled_rounds >= _MOST_STALLED
     use_last &= (size <= _LARGEST_NEWTON) & wanted.any()
-    use_first = (gearbox.fista_rounds <= patience) | (not compiled)
+    use_first = (gearbox.fista_rounds <= patience) | curvature.matrix_free
 
     solved = Solved(coef, xp.zeros(wanted.shape, xp.int32), gearbox)
     solved = when(wanted.any() & ~use_last & use_first, first_gear, solved)
