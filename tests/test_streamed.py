@@ -11,6 +11,7 @@ from sklearn.model_selection import ShuffleSplit
 
 from jaxreg import (
     ElasticNetCV,
+    GroupLasso,
     Lasso,
     LassoCV,
     LogisticRegression,
@@ -95,6 +96,7 @@ def test_what_is_streamed(tmp_path):
         Lasso(),
         Lasso(relax=True, positive=True),
         Lasso(fit_intercept=False, standardize=True, alpha=0.1),
+        GroupLasso(),
         LASSO_CV,
         ElasticNetCV(alphas=4, eps=0.1, cv=ShuffleSplit(3, random_state=0), tol=1e-12),
     ],
