@@ -61,9 +61,10 @@ def table(rows: list[Row]) -> str:
         report.mean(tuple(race.vs_fastest for race in races)),
         report.mean(tuple(race.vs_scikit_learn for race in races)),
     ]
-    if any(means):
+    if any(means) and len(races) > 1:
         lines.append(["**geometric mean**", *[""] * len(head), *means])
-    if names == ["scikit-learn"]:  # which is then also the fastest peer
+    if [name for name in names if CONTENDERS[name].is_peer] == ["scikit-learn"]:
+        # The fastest peer is scikit-learn, so one ratio says it all.
         lines = [[*line[:-2], line[-1]] for line in lines]
     return report.table(lines)
 
