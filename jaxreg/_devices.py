@@ -87,7 +87,7 @@ def fitting(X: Any, y: Any = None) -> Iterator[Settings]:
 def beside(X: Any, tree: Any) -> Any:
     """Put arrays on the device of X, or whole on each of its devices."""
     if (mesh := mesh_of(X)) is not None:
-        return replicated(tree, mesh)
+        return jax.tree.map(lambda array: replicated(array, mesh), tree)
     return jax.device_put(jax.tree.map(readable, tree), device_of(X))
 
 

@@ -44,15 +44,21 @@ def relabelled(array: Array) -> Array:
 
 def replicated(array: Array, mesh: Any) -> Array:
     """Give every device of a mesh the whole array."""
+    whole = NamedSharding(mesh, PartitionSpec())
     with jax.set_mesh(None):
-        return jax.device_put(array, NamedSharding(mesh, PartitionSpec()))
+        if whole.is_fully_addressable or _spans_processes(array):
+            return jax.device_put(array, whole)
+        # `device_put` would compare the processes' copies, and take NaN for a difference.
+        return jax.make_array_from_callback(np.shape(array), whole, lambda _: np.asarray(array))
+
+
+def _spans_processes(array: Array) -> bool:
+    return isinstance(array, jax.Array) and not is_traced(array) and not array.is_fully_addressable
 
 
 def readable(array: Array) -> Array:
     """Return an array that NumPy can read. If it spans processes, all of them must call this."""
-    if isinstance(array, jax.Array) and not is_traced(array) and not array.is_fully_addressable:
-        return replicated(array, mesh_of(array))
-    return array
+    return replicated(array, mesh_of(array)) if _spans_processes(array) else array
 
 
 def to_host(array: Array) -> np.ndarray:
