@@ -1,0 +1,187 @@
+"""Choosing an alpha for each band: a coarse grid, then descent on the cross-validation error."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import chunks, concatenate, divide
+from jaxreg._parallel import parallel_map
+from jaxreg._paths.banded import BandedFold
+from jaxreg._paths.banded.systems import Bands
+from jaxreg._paths.banded.tall import tall_folds
+from jaxreg._paths.banded.wide import wide_folds
+from jaxreg._paths.memory import require_memory
+from jaxreg._paths.result import Options
+from jaxreg._problem.design import Data
+from jaxreg._problem.moments import column_units
+from jaxreg._problem.shaping import deviations
+from jaxreg._progress import advance, expect
+from jaxreg._selection.choice import standard_error
+from jaxreg._selection.folds import Folds
+from jaxreg._selection.search import _check_training_weight
+from jaxreg._sharding import to_host
+from jaxreg._solvers.lbfgs import minimise_each
+
+# Gains are in units of one over their band's sum of squares. At the least a band adds nothing, and
+# at the greatest its alpha still outweighs the rounding of a factorisation.
+_LEAST_GAIN, _GREATEST_GAIN = 1e-8, 1e13
+# The grid's gains for its leading band. Smaller ones come first, so ties go to the strongest alpha.
+_MULTIPLES = np.geomspace(1e-1, 1e11, 19)
+# The grid also favours and slights each band by this factor, if there are at most so many bands.
+# Each such mixture costs an eigendecomposition for each fold.
+_CONTRAST, _FEW_BANDS = 30.0, 8
+# Descent takes a gain to be a multiple of sinh(z)². That is a logarithm for large gains, but a
+# useless band's optimum is at z = 0, and not at the end of a plateau. The strongest band starts at
+# the second z, and none below the first: the error then curves about equally in all of them.
+_STARTS = 0.2, 1.2
+# Halvings of the range in which the one-standard-error rule looks: they leave 2% of alpha.
+_BISECTIONS, _WIDEST_RATIO = 10, 1e9
+# Entries of the matrices that are factorised at a time, one for each target.
+_CHUNK_ENTRIES = 2**20
+
+
+class BandedSearch(NamedTuple):
+    alphas: np.ndarray  # (targets or 1, bands)
+    scores: np.ndarray  # (folds, targets) at those alphas
+    coef: np.ndarray  # (targets, features) refitted on all rows
+    level: np.ndarray  # (targets,)
+    n_iter: np.ndarray  # (targets or 1,)
+    converged: np.ndarray  # (targets or 1,)
+
+
+class _Criterion(NamedTuple):
+    """The folds' mean squared errors. A line is a target, or all targets if they share alphas."""
+
+    folds: list[BandedFold]
+    unit: np.ndarray  # (bands,) of the gains
+    n_targets: int
+    per_target: bool
+
+    def by_line(self, values: np.ndarray) -> np.ndarray:
+        """Turn (..., targets) into (..., lines)."""
+        return values if self.per_target else values.mean(axis=-1, keepdims=True)
+
+    def batches(self, gains: np.ndarray, lines: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return gains and their targets, in the batches that a fold takes."""
+        if not self.per_target:
+            return [(gains * self.unit, np.arange(self.n_targets))]
+        parts = chunks(len(lines), _CHUNK_ENTRIES // self.folds[0].size ** 2)
+        return [(gains[part] * self.unit, lines[part]) for part in parts]
+
+    def errors(self, gains: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return errors, (folds, targets), and their gradients, (folds, targets, bands)."""
+        tasks = [(fold, batch) for fold in self.folds for batch in self.batches(gains, lines)]
+        flops = len(self.folds) * len(gains) * self.folds[0].size ** 3
+        found = parallel_map(lambda task: task[0].error(*task[1]), tasks, flops)
+        errors, gradients = concatenate(list(found))
+        errors = errors.reshape(len(self.folds), -1)
+        advance(errors.size)
+        return errors, gradients.reshape(*errors.shape, -1)
+
+    def best_of_grid(self, mixtures: np.ndarray) -> np.ndarray:
+        """Return each line's best multiple of a mixture of the bands, (lines, bands)."""
+        tasks = [(fold, mixture * self.unit) for fold in self.folds for mixture in mixtures]
+        flops = 10 * len(tasks) * self.folds[0].size ** 3
+        errors = np.zeros((len(mixtures), len(_MULTIPLES), self.n_targets))
+        found = parallel_map(lambda task: task[0].errors_along(task[1], _MULTIPLES), tasks, flops)
+        for task, along in enumerate(found):
+            errors[task % len(mixtures)] += along
+            advance(along.size)
+        errors = self.by_line(errors.reshape(-1, self.n_targets))
+        best = (errors <= errors.min(axis=0) * (1 + 1e-10)).argmax(axis=0)
+        return (mixtures[:, None] * _MULTIPLES[:, None]).reshape(len(errors), -1)[best]
+
+
+def _mixtures(squares: np.ndarray) -> np.ndarray:
+    """Return the ratios of gains that the grid tries, (mixtures, bands). One is plain ridge's."""
+    tilts = np.eye(len(squares))[: len(squares) * (len(squares) <= _FEW_BANDS)]
+    mixtures = np.vstack([squares, squares**0, _CONTRAST**tilts, _CONTRAST**-tilts])
+    return np.unique((mixtures / mixtures.max(axis=1, keepdims=True)).astype(np.float32), axis=0)
+
+
+def _descend(
+    criterion: _Criterion, start: np.ndarray, options: Options
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Minimise the logarithm of each line's mean error, so that `tol` is relative."""
+    strongest = start.max(axis=1, keepdims=True)
+    scale = np.minimum(strongest / np.sinh(_STARTS[1]) ** 2, start / np.sinh(_STARTS[0]) ** 2)
+
+    def gains_at(z: np.ndarray, lines: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """Return the gains, and the slopes of their logarithms."""
+        gains = _LEAST_GAIN + scale[lines] * np.sinh(z) ** 2
+        slopes = scale[lines] * np.sinh(2 * z) / gains
+        return np.minimum(gains, _GREATEST_GAIN), slopes * (gains < _GREATEST_GAIN)
+
+    def evaluate(z: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gains, slopes = gains_at(z, lines)
+        errors, gradients = criterion.errors(gains, lines)
+        error = criterion.by_line(errors.mean(axis=0)) + np.finfo(float).tiny
+        gradient = criterion.by_line(gradients.mean(axis=0).T).T
+        return np.log(error), gradient * slopes / error[:, None]
+
+    z, n_iter, converged = minimise_each(
+        evaluate, np.arcsinh((start / scale) ** 0.5), options.tol, options.max_iter
+    )
+    return gains_at(z, slice(None))[0], n_iter, converged
+
+
+def _within_one_error(criterion: _Criterion, gains: np.ndarray) -> np.ndarray:
+    """Strengthen all of a line's alphas by one factor, until its error is a standard error up."""
+    lines = np.arange(len(gains))
+    errors = criterion.by_line(criterion.errors(gains, lines)[0])
+    limit = errors.mean(axis=0) + standard_error(errors[:, None])[0]
+    for halving in range(1, _BISECTIONS + 1):
+        trial = gains / _WIDEST_RATIO ** (0.5**halving)
+        error = criterion.by_line(criterion.errors(trial, lines)[0].mean(axis=0))
+        gains = np.where((error <= limit)[:, None], trial, gains)
+    return gains
+
+
+def _bands(data: Data, train: np.ndarray, codes: np.ndarray, options: Options) -> Bands:
+    factor = np.ones(len(codes)) if options.penalty_factor is None else options.penalty_factor
+    unit = to_host(deviations(data, train)) if options.standardize else np.ones((len(train), 1))
+    factor = to_host(factor)
+    return Bands(codes, divide(1, factor**0.5) / unit, np.flatnonzero(factor == 0))
+
+
+def _require_memory(data: Data, n_sets: int, n_bands: int) -> None:
+    n_rows, n_features = data.design.shape
+    # The copies that are made while the matrices are built and decomposed count as three sets.
+    per_set = 6 * n_features if n_features <= n_rows else n_bands * n_rows
+    entries = (n_sets + 3) * (per_set + 4 * len(data.y)) * min(n_rows, n_features)
+    require_memory(8 * entries, data, "Use fewer folds, feature groups, rows or features.")
+
+
+def search_bands(
+    data: Data, folds: Folds, codes: np.ndarray, options: Options, per_target: bool, rule: str
+) -> BandedSearch:
+    """Tune the alphas of the bands that `codes` numbers, and refit on all rows."""
+    _check_training_weight(data, folds.train)
+    weight, n_targets = to_host(data.weight), len(data.y)
+    scored = folds.test @ weight > 0
+    if scored.sum() < 1 + (rule == "1se"):
+        raise ValueError(
+            f"rule={rule!r} needs at least {1 + (rule == '1se')} fold(s) whose test rows have "
+            f"weight, but cv gives {scored.sum()}."
+        )
+    # All rows form one more set, the first, which is only refitted.
+    train, test = (np.vstack([np.ones_like(sets[:1]), sets[scored]]) for sets in folds)
+    _require_memory(data, len(train), codes.max() + 1)
+    bands = _bands(data, train, codes, options)
+    scale = to_host(column_units(data, data.weight[None] / weight.sum())[1])[0]
+    squares = np.bincount(codes, weight.sum() * (scale * bands.stretch[0]) ** 2)
+    squares = np.where(squares > 0, squares, squares.max() or 1)
+    mixtures = _mixtures(squares)
+    expect((len(train) - 1) * n_targets * len(mixtures) * len(_MULTIPLES))
+
+    form = tall_folds if len(codes) <= len(weight) else wide_folds
+    everything, *tested = form(data, train, test, bands)
+    criterion = _Criterion(list(tested), 1 / squares, n_targets, per_target)
+    gains, n_iter, converged = _descend(criterion, criterion.best_of_grid(mixtures), options)
+    if rule == "1se":
+        gains = _within_one_error(criterion, gains)
+
+    lines, scores = np.arange(len(gains)), np.full((len(scored), n_targets), np.nan)
+    scores[scored] = -criterion.errors(gains, lines)[0]
+    coef, level = concatenate([everything.model(*one) for one in criterion.batches(gains, lines)])
+    return BandedSearch(squares / gains, scores, coef, level, n_iter, converged)
