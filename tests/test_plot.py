@@ -46,7 +46,7 @@ def marked(ax, prefix):
 
 
 def test_importing_jaxreg_offers_plots_without_matplotlib():
-    code = "import sys, jaxreg.plot; print('matplotlib' in sys.modules)"
+    code = "import sys, jaxreg; jaxreg.plot.path; print('matplotlib' in sys.modules)"
     assert run_python(code).strip() == "False"
 
 

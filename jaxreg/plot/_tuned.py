@@ -28,10 +28,10 @@ class Tuning(NamedTuple):
 
 
 def read_tuning(model: Any) -> Tuning:
-    if not hasattr(model, "rule"):
+    if not hasattr(model, "store_path"):
         raise ValueError(
-            f"Expected a fitted cross-validated estimator, such as `LassoCV().fit(X, y)`; got "
-            f"{type(model).__name__}."
+            "Expected an estimator that was cross-validated over a grid of penalties, such as "
+            f"`LassoCV().fit(X, y)`; got {type(model).__name__}."
         )
     model._check_fitted()
     if hasattr(model, "Cs_"):
