@@ -236,3 +236,16 @@ def test_group_penalties_equal_their_own_refits(model, y):
     result = stability_selection(model, X, y, alphas=ALPHAS, **FEW)
     models = [clone(model).set_params(alpha=alpha) for alpha in ALPHAS]
     assert_close(result.frequency, frequencies(models, X, y, result))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [Lasso(bounds=(-50, 50)), jaxreg.GroupLasso(feature_groups=np.arange(50))],
+    ids=["bounded", "groups of one"],
+)
+def test_copies_are_selected_together_on_wide_data(model):
+    X, y = regression((20, 50))
+    X[:, -1] = X[:, 0]
+    frequency = stability_selection(model, X, y + X[:, 0], alphas=ALPHAS, **FEW).frequency
+    assert frequency[:, 0].any()
+    assert_close(frequency[:, -1], frequency[:, 0])

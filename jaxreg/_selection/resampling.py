@@ -13,6 +13,7 @@ from jaxreg._paths.penalties import Profile
 from jaxreg._paths.problem import Problem
 from jaxreg._paths.result import Options, Path, Solution, join_paths
 from jaxreg._problem.design import Data
+from jaxreg._problem.penalty import Bounds
 from jaxreg._problem.shaping import penalty_scale
 from jaxreg._problem.squared_loss import rows_loss
 from jaxreg._problem.twins import first_twins
@@ -89,7 +90,11 @@ def _share_among_twins(
     loss, units = rows_loss(data, train)
     scale = penalty_scale(data, train, units.x_scale, options.standardize)
     scale = Profile.of(scale, None, options).hold[:, 0]
-    firsts = first_twins(loss.fingerprints(), scale, options.bounds)
+    bounds = options.bounds
+    if bounds is not None:  # Copies can split a weight whatever its limit, if they allow its sign.
+        lower, upper = map(np.asarray, bounds)
+        bounds = Bounds(np.where(lower < 0, -np.inf, lower), np.where(upper > 0, np.inf, upper))
+    firsts = first_twins(loss.fingerprints(), scale, bounds)
     resample, copy = np.nonzero(firsts != np.arange(firsts.shape[1]))
     first: Any = (resample, slice(None), firsts[resample, copy])
     np.logical_or.at(selected, first, selected[resample, :, copy])
