@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._arrays import Array, is_csr
+from jaxreg._arrays import Array, is_csr, is_traced
 from jaxreg._devices import Settings, device_of
 from jaxreg._problem.design import Data, Design, make_design, recentred
 from jaxreg._problem.magnitudes import check_columns
@@ -13,10 +13,13 @@ from jaxreg._sharding import is_sharded, mesh_of, relabelled, replicated, to_hos
 from jaxreg._streamed import Streamed
 
 
-def _moved(array: Array) -> Array:
+def _moved(array: Array, traced: bool) -> Array:
     """Bring a JAX array to the device or mesh of the fit, with its sharding if it lies there."""
-    if not isinstance(array, jax.Array):
+    if not isinstance(array, jax.Array) or is_traced(array):
         return array
+    if traced:  # A program that only closes over a sharded array would run on one device.
+        sharding = array.sharding
+        return jax.lax.with_sharding_constraint(array, sharding) if is_sharded(array) else array
     if (mesh := jax.sharding.get_mesh()).empty:
         return jax.device_put(array, device_of())
     array = relabelled(array)
@@ -51,7 +54,7 @@ def place(
 
     def placed(array: Array) -> Array:
         # Nothing wider than the precise dtype may reach a device, which may not have it.
-        array = to_host(array) if xp is np else array if traced else _moved(array)
+        array = to_host(array) if xp is np else _moved(array, traced)
         return xp.asarray(array, dtype if array.dtype.itemsize > dtype.itemsize else None)
 
     if isinstance(X, Streamed):
