@@ -24,10 +24,11 @@ class Groups:
         return self.sums(namespace(self.labels).ones(len(self.labels), np.int32))
 
     @functools.cached_property
-    def _runs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The order that makes each group a run of neighbours, and where the runs start."""
+    def _runs(self) -> tuple[np.ndarray | None, np.ndarray]:
+        """The order that makes each group a run, unless it is one, and where the runs start."""
         order = np.argsort(self.labels, kind="stable")
-        return order, self.labels[order].searchsorted(np.arange(self.count))
+        starts = self.labels[order].searchsorted(np.arange(self.count))
+        return None if (np.diff(order) == 1).all() else order, starts
 
     def sums(self, values: Array) -> Array:
         """Sum (..., features) to (..., groups)."""
@@ -37,7 +38,8 @@ class Groups:
             sums = jax.ops.segment_sum(jnp.moveaxis(values, -1, 0), self.labels, self.count)
             return jnp.moveaxis(sums, 0, -1)
         order, starts = self._runs
-        return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)
+        values = values if order is None else values.take(order, axis=-1)
+        return np.add.reduceat(values, starts, axis=-1)
 
     def dot(self, left: Array, right: Array) -> Array:
         """Return the inner products of (..., targets, features) within groups, (..., groups)."""

@@ -20,7 +20,7 @@ from jaxreg._solvers.group_newton import group_newton
 from jaxreg._solvers.launch import COMPILER_OPTIONS, Curvature, bucket
 from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
 
-# Rounds of FISTA before ADMM takes over, besides those that cost as much as its inverse.
+# Rounds of FISTA before ADMM takes over, unless its inverse costs more than those.
 _PATIENCE = 2
 # Rounds of a first-order gear, and Newton steps, before the caller may renew the working set.
 _ROUNDS, _NEWTON_ROUNDS = 20, 12
@@ -161,7 +161,8 @@ def minimise_groups(
             operator: Any = EachTarget(curvature.in_dtype(dtype), size)
             progress = host_fista(operator, problem, min(max_rounds, _ROUNDS))
         needed = xp.where(progress.solved.all(), progress.rounds.max() * compiled, xp.inf)
-        return accept(progress, corrected(progress), wanted, needed)
+        # A short last solve does not show that the problems have become easy.
+        return accept(progress, corrected(progress), wanted, xp.maximum(needed, gearbox.fista_rounds))
 
     def second_gear(_: Solved) -> Solved:
         inverse = curvature.shifted_inverse(_stiffness(precise, wanted, dtype))
@@ -185,7 +186,7 @@ def minimise_groups(
     small = wanted.size == 1 or coef.size <= _UNCOMPILED
     compiled = not (curvature.matrix_free or (xp is np and small))
     batch = max(n_problems * n_targets, 16)
-    patience = _PATIENCE + size // (2 * batch * STEPS_PER_ROUND)
+    patience = max(_PATIENCE, size // (2 * batch * STEPS_PER_ROUND))
     # Change to Newton steps once the rounds that stalled have cost as much.
     spent = gearbox.stalled_rounds * (2.0 * STEPS_PER_ROUND * n_folds * batch * size**2)
     allowance = spent + _FINISH_FLOPS * (finishing | ((not compiled) & (spent > 0)))
