@@ -92,6 +92,14 @@ def test_without_an_l1_term_it_is_ridge(shape):
     assert_same_model(MultiTaskElasticNet(0.1, l1_ratio=0).fit(X, Y), expected, 1e-10)
 
 
+@pytest.mark.parametrize("unit", [1e-8, 1e-14, 1e-30])
+def test_an_l2_term_on_a_tiny_column(unit):
+    X, Y = targets()
+    X[:, 0] *= unit
+    model = MultiTaskElasticNet(0.1, l1_ratio=0).fit(X, Y)
+    assert_same_model(model, linear_model.Ridge(0.1 * len(X)).fit(X, Y), 1e-10)
+
+
 @pytest.mark.solver
 def test_tuning_equals_scikit_learns():
     X, Y = targets()

@@ -18,9 +18,9 @@ from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather
-from jaxreg._problem.group_loss import FreeColumns, penalised_groups, rescaled
+from jaxreg._problem.group_loss import FreeColumns, in_group_units, penalised_groups
 from jaxreg._problem.groups import Groups
-from jaxreg._problem.shaping import deviations
+from jaxreg._problem.shaping import penalty_scale
 from jaxreg._problem.squared_loss import SquaredLoss
 from jaxreg._solvers.gears import Gearbox
 
@@ -34,9 +34,6 @@ class GroupProblem:
 
     A group is some features of all targets. Here each feature is its own, and `with_groups` gives
     the kind of problem that has others. See `Problem`.
-
-    The solvers see targets of total variance one, and columns scaled so that each group's penalty
-    is a multiple of its plain norm, and its mean variance is one.
     """
 
     labels: ClassVar[np.ndarray | None] = None  # (features,) from zero
@@ -60,34 +57,21 @@ class GroupProblem:
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         plain = LeastSquaresProblem(data, train, test, Options(options.settings))
         self.data, self.options, self.sums, self.units = data, options, plain.sums, plain.units
-        xp, x_scale, y_scale = namespace(data.weight), plain.units.x_scale, plain.units.y_scale
-        n_features, dtype = x_scale.shape[1], x_scale.dtype
+        x_scale, n_features = plain.units.x_scale, data.design.shape[1]
 
         labels = np.arange(n_features) if self.labels is None else self.labels
         weight = 1.0 if self.group_weights is None else self.group_weights[labels]
         given = options.penalty_factor
         factor = np.ones(n_features) if given is None else np.asarray(given, np.float64)
         left_out = np.isinf(factor) | np.isinf(weight)
-        strength = np.where(left_out, 1, factor) * np.where(left_out, 1, weight)
+        strength = np.where(left_out, np.inf, factor) * np.where(left_out, 1, weight)
         self.groups, free = penalised_groups(labels, strength)
-        penalised = xp.asarray(strength > 0)
-        strength = xp.asarray(np.where(strength > 0, strength, 1), dtype)
 
-        # How far each column spreads per unit of its coefficient's penalty.
-        unit = strength * (deviations(data, train, x_scale) if options.standardize else 1)
-        reach = x_scale / unit * ~left_out
-        largest = reach.max(axis=1, keepdims=True)
-        members = self.groups.sums((reach > 0).astype(dtype))
-        typical = largest * xp.sqrt(divide(self.groups.sums(divide(reach, largest) ** 2), members))
-        stretch = divide(reach, self.groups.spread(typical)[:, 0])
-        total = xp.linalg.norm(y_scale, axis=1, keepdims=True)
-        self.y_scale = xp.where(total > 0, total, 1)
-        self.loss = rescaled(plain.loss, stretch, y_scale / self.y_scale)
-        self.to_coef = divide(stretch, x_scale) * self.y_scale  # (folds, features)
-
-        per_typical = divide(self.groups.sums(penalised.astype(dtype)) > 0, typical)
-        l2 = per_typical * per_typical / self.groups.sums(strength)
-        self.weights = per_typical / self.y_scale, l2
+        scale = penalty_scale(data, train, x_scale, options.standardize)
+        penalty = self.groups.labels, strength.astype(x_scale.dtype), scale
+        self.loss, self.to_coef, self.weights = in_group_units(
+            plain.loss, plain.units, penalty, n_groups=self.groups.count
+        )
         self.free = FreeColumns.of(self.loss, free, x_scale) if len(free) else None
 
     def _part(self, folds: slice) -> tuple[SquaredLoss, Weights]:
@@ -97,10 +81,9 @@ class GroupProblem:
 
     def largest_pull(self) -> Array:
         loss, weights = self._part(slice(1))
-        gradient = loss.gradient_at_zero()[:, None]
-        if weights.free is not None:
-            index, zeros = weights.free.features[None], 0 * gradient[..., weights.free.features]
-            free = weights.free
+        gradient, free = loss.gradient_at_zero()[:, None], weights.free
+        if free is not None:
+            index, zeros = free.features[None], 0 * gradient[..., free.features]
             gradient = evaluate_settled(loss.restrict(index), free, index, zeros)[1]
         return weights.pulls(gradient).max()
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg import _linalg
-from jaxreg._arrays import Array, divide, namespace
+from jaxreg._arrays import Array, divide, namespace, staged
 from jaxreg._problem.groups import Groups
+from jaxreg._problem.moments import Units
 from jaxreg._problem.quadratic import Factor, Gram, Quadratic
 from jaxreg._problem.squared_loss import GramLoss, SquaredLoss
 
@@ -25,7 +26,7 @@ def penalised_groups(labels: np.ndarray, strength: np.ndarray) -> tuple[Groups, 
     return Groups(first.argsort().argsort()[labels], len(first)), free
 
 
-def rescaled(loss: SquaredLoss, by_feature: Array, by_target: Array) -> SquaredLoss:
+def _rescaled(loss: SquaredLoss, by_feature: Array, by_target: Array) -> SquaredLoss:
     """Multiply each fold's columns and targets: (folds, features) and (folds, targets)."""
     if not isinstance(loss, GramLoss):
         return loss._replace(
@@ -35,6 +36,35 @@ def rescaled(loss: SquaredLoss, by_feature: Array, by_target: Array) -> SquaredL
     gram *= by_feature[:, None, :]
     xy = loss.xy * by_feature[:, None, :] * by_target[:, :, None]
     return loss._replace(gram=gram, xy=xy, yy=loss.yy * by_target**2)
+
+
+@staged("n_groups")
+def in_group_units(
+    loss: SquaredLoss, units: Units, penalty: tuple[Array, Array, Array], *, n_groups: int
+) -> tuple[SquaredLoss, Array, tuple[Array, Array]]:
+    """Scale the targets to a total variance of one, and the columns so that norms are plain.
+
+    The columns of a group get a mean variance of one. `penalty` holds each feature's group and
+    strength, and its `penalty_scale` in each fold. Returns the loss, what turns its coefficients
+    into the user's, (folds, features), and the L1 and L2 weights per alpha, (folds, groups).
+    """
+    labels, strength, scale = penalty
+    xp, groups = namespace(scale), Groups(labels, n_groups)
+    # How far each column spreads per unit of its coefficient's penalty.
+    reach = scale / xp.where(strength > 0, strength, 1)
+    largest = reach.max(axis=1, keepdims=True)
+    members = groups.sums((reach > 0).astype(reach.dtype))
+    typical = largest * xp.sqrt(divide(groups.sums(divide(reach, largest) ** 2), members))
+    stretch = divide(reach, groups.spread(typical)[:, 0])
+    y_scale = xp.linalg.norm(units.y_scale, axis=1, keepdims=True)
+    y_scale = xp.where(y_scale > 0, y_scale, 1)
+
+    strength = groups.sums(strength)
+    per_typical = divide(strength > 0, typical)
+    # Only a lone feature has an L2 term, which its strength multiplies once, not twice.
+    weights = per_typical / y_scale, divide(per_typical, strength) * per_typical
+    to_coef = divide(stretch, units.x_scale) * y_scale
+    return _rescaled(loss, stretch, units.y_scale / y_scale), to_coef, weights
 
 
 def evaluate(loss: SquaredLoss, coef: Array) -> tuple[Array, Array]:

@@ -139,8 +139,8 @@ def minimise_groups(
     tolerance = xp.where(wanted[..., None], tolerance, xp.inf)
     reach = _REACH * limits.eps * violation.max(axis=-1, keepdims=True)
     precise = penalty.around(coef, gradient, xp.maximum(tolerance, reach))
-    # Any weight this large holds its group at zero, and its square is still finite.
-    l1, l2 = (xp.minimum(weight, limits.max**0.25) for weight in (penalty.l1, penalty.l2))
+    # Weights this large hold a group at zero, or nearly, and keep the products finite.
+    l1, l2 = xp.minimum(penalty.l1, limits.max**0.25), xp.minimum(penalty.l2, limits.max**0.75)
     problem = jax.tree.map(lambda array: array.astype(dtype), replace(precise, l1=l1, l2=l2))
 
     def accept(progress: Progress, moved: Array, keep: Array, needed: Array) -> Solved:
