@@ -42,7 +42,8 @@ def test_a_model_is_optimal_with_exact_zeros(shape, fit_intercept, alpha):
     assert violation(X, y, parts(model), alpha, labels, rows=rows) < 1e-9
     used = np.bincount(labels, model.coef_ != 0) / np.bincount(labels)
     assert set(used) == {0, 1} or (shape, alpha) == (TALL, 1e-3)
-    assert 0 <= model.dual_gap_ < 1e-11 and model.n_iter_ >= 1
+    assert 0 <= model.dual_gap_ < 1e-11
+    assert model.n_iter_ >= 1
 
 
 @both_shapes
@@ -68,7 +69,8 @@ def test_weights_and_factors_of_zero_and_infinity(shape):
     free = (factor == 0) | (labels == 1)
     for share, is_empty in [(1 + 1e-9, True), (1 - 1e-6, False)]:
         edge = GroupLasso(share * model.alphas_[0], feature_groups=labels, **options).fit(X, y)
-        assert edge.coef_[free].all() and edge.coef_[~free].any() != is_empty
+        assert edge.coef_[free].all()
+        assert edge.coef_[~free].any() != is_empty
 
 
 @both_shapes
@@ -154,7 +156,8 @@ def test_degenerate_problems():
     for options in {"alpha": 0}, {"group_weights": np.zeros(4)}:
         assert_same_model(GroupLasso(feature_groups=labels, **options).fit(X, y), least_squares)
     flat = tuned().fit(X, np.full(len(y), 3.0))
-    assert not flat.coef_.any() and flat.intercept_ == 3
+    assert not flat.coef_.any()
+    assert flat.intercept_ == 3
     assert not tuned(penalty_factor=np.full(8, np.inf)).fit(X, y).coef_.any()
 
     # A constant column, a repeated group, and unpenalised columns that sum to one.
@@ -162,7 +165,8 @@ def test_degenerate_problems():
     labels, weights = np.r_[labels, 0, 4, 4, 4, 5, 5, 5], [1, 1, 1, 1, 1, 0]
     model = GroupLasso(0.1, feature_groups=labels, group_weights=weights).fit(X, y)
     assert violation(X, y, parts(model), 0.1, labels, weights) < 1e-10
-    assert model.coef_[8] == 0 and abs(model.coef_).max() < 10
+    assert model.coef_[8] == 0
+    assert abs(model.coef_).max() < 10
 
 
 def test_a_warm_start_saves_rounds():

@@ -69,7 +69,7 @@ def test_parameters_attributes_and_shapes_are_scikit_learns(model, n_targets):
     assert_close(model.predict(X), twin.predict(X))
     if hasattr(twin, "eps_"):
         assert model.eps_ / model.tol == pytest.approx(twin.eps_ / twin.tol)
-    with pytest.raises(ValueError, match="For mono-task outputs, use (Lasso|ElasticNet)"):
+    with pytest.raises(ValueError, match=r"For mono-task outputs, use (Lasso|ElasticNet)"):
         model.fit(X, Y[:, 0])
 
 
@@ -107,13 +107,15 @@ def test_tuning_equals_scikit_learns():
     model, expected = model.fit(X, Y), reference(model).fit(X, Y)
     for name in ("alphas_", "mse_path_", "alpha_", "l1_ratio_", "coef_", "intercept_"):
         assert_close(getattr(model, name), getattr(expected, name))
-    assert model.coef_path_.shape == (2, 8, 3, 8) and model.cv_scores_.shape == (2, 2, 8, 3)
+    assert model.coef_path_.shape == (2, 8, 3, 8)
+    assert model.cv_scores_.shape == (2, 2, 8, 3)
 
 
 def test_a_lone_target_keeps_its_axis():
     model = MultiTaskLassoCV(store_path=True, store_cv_predictions=True, **FEW)
     model.fit(*regression(TALL, (1,)))
-    assert model.coef_path_.shape == (2, 1, 8) and model.cv_predictions_.shape == (60, 1)
+    assert model.coef_path_.shape == (2, 1, 8)
+    assert model.cv_predictions_.shape == (60, 1)
 
 
 @both_shapes
@@ -132,7 +134,9 @@ def test_a_path_with_working_sets_reports_true_gaps():
     X, Y = targets((20, 300))
     X, Y = X - X.mean(axis=0), Y - Y.mean(axis=0)
     alphas, coefs, gaps, n_iters = lasso_path(X, Y, alphas=8, eps=0.05, return_n_iter=True)
-    assert coefs.shape == (3, 300, 8) and len(n_iters) == 8 and not coefs[..., 0].any()
+    assert coefs.shape == (3, 300, 8)
+    assert len(n_iters) == 8
+    assert not coefs[..., 0].any()
     true = [
         relative_gap(X, Y, coefs[..., at], alpha, np.arange(300), np.ones(300))
         for at, alpha in enumerate(alphas)

@@ -162,7 +162,9 @@ def minimise_groups(
             progress = host_fista(operator, problem, min(max_rounds, _ROUNDS))
         needed = xp.where(progress.solved.all(), progress.rounds.max() * compiled, xp.inf)
         # A short last solve does not show that the problems have become easy.
-        return accept(progress, corrected(progress), wanted, xp.maximum(needed, gearbox.fista_rounds))
+        return accept(
+            progress, corrected(progress), wanted, xp.maximum(needed, gearbox.fista_rounds)
+        )
 
     def second_gear(_: Solved) -> Solved:
         inverse = curvature.shifted_inverse(_stiffness(precise, wanted, dtype))
