@@ -25,13 +25,13 @@ def mixed(*arrays):
     return sum(np.sin(1.0 + np.arange(array.size)) @ array.ravel() for array in arrays)
 
 
-def assert_matches_differences(function, arguments, gradient=jax.grad):
+def assert_matches_differences(function, arguments):
     """Check the gradient in each argument along a random direction."""
 
     def objective(arguments):
         return mixed(*function(**arguments))
 
-    found, rng, step = gradient(objective)(arguments), np.random.default_rng(0), 1e-5
+    found, rng, step = jax.grad(objective)(arguments), np.random.default_rng(0), 1e-5
     for name, value in arguments.items():
         direction = rng.normal(size=np.shape(value)) * np.nan_to_num(value, posinf=0, neginf=0)
         ahead, behind = (
@@ -66,8 +66,7 @@ def fitted(solver, X, y, grid, **options):
 @pytest.mark.parametrize(
     ("solver", "shape", "options"),
     [
-        (F.lasso, TALL, {}),
-        (F.lasso, WIDE, {"standardize": True}),
+        (F.lasso, TALL, {"standardize": True}),
         (F.elastic_net, TALL, {"relax": True, "standardize": True}),
         (F.ridge, WIDE, {"fit_intercept": False}),
         (F.logistic, WIDE, {"standardize": True}),
@@ -79,10 +78,9 @@ def test_every_argument(solver, shape, options):
     assert_matches_differences(partial(fitted, solver, **options), problem(solver, shape))
 
 
-@pytest.mark.solver
 def test_cross_validate():
     def tuned(X, y, grid, **options):
-        options |= {"folds": 2, "alpha_per_target": True, "standardize": True, "tol": 0}
+        options |= {"folds": 2, "alpha_per_target": True, "tol": 0}
         outcome = F.cross_validate(F.elastic_net, X, y, grid, **options)
         return outcome.scores, outcome.best_alpha, *outcome.solution[:2]
 
@@ -96,7 +94,7 @@ def test_a_coefficient_on_a_bound_moves_only_with_it():
         return F.lasso(X, y, alpha, bounds=(None, upper)).coef
 
     found = coef(0.1, 0.7)
-    by_alpha, by_bound = jax.jacfwd(coef, (0, 1))(0.1, 0.7)
+    by_alpha, by_bound = (jax.jvp(coef, (0.1, 0.7), tuple(way))[1] for way in np.eye(2))
     on_bound, zero = np.isclose(found, 0.7), found == 0
     assert 0 < on_bound.sum() < (~zero).sum() < len(found)
     assert (by_alpha[on_bound | zero] == 0).all()

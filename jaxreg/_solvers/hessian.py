@@ -1,0 +1,88 @@
+"""Solves with the Hessian of a penalised loss on each problem's support, by products alone."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg._arrays import Array, divide
+from jaxreg._problem.losses import Loss
+from jaxreg._solvers.conjugate_residual import conjugate_residual
+
+# On wide data, features per row that the supports of a batch are expected to use between them.
+# More make every product dearer, and fewer send more batches to products with all of X.
+_SHARED_SUPPORT = 4
+
+
+def times_curvature(curvature: tuple[Array, Array | None], change: Array) -> Array:
+    diagonal, v = curvature
+    if v is None:
+        return diagonal * change
+    return diagonal * change - v * ((v * change).sum(axis=-2, keepdims=True) - v * change)
+
+
+def curvature_of(loss: Loss | None, linear: Array) -> tuple[Array, Array | None]:
+    return (jnp.ones((), linear.dtype), None) if loss is None else loss.curvature(linear)
+
+
+class CentredRows(NamedTuple):
+    """A column of ones and then X, centred for each fold without a copy for each."""
+
+    rows: Array  # (rows, 1 + features)
+    mean: Array  # (folds, 1, 1, 1 + features)
+
+    def predict(self, model: Array) -> Array:
+        return model @ self.rows.T - (model * self.mean).sum(axis=-1, keepdims=True)
+
+    def combine_rows(self, weights: Array) -> Array:
+        return weights @ self.rows - weights.sum(axis=-1, keepdims=True) * self.mean
+
+
+class Hessian(NamedTuple):
+    """The Hessian of each problem on its free coordinates, (folds, candidates, targets, ...)."""
+
+    design: CentredRows
+    gram: Array | None
+    share: Array
+    curvature: tuple[Array, Array | None]
+    l2: Array
+    free: Array
+    scale: Array
+
+    def times(self, move: Array) -> Array:
+        if self.gram is None:
+            slopes = times_curvature(self.curvature, self.design.predict(move))
+            return self.design.combine_rows(self.share * slopes) + self.l2 * move
+        product = jnp.einsum("fctp,fpq->fctq", move[..., 1:], self.gram)
+        return jnp.concatenate([move[..., :1], product], axis=-1) + self.l2 * move
+
+    def units(self) -> Array:
+        """Return the steps in each coordinate that bring the diagonal near one, or zero if held."""
+        total = functools.partial(jnp.sum, axis=-1, keepdims=True)
+        diagonal = total(self.share * self.curvature[0]) * self.scale**2 + self.l2
+        # Beyond the span of the rows only the L2 term curves, and its own units keep that flat.
+        shrunk = self.free & (self.l2 > 0)
+        even = self.l2 * divide(total(shrunk * diagonal), total(shrunk * self.l2))
+        diagonal = jnp.where(shrunk & (total(shrunk) > self.share.shape[-1]), even, diagonal)
+        return self.free * divide(1, jnp.sqrt(diagonal))
+
+    def solve(self, right: Array, joint: bool) -> Array:
+        def solve_with(hessian: Hessian, right: Array) -> Array:
+            units, axes = hessian.units(), (-2, -1) if joint else (-1,)
+            scaled = conjugate_residual(
+                lambda v: units * hessian.times(units * v), units * right, axes
+            )
+            return units * scaled
+
+        n_rows, n_columns = self.design.rows.shape
+        size = 1 + n_rows * min(right.size // n_columns, _SHARED_SUPPORT)
+        if 2 * size > n_columns:
+            return solve_with(self, right)
+        used = self.free.any(axis=(0, 1, 2))
+        index, fits = jnp.argsort(~used)[:size], used.sum() <= size
+        by_column = self.design, self.l2, self.free, self.scale, right
+        design, l2, free, scale, part = jax.tree.map(lambda a: a[..., index], by_column)
+        part = solve_with(self._replace(design=design, l2=l2, free=free, scale=scale), fits * part)
+        # The route that is not taken is given zeros, and so takes no step, even under `vmap`.
+        return solve_with(self, ~fits * right).at[..., index].add(part)
