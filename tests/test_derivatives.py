@@ -31,7 +31,7 @@ def assert_matches_differences(function, arguments):
     def objective(arguments):
         return mixed(*function(**arguments))
 
-    found, rng, step = jax.grad(objective)(arguments), np.random.default_rng(0), 1e-5
+    found, rng, step = jax.grad(objective)(arguments), np.random.default_rng(0), 1e-4
     for name, value in arguments.items():
         direction = rng.normal(size=np.shape(value)) * np.nan_to_num(value, posinf=0, neginf=0)
         ahead, behind = (
