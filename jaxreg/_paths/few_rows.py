@@ -14,7 +14,7 @@ from jaxreg._solvers.homotopy import Fold, HomotopyState, homotopy
 from jaxreg._solvers.launch import COMPILER_OPTIONS
 
 # The rows that programs are compiled for. The work grows as their cube, and loses beyond these.
-_ROW_BUCKETS = (64, 96, 128, 192)
+_ROW_BUCKETS = (40, 64, 80, 96, 128, 192)
 # Events between looks at the progress, and the most for each row before the path is given up.
 _EVENTS, _EVENTS_PER_ROW = 16, 8
 # A standardised coefficient this small is a zero that rounding has disturbed.
@@ -34,6 +34,10 @@ def has_few_rows(loss: SquaredLoss) -> TypeGuard[RowsLoss]:
     )
 
 
+def _row_bucket(n_rows: int) -> int:
+    return min(bucket for bucket in _ROW_BUCKETS if bucket >= n_rows)
+
+
 def homotopy_starts(loss: RowsLoss, alphas: Array, profile: Profile) -> tuple[Array | None, Array]:
     """Return a working set, and coefficients (folds, 1, alphas, size), for descending alphas."""
     scale, twins, bounds = profile.hold[:, 0], profile.twins[:, 0], profile.bounds
@@ -42,7 +46,8 @@ def homotopy_starts(loss: RowsLoss, alphas: Array, profile: Profile) -> tuple[Ar
         scale = np.minimum(scale, _FREE_STRETCH * largest)
     positive = bounds is not None and bool((bounds.lower >= 0).all())
     (n_folds, n_features), n_rows = scale.shape, loss.root.shape[1]
-    n_slots = min(bucket for bucket in _ROW_BUCKETS if bucket >= n_rows)
+    # A support is no larger than the rows that have weight, which a resample may halve.
+    n_slots, n_rows = _row_bucket(np.count_nonzero(loss.root, axis=1).max()), _row_bucket(n_rows)
     grain = max(2 ** n_features.bit_length() // 4, 512)
     by_feature, by_slot = (n_folds, -(-n_features // grain) * grain), (n_folds, n_slots)
 
@@ -52,12 +57,14 @@ def homotopy_starts(loss: RowsLoss, alphas: Array, profile: Profile) -> tuple[Ar
         pad_to(pull, by_feature),
         pad_to((scale > 0) & ~twins, by_feature),
         np.zeros(by_slot, np.int64),
-        *np.zeros((2, *by_slot)),
-        *np.zeros((2, *by_slot, n_slots)),
+        np.zeros(by_slot),
+        np.zeros(by_slot),
+        np.zeros((*by_slot, n_rows)),
+        np.zeros((*by_slot, n_slots)),
     )
     x_mean, stretch = (pad_to(one, by_feature) for one in (loss.x_mean, scale * loss.per_scale))
-    folds = Fold(pad_to(loss.root, by_slot), x_mean, stretch, alphas[:, -1])
-    design = pad_to(loss.columns.T, (n_slots, by_feature[1]))
+    folds = Fold(pad_to(loss.root, (n_folds, n_rows)), x_mean, stretch, alphas[:, -1])
+    design = pad_to(loss.columns.T, (n_rows, by_feature[1]))
     fixed, pieces = jax.device_put((design, np.bool_(positive), folds)), []
     for _ in range(_EVENTS_PER_ROW * n_slots // _EVENTS):
         state, segments = _follow(*fixed, state, _EVENTS)

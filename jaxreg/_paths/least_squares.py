@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from jaxreg._arrays import Array, chunks, select
-from jaxreg._parallel import parallel_map
+from jaxreg._arrays import Array, chunks, on_host, select
+from jaxreg._parallel import CACHED_ENTRIES, parallel_map
 from jaxreg._paths.elastic_net import elastic_net_path, largest_pull
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import ADVICE, require_memory
@@ -107,4 +107,10 @@ class LeastSquaresProblem:
                 finish,
             ).reordered(restore)
 
-        return join_paths(list(map(solve, chunks(len(self.data.y), size))), n_features, axis=2)
+        if self.sums is not None and on_host(units):
+            # Threads take the targets in pieces that stay in cache, but repay their own inverses.
+            cached = max(CACHED_ENTRIES // (n_problems * n_features), n_features // _BLOCK_ALPHAS**2)
+            paths = parallel_map(solve, chunks(len(self.data.y), min(size // 2, cached)), math.inf)
+        else:
+            paths = map(solve, chunks(len(self.data.y), size))
+        return join_paths(list(paths), n_features, axis=2)

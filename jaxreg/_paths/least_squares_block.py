@@ -85,40 +85,45 @@ def _certify(
 ) -> Iterate:
     """Compute the gradient and the gap of the state's coefficients, on all features."""
     index, coef, (loss, curvature) = state.working_set, state.coef, restricted
-    xp, penalty, free = namespace(coef), penalties.on(index), penalties.profile.free
     gradient, error = loss.evaluate(coef)
-    if free is not None:
-        free = gather(free, index)
+    if penalties.profile.free is not None:
+        penalty, free = penalties.on(index), gather(penalties.profile.free, index)
 
         def projected(before: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             coef = _solve_free(curvature, penalty, free, before[0], gather(before[1], index))
             return coef, *loss.evaluate(coef)
 
         coef, gradient, error = when(free.any(), projected, (coef, gradient, error))
+    pulls = None if index is None else penalties.outside_pull(index, coef, gradient)
+    state = state._replace(coef=coef, gradient=gradient, pulls=pulls, error=error)
+    return _judge(state, penalties, tol)
+
+
+def _judge(state: Iterate, penalties: Penalties, tol: Array) -> Iterate:
+    """Compute the gap of a state whose gradient is up to date, and compare it with `tol`."""
+    index, coef, gradient, pulls, error, *_ = state
+    xp, penalty, free = namespace(coef), penalties.on(index), penalties.profile.free
     inside = gather(gradient, index)
     violations = penalty.violation(coef, inside)
     violation = violations.max(axis=-1)
-    pulls, outside = None, xp.zeros_like(error)
-    if index is not None:
-        pulls = penalties.outside_pull(index, coef, gradient)
-        outside = pulls.max(axis=-1)
+    outside = xp.zeros_like(error) if pulls is None else pulls.max(axis=-1)
 
     gap = penalty.rescaled_gap(coef, inside, error, divide(outside, penalties.l1))
     if not on_host(coef) or not penalties.l1.all():
         smooth = xp.where(penalties.l2 > 0, penalty.conjugate_gap(coef, inside), violation)
         gap = xp.where(penalties.l1 > 0, gap, xp.where(outside > 0, xp.inf, smooth))
     if free is not None:  # A bound may have kept them from their optimum.
-        left = (violations * free).max(axis=-1) - 16 * _rounding(coef)
+        left = (violations * gather(free, index)).max(axis=-1) - 16 * _rounding(coef)
         gap = xp.maximum(gap, _FREE_MARGIN * left)
 
     # The first attempts aim at the least rounding that is plausible, and later ones accept more.
     floor = _rounding(coef) * xp.clip(state.attempts, 1, 16)
     at_floor = violation <= floor
-    if pulls is not None and (not on_host(coef) or at_floor.any()):
+    if pulls is not None and (not on_host(coef) or (at_floor & (outside > penalties.l1)).any()):
         slack = penalties.l1[..., None] + 2 * floor[..., None] * penalties.profile.hold
         at_floor &= (pulls <= slack).all(axis=-1)
     report = Report(xp.maximum(gap, 0), state.report.rounds, (gap <= tol) | at_floor)
-    return state._replace(coef=coef, gradient=gradient, pulls=pulls, error=error, report=report)
+    return state._replace(report=report)
 
 
 def _tolerance(
@@ -188,7 +193,8 @@ def solve_block(
         return _certify(state, restricted, penalties, tol)
 
     def solve_to(tol: Array, state: Iterate) -> Iterate:
-        state = _certify(state, restrict(state.working_set), penalties, tol)
+        if on_host(state.coef) and not keep_going(state):
+            return state
         inside = gather(state.gradient, state.working_set)
         pulls = penalties.profile.on(state.working_set).pulls(state.coef, inside)
         stage = (pulls * (state.coef == 0)).max(axis=-1)
@@ -202,9 +208,11 @@ def solve_block(
     state = Iterate(
         start.working_set, coef, None, None, None, None, report, start.memory, np.int32(0)
     )
+    state = _certify(state, restrict(state.working_set), penalties, options.tol)
     state = solve_to(options.tol, state)
     if finish:
-        state = solve_to(0.0, state._replace(gearbox=Gearbox.finishing(), attempts=np.int32(0)))
+        state = state._replace(gearbox=Gearbox.finishing(), attempts=np.int32(0))
+        state = solve_to(0.0, _judge(state, penalties, 0.0))
     gap, rounds, converged = state.report
     report = Report(gap, xp.maximum(rounds, 1), converged | (gap <= options.tol))
     return Block(state.working_set, state.coef, report, state.gearbox.renewed())

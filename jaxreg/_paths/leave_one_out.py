@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxreg._arrays import Array, assign, chunks, concatenate, divide, namespace
+from jaxreg._arrays import Array, assign, chunks, concatenate, divide, namespace, on_host
 from jaxreg._parallel import PASS, parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import require_memory
@@ -14,6 +14,9 @@ from jaxreg._paths.ridge import RidgeProblem
 from jaxreg._paths.ridge_fold import SpectralModels, TrainingSet, magnitude
 from jaxreg._problem.design import Data, Rows
 from jaxreg._solvers.spectral import LeaveOneOut, leave_one_out
+
+# Entries of U in one block of rows, and the most models for which it is cut into blocks.
+_BLOCK_ENTRIES, _FEW_MODELS = 2**22, 512
 
 
 def _squared_error(parts: LeaveOneOut, root: Array) -> Array:
@@ -30,6 +33,13 @@ def _squared_error(parts: LeaveOneOut, root: Array) -> Array:
     return concatenate(list(errors), axis=1)
 
 
+def _held_entries(data: Data, n_alphas: int) -> float:
+    """Return how much of U, which is dense and as large as X, is computed at a time."""
+    # Predictions for many targets come in pieces, each of which would compute all of U again.
+    few_pieces = on_host(data.weight) and len(data.y) * n_alphas <= _FEW_MODELS
+    return min(data.design.dense_entries, _BLOCK_ENTRIES if few_pieces else np.inf)
+
+
 class LeaveOneOutModels:
     """Predicts each row from all the others."""
 
@@ -39,9 +49,9 @@ class LeaveOneOutModels:
         self.y = training.y()
         self.unit = magnitude(self.y)
         self.y /= self.unit
-        # U is as large as X and dense, so a sparse X has it computed a block of rows at a time.
         n_rows, rank = len(training.root), len(spectrum.eigenvalues)
-        size = n_rows if spectrum.left is not None else training.data.design.dense_entries / rank
+        held = _held_entries(training.data, len(alphas))
+        size = n_rows if spectrum.left is not None else held / rank
         self.blocks = chunks(n_rows, int(min(size, n_rows)))
         self._latest: tuple[slice, LeaveOneOut] | None = None
 
@@ -115,7 +125,7 @@ class LeaveOneOutProblem(RidgeProblem):
     def require_memory(cls, data: Data, n_folds: int, n_candidates: int) -> None:
         n_rows, rank = data.design.shape[0], min(data.design.shape)
         # The Gram matrix or kernel, and then its decomposition or U and its squares.
-        held = int(min(n_rows * (rank + n_candidates), data.design.dense_entries))
+        held = int(min(n_rows * (rank + n_candidates), _held_entries(data, n_candidates)))
         entries = 2 * rank**2 + max(3 * rank**2, 2 * held)
         advice = "Leave-one-out decomposes X: pass cv=5 instead, or use fewer features or rows."
         require_memory(entries * data.weight.dtype.itemsize, data, advice)

@@ -10,12 +10,14 @@ import jax
 import numpy as np
 
 from jaxreg import _linalg
-from jaxreg._arrays import Array, add_to_diagonal, chunks, namespace, on_host, pad_to
+from jaxreg._arrays import Array, add_to_diagonal, namespace, on_host, pad_to
 from jaxreg._parallel import matmul
 from jaxreg._problem.sparse_quadratic import SparseFactor
 
 # Entries of the matrices that are gathered and solved in one batch.
 _SOLVE_ENTRIES = 2**23
+# A batch holds supports down to this share of its largest, less so many. Narrower means more calls.
+_NEAR_SIZE, _SMALL_SUPPORT = 0.9, 8
 # Supports of up to this size are solved directly, which keeps more digits than Woodbury's identity.
 _CHEAP_SOLVE = 512
 
@@ -128,11 +130,13 @@ def _solve_gathered(solve: Callable[..., Array], fold: Array, shift: Array, righ
     solution = np.zeros_like(right)
     unused = np.isinf(shift)
     sizes = (~unused).sum(axis=1)
-    if not len(wanted := np.flatnonzero(sizes)):
-        return solution
-    for chunk in chunks(len(wanted), _SOLVE_ENTRIES // max(sizes.max(), 64) ** 2):
-        problems = wanted[chunk]
-        size = sizes[problems].max()
+    wanted = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    while len(wanted):
+        # A batch is padded to its first and largest support, so it takes only those near in size.
+        size = int(sizes[wanted[0]])
+        n_near = int(np.count_nonzero(sizes[wanted] > _NEAR_SIZE * size - _SMALL_SUPPORT))
+        most = max(_SOLVE_ENTRIES // max(size, 64) ** 2, 1)
+        problems, wanted = np.split(wanted, [min(n_near, most)])
         subset = np.argsort(unused[problems], axis=1, kind="stable")[:, :size]
         at = (problems[:, None], subset)
         solution[at] = solve(fold[problems], subset, shift[at], right[at])

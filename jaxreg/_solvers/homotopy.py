@@ -15,6 +15,8 @@ from jaxreg._arrays import Array
 
 # A column with less than this share of its square outside the support's span may not enter.
 _DEPENDENT = 1e-9
+# Features are searched in runs of this length, which must divide their padded number.
+_LANE = 64
 
 
 class Fold(NamedTuple):
@@ -46,6 +48,13 @@ class Segment(NamedTuple):
     slope: Array  # (slots,)
 
 
+def _position_of_least(values: Array) -> Array:
+    """Do as `argmin`, which XLA does not vectorise, with most of the work done by `min`."""
+    lanes = values.reshape(-1, _LANE)
+    lane = lanes.min(axis=1).argmin()
+    return lane * _LANE + lanes[lane].argmin()
+
+
 def homotopy_step(
     design: Array, positive: Array, fold: Fold, state: HomotopyState
 ) -> tuple[HomotopyState, Segment]:
@@ -59,7 +68,7 @@ def homotopy_step(
     downwards = jnp.where(free & (drift > -1) & ~positive, (alpha + pull) / (1 + drift), jnp.inf)
     to_enter = jnp.minimum(upwards, downwards)
     to_leave = jnp.where(sign * slope < 0, -coef / slope, jnp.inf)
-    entrant, leaver = to_enter.argmin(), to_leave.argmin()
+    entrant, leaver = _position_of_least(to_enter), to_leave.argmin()
     distances = jnp.stack([alpha - fold.last_alpha, to_leave[leaver], to_enter[entrant]])
     event, fall = distances.argmin(), jnp.maximum(distances.min(), 0)
     new_pull = pull - fall * drift
