@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaxreg import (
+    BandedRidgeCV,
     ElasticNet,
     ElasticNetCV,
     Lasso,
@@ -56,8 +57,14 @@ CLASSIFIERS = [
     RidgeClassifier(),
     RidgeClassifierCV(),
 ]
-# Every estimator belongs here.
-ESTIMATORS = [*REGRESSORS, *CLASSIFIERS, PoissonRegressor(), PoissonRegressorCV(alphas=4, cv=3)]
+# Every estimator belongs here, but those with groups, which test_multi_task.py checks.
+ESTIMATORS = [
+    *REGRESSORS,
+    *CLASSIFIERS,
+    PoissonRegressor(),
+    PoissonRegressorCV(alphas=4, cv=3),
+    BandedRidgeCV(cv=3),
+]
 
 with pytest.warns(UserWarning, match="does not inherit"):
     every_check = parametrize_with_checks(ESTIMATORS)

@@ -109,7 +109,9 @@ class LeastSquaresProblem:
 
         if self.sums is not None and on_host(units):
             # Threads take the targets in pieces that stay in cache, but repay their own inverses.
-            cached = max(CACHED_ENTRIES // (n_problems * n_features), n_features // _BLOCK_ALPHAS**2)
+            cached = max(
+                CACHED_ENTRIES // (n_problems * n_features), n_features // _BLOCK_ALPHAS**2
+            )
             paths = parallel_map(solve, chunks(len(self.data.y), min(size // 2, cached)), math.inf)
         else:
             paths = map(solve, chunks(len(self.data.y), size))

@@ -18,7 +18,7 @@ from jaxreg._problem.shaping import deviations
 from jaxreg._progress import advance, expect
 from jaxreg._selection.choice import standard_error
 from jaxreg._selection.folds import Folds
-from jaxreg._selection.search import _check_training_weight
+from jaxreg._selection.search import check_training_weight
 from jaxreg._sharding import to_host
 from jaxreg._solvers.lbfgs import minimise_each
 
@@ -156,7 +156,7 @@ def search_bands(
     data: Data, folds: Folds, codes: np.ndarray, options: Options, per_target: bool, rule: str
 ) -> BandedSearch:
     """Tune the alphas of the bands that `codes` numbers, and refit on all rows."""
-    _check_training_weight(data, folds.train)
+    check_training_weight(data, folds.train)
     weight, n_targets = to_host(data.weight), len(data.y)
     scored = folds.test @ weight > 0
     if scored.sum() < 1 + (rule == "1se"):

@@ -32,7 +32,7 @@ class Search(NamedTuple):
     fold_models: list[FoldModels]  # kept only on request
 
 
-def _check_training_weight(data: Data, train: Array) -> None:
+def check_training_weight(data: Data, train: Array) -> None:
     if not is_traced(data.weight, train):
         weighted = np.asarray(data.weight > 0)
         for fold, counts in enumerate(train):
@@ -57,7 +57,7 @@ def search(
     rule: str = "min",
 ) -> Search:
     """Tune a kind of problem. All rows form one more fold, the first, which warms the refit."""
-    _check_training_weight(data, folds.train)
+    check_training_weight(data, folds.train)
     if rule == "1se" and len(folds.train) < 2 and kind is not LeaveOneOutProblem:
         raise ValueError("rule='1se' needs at least 2 folds to estimate a standard error.")
     xp = namespace(*folds)
