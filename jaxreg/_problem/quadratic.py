@@ -13,6 +13,7 @@ from jaxreg import _linalg
 from jaxreg._arrays import Array, add_to_diagonal, namespace, on_host, pad_to
 from jaxreg._parallel import matmul
 from jaxreg._problem.sparse_quadratic import SparseFactor
+from jaxreg._sharding import rows_for_columns
 
 # Entries of the matrices that are gathered and solved in one batch.
 _SOLVE_ENTRIES = 2**23
@@ -92,7 +93,7 @@ class Factor(NamedTuple):
         """Return the inverse of the quadratic plus `diag(shift)`."""
         xp = namespace(shift)
         root = (1 / xp.sqrt(shift)).astype(self.columns.dtype)[:, :, None]
-        scaled = self.columns * root
+        scaled = rows_for_columns(self.columns * root, rows=2, columns=1)
         inner = _linalg.inverse_root(add_to_diagonal(matmul(scaled.mT, scaled), xp.ones(())))
         return Woodbury(root.mT**2, matmul(scaled * root, inner))
 
