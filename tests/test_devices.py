@@ -1,18 +1,32 @@
 """The route that accelerators take, one program with static shapes, run on the CPU."""
 
+import functools
+import re
+import threading
+
+import jax
 import numpy as np
 import pytest
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
-from jaxreg import ElasticNet, LassoCV, Ridge, RidgeCV
-from tests.support import TALL, WIDE, assert_close, counts, regression
+from jaxreg import (
+    ElasticNet,
+    LassoCV,
+    Ridge,
+    RidgeCV,
+    _parallel,
+)
+from jaxreg import functional as F
+from jaxreg._devices import fitting
+from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression
 
-pytestmark = pytest.mark.solver
 KEEP = {"store_path": True, "store_cv_predictions": True}
 COMPARED = {"alpha_", "coef_", "intercept_", "cv_scores_", "coef_path_", "cv_predictions_"}
 RIDGES = [Ridge(), Ridge(0), RidgeCV(**KEEP), RidgeCV(cv=2, **KEEP)]
 
 
+@pytest.mark.solver
 @pytest.mark.parametrize(
     ("platform", "shape", "model"),
     [
@@ -39,3 +53,78 @@ def test_results_equal_the_hosts(platform, shape, model, use_settings):
     for name, value in vars(expected).items():
         assert type(getattr(model, name)) is type(value), name
     np.testing.assert_array_equal(abs(model.coef_) > 0, abs(expected.coef_) > 0)
+
+
+@pytest.mark.parametrize("fit", [Ridge().fit, functools.partial(F.ridge, alphas=1.0)])
+def test_a_tpu_refuses_float64(fit, use_settings):
+    use_settings("tpu")
+    with pytest.raises(ValueError, match=r"float64.*astype\('float32'\).*default_device\('cpu'\)"):
+        fit(*regression())
+
+
+def test_a_fit_on_a_tpu_cannot_make_float64(use_settings):
+    use_settings("tpu")
+    with jax.enable_x64(True), fitting(np.ones((2, 2), np.float32)):
+        assert (jax.numpy.ones(2) * np.ones(2)).dtype == np.float32
+
+
+@pytest.mark.parametrize(
+    ("solver", "x64"),
+    [
+        *((solver, False) for solver in (F.ridge, F.lasso, F.elastic_net)),
+        *((solver, False) for solver in (F.logistic, F.multinomial, F.poisson)),
+        (F.ridge, True),
+        (F.logistic, True),
+    ],
+)
+def test_solvers_lower_for_accelerators(solver, x64, use_settings):
+    use_settings("tpu" if x64 else "gpu")
+    shapes = TALL, (TALL[0], 3), (2,)
+    with jax.enable_x64(x64):
+        export = jax.export.export(jax.jit(solver), platforms=["cuda", "tpu"])
+        program = export(
+            *(jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes)
+        ).mlir_module()
+    calls = " ".join(re.findall(r"custom_call @(\w+)", program))
+    assert "cusolver" in calls
+    assert not re.search("callback|lapack", calls)
+    assert not re.search(r"stablehlo\.(send|recv|infeed|outfeed)", program)
+    products = re.findall(r"stablehlo\.dot_general.*", program)
+    assert products
+    assert all("precision = [HIGHEST, HIGHEST]" in product for product in products)
+    # In JAX's 64-bit mode Python's numbers are float64, but they may not widen the data.
+    assert not re.search(rf"[<x]{TALL[0]}x[\dx]*f64>" if x64 else "f64>", program)
+
+
+def test_the_pools_threads_share_the_scope_of_the_fit():
+    def scope(_):
+        config = jax.config
+        return (
+            threading.current_thread().name[:6],
+            config.jax_default_device,
+            config.jax_enable_x64,
+            config.jax_default_matmul_precision,
+        )
+
+    device = jax.devices("cpu")[-1]
+    with threadpool_limits(2), jax.default_device(device), fitting(np.ones((2, 2))):
+        seen = set(_parallel.parallel_map(scope, range(4), np.inf))
+    assert seen == {("jaxreg", device, True, "highest")}
+
+
+class Foreign:
+    """An array of another library, which offers only DLPack."""
+
+    def __init__(self, array):
+        self.dtype = f"foreign.{array.dtype}"
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@pytest.mark.parametrize(("dtype", "kind"), [("float32", np.ndarray), ("bfloat16", jax.Array)])
+def test_fits_what_comes_through_dlpack(dtype, kind):
+    X, y = (jax.numpy.asarray(array, dtype) for array in regression())
+    expected = Ridge().fit(np.asarray(X, np.float32), np.asarray(y, np.float32))
+    model = Ridge().fit(Foreign(X), Foreign(y))
+    assert isinstance(model.coef_, kind)
+    assert_same_model(model, expected, 1e-6)
+    assert_close(model.predict(Foreign(X)), expected.predict(np.asarray(X, np.float32)), 1e-6)
