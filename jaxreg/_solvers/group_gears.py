@@ -21,7 +21,7 @@ from jaxreg._solvers.launch import COMPILER_OPTIONS, Curvature, bucket
 from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
 
 # Rounds of FISTA before ADMM takes over, unless its inverse costs more than those.
-_PATIENCE = 2
+_PATIENCE = 4
 # Rounds of a first-order gear, and Newton steps, before the caller may renew the working set.
 _ROUNDS, _NEWTON_ROUNDS = 20, 12
 # FISTA gains too little from compiling on one problem, or up to this many coefficients in all.
