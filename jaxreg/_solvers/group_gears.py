@@ -21,7 +21,9 @@ from jaxreg._solvers.launch import COMPILER_OPTIONS, Curvature, bucket
 from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
 
 # Rounds of FISTA before ADMM takes over, unless its inverse costs more than those.
-_PATIENCE = 4
+_PATIENCE = 2
+# An inverse is costed as if of at least this size, since on easy problems ADMM is the slower gear.
+_LEAST_INVERSE = 1280
 # Rounds of a first-order gear, and Newton steps, before the caller may renew the working set.
 _ROUNDS, _NEWTON_ROUNDS = 20, 12
 # FISTA gains too little from compiling on one problem, or up to this many coefficients in all.
@@ -188,7 +190,7 @@ def minimise_groups(
     small = wanted.size == 1 or coef.size <= _UNCOMPILED
     compiled = not (curvature.matrix_free or (xp is np and small))
     batch = max(n_problems * n_targets, 16)
-    patience = max(_PATIENCE, size // (2 * batch * STEPS_PER_ROUND))
+    patience = max(_PATIENCE, max(size, _LEAST_INVERSE) // (2 * batch * STEPS_PER_ROUND))
     # Change to Newton steps once the rounds that stalled have cost as much.
     spent = gearbox.stalled_rounds * (2.0 * STEPS_PER_ROUND * n_folds * batch * size**2)
     allowance = spent + _FINISH_FLOPS * (finishing | ((not compiled) & (spent > 0)))
