@@ -17,6 +17,9 @@ from jaxreg._arrays import Array, chunks, namespace
 from jaxreg._parallel import blas_threads, for_each, parallel_map
 from jaxreg._sharding import is_sharded, mesh_of
 
+# Up to this size LAPACK is quicker than halving a matrix again.
+_SMALL_FACTORISATION = 64
+
 
 @functools.partial(jax.jit, static_argnums=0)
 def _one_at_a_time(function: Callable[..., Any], *arrays: Array) -> Any:
@@ -72,18 +75,30 @@ def _flops(matrices: np.ndarray, factor: float) -> float:
     return factor * matrices.size * min(matrices.shape[-2:])
 
 
+def _fill_inverse_root(matrix: np.ndarray, root: np.ndarray) -> None:
+    """Write the upper triangle of `inverse_root`, by halves.
+
+    SciPy's LAPACK holds the GIL and NumPy's products do not, so threads can share out a stack.
+    """
+    if len(matrix) <= _SMALL_FACTORISATION:
+        lower, failed = _lapack("potrf", matrix)(matrix.T, lower=True)
+        invert = _lapack("trtri", matrix)
+        root[:] = np.nan if failed else invert(lower, lower=True, overwrite_c=True)[0].T
+        return
+    top, rest = slice(len(matrix) // 2), slice(len(matrix) // 2, None)
+    _fill_inverse_root(matrix[top, top], root[top, top])
+    below = matrix[rest, top] @ root[top, top]
+    _fill_inverse_root(matrix[rest, rest] - below @ below.T, root[rest, rest])
+    np.matmul(root[top, top] @ -below.T, root[rest, rest], out=root[top, rest])
+
+
 def inverse_root(matrices: Array) -> Array:
     """Return R with `inverse(matrix) == R @ R.T`, for a stack of positive definite matrices."""
     if namespace(matrices) is jnp:
         return _one_at_a_time(_inverse_root_of_one, matrices)
-    factorise, invert = _lapack("potrf", matrices), _lapack("trtri", matrices)
-    roots = np.empty_like(matrices)
-
-    def fill(position: int) -> None:
-        lower, failed = factorise(matrices[position].T, lower=True)
-        roots[position] = np.nan if failed else invert(lower, lower=True, overwrite_c=True)[0].T
-
-    for_each(fill, range(len(roots)), _flops(matrices, 4))
+    roots = np.zeros_like(matrices)
+    pairs = list(zip(matrices, roots, strict=True))
+    for_each(lambda pair: _fill_inverse_root(*pair), pairs, _flops(matrices, 2))
     return roots
 
 
@@ -92,15 +107,12 @@ def inverse(matrices: Array) -> Array:
     if namespace(matrices) is jnp:
         root = inverse_root(matrices)
         return root @ root.mT
-    factorise, invert = _lapack("potrf", matrices), _lapack("potri", matrices)
 
-    def fill(matrix: np.ndarray) -> None:
-        lower, failed = factorise(matrix.T, lower=True, overwrite_a=True)
-        lower = invert(lower, lower=True, overwrite_c=True)[0]
-        matrix[:] = np.nan if failed else lower.T + lower
-        matrix.flat[:: len(matrix) + 1] /= 2
+    def invert(matrix: np.ndarray) -> None:
+        root = inverse_root(matrix[None])[0]
+        np.matmul(root, root.T, out=matrix)
 
-    for_each(fill, list(matrices), _flops(matrices, 4))
+    for_each(invert, list(matrices), _flops(matrices, 4))
     return matrices
 
 

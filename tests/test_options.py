@@ -14,6 +14,7 @@ from jaxreg import (
     ConvergenceWarning,
     ElasticNet,
     ElasticNetCV,
+    GroupLasso,
     Lasso,
     LassoCV,
     LogisticRegression,
@@ -345,3 +346,37 @@ def test_the_accelerators_route_gives_the_same(model, use_settings):
     expected = clone(model).fit(X / 4, abs(y)).coef_
     use_settings("gpu")
     assert_close(model.fit(X / 4, abs(y)).coef_, expected)
+
+
+def test_factors_with_numeric_labels_are_not_applied_by_position():
+    X, y = regression((9, 3))
+    with pytest.raises(ValueError, match="penalty_factor has labels"):
+        Lasso(penalty_factor=pd.Series({904: 0, 900: 1, 902: 1})).fit(
+            pd.DataFrame(X, columns=[900, 902, 904]), y
+        )
+
+
+def test_leave_one_out_of_a_row_that_an_unpenalised_column_fits_alone():
+    X, y = regression(noise=0.05)
+    X, factor = np.c_[np.arange(60) == 0, X], np.r_[0, np.ones(8)]
+    tuned = RidgeCV([1e-3], penalty_factor=factor, store_cv_predictions=True).fit(X, y)
+    expected = linear_model.Ridge(1e-3).fit(X[1:, 1:], y[1:]).predict(X[:1, 1:])
+    assert_close(tuned.cv_predictions_[:1], expected, 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_relax_adds_no_feature_at_the_top_of_a_grid(seed):
+    model = LassoCV(alphas=2, cv=2, relax=True, positive=True, store_path=True)
+    model.set_params(penalty_factor=[0] + [1] * 7).fit(*regression(seed=seed))
+    assert not model.coef_path_[0, 1:].any()
+
+
+def test_extreme_factors_and_units_act_as_their_limits():
+    X, y = regression(noise=3)
+    expected = LogisticRegression().fit(X[:, 1:], y > y.mean()).coef_
+    huge = LogisticRegression(penalty_factor=[1e30] + [1] * 7).fit(X, y > y.mean())
+    tiny = LogisticRegression().fit(X * np.r_[1e-15, np.ones(7)], y > y.mean())
+    assert_close(huge.coef_[:, 1:], expected)
+    assert_close(tiny.coef_[:, 1:], expected)
+    free, nearly = (GroupLasso(0.1, penalty_factor=[f] + [1] * 7).fit(X, y) for f in (0, 1e-300))
+    assert_close(nearly.coef_, free.coef_)

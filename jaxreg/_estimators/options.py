@@ -14,6 +14,7 @@ from jaxreg._problem.design import Data
 from jaxreg._problem.penalty import Bounds
 
 DEFAULT_MAX_ITER = 1000
+_EXTREME = 1e100
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -77,8 +78,15 @@ class _Columns:
 
     def _in_order(self, values: Any, name: str) -> Any:
         labels = list(values.keys()) if hasattr(values, "keys") else []
-        if self.names is None or not any(isinstance(label, str) for label in labels):
+        if labels == list(range(len(labels))):
             return values
+        if self.names is None:
+            if all(isinstance(label, str) for label in labels):
+                return values  # as after a pipeline's scaler, which keeps the order but no names
+            raise ValueError(
+                f"{name} has labels such as {labels[0]!r}, but only columns named by strings are "
+                "matched. Pass a plain array, in the order of X's columns."
+            )
         by_name = {str(label): values[label] for label in labels}
         if missing := [column for column in self.names if column not in by_name]:
             raise ValueError(f"{name} is labelled, but has no value for column {missing[0]!r}.")
@@ -91,12 +99,22 @@ class _Columns:
             raise ValueError(f"{message}: see column {label}.")
 
 
+def _without_extremes(values: Array) -> Array:
+    """Read as zero and infinity what stands in for them, and would overflow in a product."""
+    if is_traced(values):
+        return values
+    size = abs(values)
+    return np.select(
+        [size < 1 / _EXTREME, size > _EXTREME], [0, np.copysign(np.inf, values)], values
+    )
+
+
 def _penalty_factor(given: Any, columns: _Columns) -> Array | None:
     if given is None:
         return None
     factor = columns.read(given, "penalty_factor", scalar=False)
     columns.refuse(~(factor >= 0), "penalty_factor must not be negative or NaN")
-    return factor
+    return _without_extremes(factor)
 
 
 def _bounds(given: Any, positive: bool, columns: _Columns) -> Bounds | None:
@@ -115,4 +133,4 @@ def _bounds(given: Any, positive: bool, columns: _Columns) -> Bounds | None:
         ~((lower <= upper) & (lower < np.inf) & (upper > -np.inf)),
         f"bounds{' and positive=True' * positive} are crossed or NaN, and leave no value",
     )
-    return Bounds(lower, upper)
+    return Bounds(_without_extremes(lower), _without_extremes(upper))

@@ -20,6 +20,8 @@ from jaxreg._solvers.gears import Gearbox
 
 # From this share of the penalty on, the L2 term makes supports several times larger.
 _DENSE_L2_SHARE = 0.7
+# A pull that was solved for is rounded up, or the first feature enters at the size of a rounding.
+_PULL_ROUNDINGS = 4096
 
 
 def _alike(l1: np.ndarray, l2: np.ndarray) -> list[slice]:
@@ -53,6 +55,7 @@ def largest_pull(loss: SquaredLoss, units: Units, scale: Array, options: Options
         coef = scatter(null.coef[:, :, 0], features, scale.shape[1])
         index = first_working_set(coef, profile, None) if on_host(coef) else None
         gradient, _ = loss.restrict(index).evaluate(gather(coef, index))
+        gradient = gradient * (1 + _PULL_ROUNDINGS * np.finfo(np.float64).eps)
     return (profile.pulls(coef, gradient) * units.y_scale[..., None]).max()
 
 

@@ -8,7 +8,7 @@ from jaxreg._arrays import Array, assign, chunks, concatenate, divide, namespace
 from jaxreg._parallel import PASS, parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import require_memory
-from jaxreg._paths.problem import FoldModels, target_chunks
+from jaxreg._paths.problem import FoldModels, on_all_rows, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._paths.ridge import RidgeProblem
 from jaxreg._paths.ridge_fold import SpectralModels, TrainingSet, magnitude
@@ -116,6 +116,7 @@ class LeaveOneOutProblem(RidgeProblem):
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         super().__init__(data, train[:1], np.zeros_like(test[:1]), options)
+        self.options = options
 
     @staticmethod
     def _iterates(data: Data, factor: Array | None = None) -> bool:
@@ -137,5 +138,7 @@ class LeaveOneOutProblem(RidgeProblem):
         return lambda _: self.models, None
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
-        training = self.models.training
+        factor, training = self.options.penalty_factor, self.models.training
+        if factor is not None and not factor.all():  # The spectrum only nearly frees a column.
+            return on_all_rows(RidgeProblem, self.data, self.options).fit(grid)
         return training.path(training.coef_from(self.models.full.spectrum, self.alphas(grid)))

@@ -26,8 +26,9 @@ from jaxreg._problem.shaping import deviations
 _FEW_COEFFICIENTS = 2**20
 # Where iteration stands in for a direct solve: the gap of a point on a path, and the most rounds.
 _ITERATIVE_TOL, _ITERATIVE_ROUNDS = 1e-14, 1000
-# A column stretched this far beyond all others is unpenalised to fourteen digits.
-_UNPENALISED = 1e7
+# A column stretched this far beyond all others is unpenalised to nine digits. Any further, and
+# rounding swamps the left-out residual of a row that such a column fits alone.
+_UNPENALISED = 3e4
 
 
 def _stretch(data: Data, train: Array, x_scale: Array | None, options: Options) -> Array | None:

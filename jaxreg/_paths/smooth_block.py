@@ -29,6 +29,8 @@ _RUNAWAY = 1.0
 _BEFORE_FINISH = 1e-4
 # A mean loss above this, in units of a gradient's terms, is far worse than a constant model's.
 _WILD_LOSS = 100
+# An L2 weight above this, as a column in tiny units has, is beyond float32 steps.
+_STIFF_L2 = 1e16
 
 
 class Iterate(NamedTuple):
@@ -139,6 +141,8 @@ class SmoothBlock(NamedTuple):
         before = newton.steps
         newton = newton._replace(gradient=self._gradient_on(index, newton.gradient))
         dtype = self.options.settings.working_dtype
+        if on_host(penalty.l2) and penalty.l2.max() > _STIFF_L2:
+            dtype = newton.coef.dtype.type
         newton = proximal_newton(restricted, self.batch, self.layout, penalty, newton, goal, dtype)
         newton = newton._replace(steps=xp.maximum(newton.steps, before + wanted))
         state = state._replace(working_set=index, newton=newton, stage=stage)
