@@ -140,3 +140,15 @@ def test_faults_are_named():
         BandedRidgeCV([0, 1]).fit(X, y)
     with pytest.raises(ValueError, match="at least 2 fold"):
         BandedRidgeCV(cv=ShuffleSplit(1), rule="1se").fit(X, y)
+
+
+@both_shapes
+def test_a_column_that_dwarfs_its_band_is_reported(shape):
+    X, y = regression(shape)
+    factor = np.r_[1e20, np.ones(shape[1] - 1)]
+    BandedRidgeCV(penalty_factor=factor).fit(X, y)
+    X = np.c_[X, 1.7e9 + 3e7 * np.random.default_rng(0).random(len(X))]  # a timestamp
+    with pytest.warns(UserWarning, match="standardize=True"):
+        BandedRidgeCV().fit(X, y)
+    BandedRidgeCV(standardize=True).fit(X, y)
+    BandedRidgeCV([0] * shape[1] + [1]).fit(X, y)

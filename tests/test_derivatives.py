@@ -166,3 +166,15 @@ def test_memory(shape):
     shapes = shapes_in(gradient, jnp.asarray(X))
     assert [found for found in shapes if 777 in found] == []
     assert any(found.count(shape[1]) > 1 for found in shapes) == (shape == TALL)
+
+
+@pytest.mark.parametrize(("solver", "alpha"), [(F.lasso, 3e-3), (F.lasso, 1e-3), (F.ridge, 1e-5)])
+def test_float32_on_spectra(load, solver, alpha):
+    data = load("tecator")
+
+    def size(alpha):
+        return (solver(data["X"], data["y"], alpha).coef ** 2).sum()
+
+    expected = float(size(alpha * 1.0001) - size(alpha * 0.9999)) / (2e-4 * alpha)
+    with jax.enable_x64(False):
+        assert float(jax.grad(size)(alpha)) == pytest.approx(expected, rel=1e-2)

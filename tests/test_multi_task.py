@@ -177,3 +177,8 @@ def test_collinear_spectra_converge(name, load):
     alpha = 1e-4 * abs(np.cov(X.T, y)[-1, :-1]).max()
     model = MultiTaskLasso(alpha).fit(X, Y)
     assert violation(X, Y, (model.coef_, model.intercept_), alpha) < 1e-7
+
+
+@pytest.mark.parametrize("name", ["Lasso", "LassoCV", "MultiTaskLasso", "MultiTaskLassoCV"])
+def test_the_path_method_is_scikit_learns(name):
+    assert getattr(jaxreg, name).path.__name__ == getattr(linear_model, name).path.__name__

@@ -9,7 +9,7 @@ from jaxreg._devices import fitting
 from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, regression_inputs
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.parameters import check_parameters, check_scalar
-from jaxreg._estimators.path_functions import enet_path, lasso_path
+from jaxreg._estimators.path_functions import enet_path
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._problem.moments import variance
@@ -126,4 +126,4 @@ class Lasso(_SparseRegressor):
     array([1.5, 0. ])
     """
 
-    path = staticmethod(lasso_path)
+    path = staticmethod(enet_path)  # as in scikit-learn

@@ -115,7 +115,7 @@ class MultiTaskLasso(_MultiTaskAtOneAlpha):
            [3.2, 0. ]])
     """
 
-    path = staticmethod(lasso_path)
+    path = staticmethod(enet_path)  # as in scikit-learn
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

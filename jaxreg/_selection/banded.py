@@ -25,6 +25,8 @@ from jaxreg._solvers.lbfgs import minimise_each
 # Gains are in units of one over their band's sum of squares. At the least a band adds nothing, and
 # at the greatest its alpha still outweighs the rounding of a factorisation.
 _LEAST_GAIN, _GREATEST_GAIN = 1e-8, 1e13
+# A column with less than this share of its band's sum of squares is shrunk even at that gain.
+_LEAST_SHARE = 10 / _GREATEST_GAIN
 # The grid's gains for its leading band. Smaller ones come first, so ties go to the strongest alpha.
 _MULTIPLES = np.geomspace(1e-1, 1e11, 19)
 # The grid also favours and slights each band by this factor, if there are at most so many bands.
@@ -47,6 +49,7 @@ class BandedSearch(NamedTuple):
     level: np.ndarray  # (targets,)
     n_iter: np.ndarray  # (targets or 1,)
     converged: np.ndarray  # (targets or 1,)
+    dwarfed: np.ndarray  # the columns that are too small for their band's least alpha
 
 
 class _Criterion(NamedTuple):
@@ -144,6 +147,14 @@ def _bands(data: Data, train: np.ndarray, codes: np.ndarray, options: Options) -
     return Bands(codes, divide(1, factor**0.5) / unit, np.flatnonzero(factor == 0))
 
 
+def _dwarfed(scale: np.ndarray, stretch: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return the columns that their units, and not a penalty factor, keep out of the model."""
+    small = scale * stretch > 0
+    for squares in (scale * stretch) ** 2, (scale * (stretch > 0)) ** 2:
+        small &= squares < _LEAST_SHARE * np.bincount(codes, squares)[codes]
+    return np.flatnonzero(small)
+
+
 def _require_memory(data: Data, n_sets: int, n_bands: int) -> None:
     n_rows, n_features = data.design.shape
     # The copies that are made while the matrices are built and decomposed count as three sets.
@@ -184,4 +195,5 @@ def search_bands(
     lines, scores = np.arange(len(gains)), np.full((len(scored), n_targets), np.nan)
     scores[scored] = -criterion.errors(gains, lines)[0]
     coef, level = concatenate([everything.model(*one) for one in criterion.batches(gains, lines)])
-    return BandedSearch(squares / gains, scores, coef, level, n_iter, converged)
+    dwarfed = _dwarfed(scale, bands.stretch[0], codes)
+    return BandedSearch(squares / gains, scores, coef, level, n_iter, converged, dwarfed)

@@ -16,6 +16,8 @@ from jaxreg._arrays import Array, divide
 _DIGITS = 0.75
 # Curvature below this many roundings of a unit diagonal is none.
 _FLAT_ROUNDINGS = 16
+# The same where a product goes through a factor and its transpose, which squares the rounding.
+_FACTORED_FLAT_ROUNDINGS = 1e-3
 # Exact arithmetic needs one step for each unknown. Rounding delays ill-conditioned systems.
 _STEPS_PER_UNKNOWN = 200
 
@@ -31,13 +33,14 @@ class State(NamedTuple):
 
 
 def conjugate_residual(
-    times: Callable[[Array], Array], right: Array, axes: tuple[int, ...]
+    times: Callable[[Array], Array], right: Array, axes: tuple[int, ...], factored: bool = False
 ) -> Array:
     """Solve `times(solution) == right`, where each system spans `axes` and has a diagonal near one.
 
     A system that does not converge gives NaN.
     """
     eps = float(jnp.finfo(right.dtype).eps)
+    flat = eps * (_FACTORED_FLAT_ROUNDINGS if factored else _FLAT_ROUNDINGS)
 
     def dot(first: Array, second: Array) -> Array:
         return (first * second).sum(axis=axes, keepdims=True)
@@ -46,7 +49,7 @@ def conjugate_residual(
         return state.squares > eps ** (2 * _DIGITS)
 
     def is_unsolved(state: State) -> Array:
-        curved = state.energy > _FLAT_ROUNDINGS * eps * state.squares
+        curved = state.energy > flat * state.squares
         return is_large(state) & (curved | (state.steps == 0))
 
     def step(state: State) -> State:

@@ -13,6 +13,8 @@ from jaxreg._solvers.conjugate_residual import conjugate_residual
 # On wide data, features per row that the supports of a batch are expected to use between them.
 # More make every product dearer, and fewer send more batches to products with all of X.
 _SHARED_SUPPORT = 4
+# In float32, a solve with the Gram matrix stands if it leaves at most this share of the right side.
+_GRAM_RESIDUAL = 1e-4
 
 
 def times_curvature(curvature: tuple[Array, Array | None], change: Array) -> Array:
@@ -70,9 +72,22 @@ class Hessian(NamedTuple):
     def solve(self, right: Array, joint: bool) -> Array:
         def solve_with(hessian: Hessian, right: Array) -> Array:
             units, axes = hessian.units(), (-2, -1) if joint else (-1,)
-            scaled = conjugate_residual(
-                lambda v: units * hessian.times(units * v), units * right, axes
-            )
+            right, single = units * right, right.dtype == jnp.float32
+            by_rows = hessian._replace(gram=None)
+
+            def attempt(form: Hessian, right: Array) -> Array:
+                factored = single and form.gram is None and not joint
+                return conjugate_residual(
+                    lambda v: units * form.times(units * v), right, axes, factored
+                )
+
+            scaled = attempt(hessian, right)
+            if single and hessian.gram is not None:
+                # A float32 Gram matrix loses the least curvatures, which the rows still hold.
+                size = functools.partial(jnp.max, axis=axes, keepdims=True)
+                left = right - units * by_rows.times(units * scaled)
+                stands = size(abs(left)) <= _GRAM_RESIDUAL * size(abs(right))
+                scaled = jnp.where(stands, scaled, attempt(by_rows, ~stands * right))
             return units * scaled
 
         n_rows, n_columns = self.design.rows.shape
