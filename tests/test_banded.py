@@ -143,12 +143,12 @@ def test_faults_are_named():
 
 
 @both_shapes
-def test_a_column_that_dwarfs_its_band_is_reported(shape):
+def test_a_column_that_dwarfs_its_band_is_refused(shape):
     X, y = regression(shape)
     factor = np.r_[1e20, np.ones(shape[1] - 1)]
     BandedRidgeCV(penalty_factor=factor).fit(X, y)
     X = np.c_[X, 1.7e9 + 3e7 * np.random.default_rng(0).random(len(X))]  # a timestamp
-    with pytest.warns(UserWarning, match="standardize=True"):
+    with pytest.raises(ValueError, match="standardize=True"):
         BandedRidgeCV().fit(X, y)
     BandedRidgeCV(standardize=True).fit(X, y)
     BandedRidgeCV([0] * shape[1] + [1]).fit(X, y)

@@ -91,12 +91,6 @@ class BandedRidgeCV(Regressor):
                 "Raise max_iter or tol.",
                 ConvergenceWarning,
             )
-        if len(result.dwarfed):
-            warn(
-                f"{len(result.dwarfed)} column(s), first column {result.dwarfed[0]}, are over a "
-                "million times smaller than the rest of their group, so every alpha in reach "
-                "shrinks them. Pass standardize=True, or give the large columns their own group."
-            )
         model = Solution(result.coef, intercept, None, result.n_iter, result.converged)
         apart = self.alpha_per_target and inputs.y.ndim == 2
         return self._commit(

@@ -22,6 +22,9 @@ _CHEAP_GRAM = 1000
 _STREAMED_GRAM = 5000
 # Bytes per problem and feature while a block is solved, and alphas in a block of many targets.
 _BLOCK_BYTES, _BLOCK_ALPHAS = 160, 4
+# From this many rows and features on, threads take this many folds each. Below it, the calls that
+# every batch repeats cost more than the threads gain.
+_LARGE_SIDE, _LARGE_BATCH = 450, 3
 # Vectors as long as the features that even one problem holds.
 _VECTORS = 8
 
@@ -76,11 +79,18 @@ class LeastSquaresProblem:
         self, grid: Grid, finish: bool = False
     ) -> tuple[Callable[[int], FoldModels], Path]:
         n_folds, n_features = self.units.x_scale.shape
-        # Sparse products gain nothing from a batch of folds, which would wait for its slowest.
-        parts = chunks(n_folds, 1 if self.data.design.prefers_products else n_folds)
+        parts = chunks(n_folds, self._folds_together(n_folds))
         paths = parallel_map(lambda folds: self._solve(folds, grid, None, finish), parts, math.inf)
         path = join_paths(list(paths), n_features, axis=0)
         return lambda fold: PathModels(self.data, path.take(fold), self.sums, fold), path
+
+    def _folds_together(self, n_folds: int) -> int:
+        design = self.data.design
+        if design.prefers_products:  # They gain nothing from a batch, which waits for its slowest.
+            return 1
+        shares_passes = design.is_streamed and self.sums is None
+        large = on_host(self.units) and min(design.shape) >= _LARGE_SIDE and not shares_passes
+        return _LARGE_BATCH if large else n_folds
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
         return self._solve(slice(1), grid, start, finish).take(0)

@@ -49,7 +49,6 @@ class BandedSearch(NamedTuple):
     level: np.ndarray  # (targets,)
     n_iter: np.ndarray  # (targets or 1,)
     converged: np.ndarray  # (targets or 1,)
-    dwarfed: np.ndarray  # the columns that are too small for their band's least alpha
 
 
 class _Criterion(NamedTuple):
@@ -147,12 +146,17 @@ def _bands(data: Data, train: np.ndarray, codes: np.ndarray, options: Options) -
     return Bands(codes, divide(1, factor**0.5) / unit, np.flatnonzero(factor == 0))
 
 
-def _dwarfed(scale: np.ndarray, stretch: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Return the columns that their units, and not a penalty factor, keep out of the model."""
+def _refuse_dwarfed(scale: np.ndarray, stretch: np.ndarray, codes: np.ndarray) -> None:
+    """Refuse columns that their units, and not a penalty factor, would keep out of the model."""
     small = scale * stretch > 0
     for squares in (scale * stretch) ** 2, (scale * (stretch > 0)) ** 2:
         small &= squares < _LEAST_SHARE * np.bincount(codes, squares)[codes]
-    return np.flatnonzero(small)
+    if small.any():
+        raise ValueError(
+            f"X, column {small.argmax()}, is over a million times smaller than the rest of its "
+            "group, so every alpha in reach would shrink it away. Pass standardize=True, or give "
+            "the large columns their own group."
+        )
 
 
 def _require_memory(data: Data, n_sets: int, n_bands: int) -> None:
@@ -180,6 +184,7 @@ def search_bands(
     _require_memory(data, len(train), codes.max() + 1)
     bands = _bands(data, train, codes, options)
     scale = to_host(column_units(data, data.weight[None] / weight.sum())[1])[0]
+    _refuse_dwarfed(scale, bands.stretch[0], codes)
     squares = np.bincount(codes, weight.sum() * (scale * bands.stretch[0]) ** 2)
     squares = np.where(squares > 0, squares, squares.max() or 1)
     mixtures = _mixtures(squares)
@@ -195,5 +200,4 @@ def search_bands(
     lines, scores = np.arange(len(gains)), np.full((len(scored), n_targets), np.nan)
     scores[scored] = -criterion.errors(gains, lines)[0]
     coef, level = concatenate([everything.model(*one) for one in criterion.batches(gains, lines)])
-    dwarfed = _dwarfed(scale, bands.stretch[0], codes)
-    return BandedSearch(squares / gains, scores, coef, level, n_iter, converged, dwarfed)
+    return BandedSearch(squares / gains, scores, coef, level, n_iter, converged)

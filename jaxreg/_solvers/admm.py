@@ -13,7 +13,7 @@ from jaxreg._solvers.rounds import Progress, batched, run_rounds
 _OVER_RELAXATION = 1.8
 # The best stiffness, in units of L1 weight per typical coefficient, is near 0.3 on wide data and
 # near 1.5 on tall data.
-_STIFFNESS = 1.1
+_STIFFNESS = 0.85
 # That of a coordinate which is held at zero. Other problems of its batch may need it free.
 _BARRED_STIFFNESS = 0.1
 # Roundings per feature that the shifted quadratic must exceed for its inverse to be of use.

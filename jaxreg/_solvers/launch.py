@@ -1,13 +1,15 @@
 """Calls from the host into compiled solvers, padded so that few programs serve all shapes."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, on_host, pad_to
+from jaxreg._arrays import Array, chunks, concatenate, on_host, pad_to, select
+from jaxreg._parallel import parallel_map
 from jaxreg._problem.penalty import Correction
 from jaxreg._problem.quadratic import Quadratic
 from jaxreg._solvers.rounds import Progress
@@ -16,6 +18,9 @@ from jaxreg._solvers.rounds import Progress
 COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
 # An inverse is kept until the diagonal that it was made for is off by this factor.
 _STALE_SHIFT = 2.5
+# From this many features on, each fold has a launch of its own. Its matrix then stays in cache, and
+# it stops when it is solved, which outweighs the cost of more calls.
+_ALONE = 128
 
 
 def bucket(size: int) -> int:
@@ -56,7 +61,7 @@ class Curvature:
         # What is built inside a traced loop may not outlive it.
         memoise: Any = functools.cache if remember else lambda function: function
         in_dtype = self.in_dtype = memoise(build)
-        self.loaded = memoise(lambda dtype: jax.device_put(load(in_dtype(dtype))))
+        self.loaded = memoise(lambda dtype: load(in_dtype(dtype)))
         self._remember, self.matrix_free = remember, matrix_free
         self.shifted: tuple[Any, Array] | None = None
 
@@ -86,8 +91,13 @@ def launch(
         packed = np.zeros((len(arrays), *shape), problem.coef.dtype)
         for target, array in zip(packed, arrays, strict=True):
             target[:, :n_problems, :n_features] = array
-        compiled = _compiled(solver, layout)
-        progress: Any = map(np.asarray, compiled(operands, packed, np.int32(max_rounds)))
+
+        def run(folds: slice) -> tuple[Array, ...]:
+            arguments = select(operands, folds), packed[:, folds], np.int32(max_rounds)
+            return tuple(map(np.asarray, _compiled(solver, layout)(*arguments)))
+
+        parts = chunks(n_folds, 1 if shape[2] >= _ALONE else n_folds)
+        progress: Any = concatenate(list(parallel_map(run, parts, math.inf)))
     else:
         shape = (n_folds, max(n_problems, 2), n_features)
         progress = solver(*operands, jax.tree.map(lambda a: pad_to(a, shape), problem), max_rounds)
