@@ -109,7 +109,9 @@ def test_a_penalty_that_overrides_l1_ratio_says_so(model):
 
 
 def test_defaults_are_scikit_learns():
-    assert LogisticRegression().get_params() == linear_model.LogisticRegression().get_params()
+    added = {"standardize": False, "penalty_factor": None, "bounds": None, "progress": "auto"}
+    expected = linear_model.LogisticRegression().get_params()
+    assert LogisticRegression().get_params() == expected | added
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,9 @@ class TrainingSet:
 
         def block(part: slice = slice(None), features: slice = slice(None)) -> Array:
             centred = design.rows(rows[part], features) - mean[features]
-            return centred * self.root[part, None] * stretch[features]
+            centred *= self.root[part, None]
+            centred *= stretch[features]
+            return centred
 
         if self.problem.sums is None:
             parts = chunks(len(mean), int(design.dense_entries // len(rows)))

@@ -32,7 +32,7 @@ _FOLDS_APART = 150
 # The ratio of ‖X‖² to the penalty up to which XXᵀ keeps seven digits.
 _KERNEL_CONDITION = 1e9
 # Smaller rates come near the floors that keep a fold of zeros finite.
-_LEAST_RATE = 1e-15
+_LEAST_RATE = 1e-23
 
 
 class SmoothProblem:
@@ -270,10 +270,10 @@ class PoissonProblem(SmoothProblem):
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         if not is_traced(data.y):
-            largest = data.y.max(axis=1)
-            if ((largest > 0) & (largest < _LEAST_RATE)).any():
+            mean = data.y.mean(axis=1)
+            if ((mean > 0) & (mean < _LEAST_RATE)).any():
                 raise ValueError(
-                    f"y is below {_LEAST_RATE:g} everywhere, too small to tell from zero. "
+                    f"y is below {_LEAST_RATE:g} on average, too small to tell from zero. "
                     "Rescale it, and alpha with it, to units nearer to 1."
                 )
         super().__init__(data, train, test, options)

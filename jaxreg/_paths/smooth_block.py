@@ -22,7 +22,7 @@ _ROUGH = 0.2
 # where the penalty's slope is below this.
 _MOST_TIGHTENING, _WEAK_SLOPE = 1e-3, 2e-3
 # The `tol` of a finished model.
-_FINISHED = 1e-11
+_FINISHED = 1e-12
 # Where an optimum exists, finishing barely moves the linear predictor. Where not, it runs away.
 _RUNAWAY = 1.0
 # To tell the two apart, an unpenalised finish starts from this `tol`, whatever the caller's is.
@@ -51,6 +51,7 @@ class SmoothBlock(NamedTuple):
     penalties: Penalties  # (1, problems × outputs)
     unit: Array  # (problems,)
     options: Options
+    earlier_steps: Array = 0  # (problems,) those before the finish
 
     def _by_problem(self, array: Array) -> Array:
         return array.reshape(len(self.unit), -1, array.shape[-1])
@@ -84,7 +85,7 @@ class SmoothBlock(NamedTuple):
         slope = ((penalty.l1 + penalty.l2 * abs(coef)) * (coef != 0)).max(axis=(1, 2))
         scale = xp.minimum(4 * self.unit, 1)
         tightening = xp.clip(slope / (_WEAK_SLOPE * scale), _MOST_TIGHTENING, 1)
-        return Goal(tol * scale * tightening, self.unit, self.options.max_iter)
+        return Goal(tol * scale * tightening, self.unit, self.options.max_iter, self.earlier_steps)
 
     def _certify(self, state: Iterate, restricted: SmoothLoss | None, tol: Array) -> Iterate:
         """Judge the state on all features. Without `restricted`, its gradient is up to date."""
@@ -177,7 +178,8 @@ class SmoothBlock(NamedTuple):
         state = self._solve_to(first, state)
         if finish:
             rough, fine = state, xp.minimum(tol, _FINISHED)
-            state = self._solve_to(fine, self._certify(state, None, fine))
+            finishing = self._replace(earlier_steps=state.newton.steps)
+            state = finishing._solve_to(fine, finishing._certify(state, None, fine))
             runs_away = rough.converged & self._runs_away(rough, state)
             state = state._replace(
                 gap=xp.where(runs_away, xp.inf, state.gap), converged=state.converged & ~runs_away

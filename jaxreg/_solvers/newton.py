@@ -34,6 +34,7 @@ class Goal(NamedTuple):
     tol: Array  # (problems,) the violation to reach
     unit: Array  # (problems,) the size of the terms of the gradient
     max_steps: Array
+    earlier_steps: Array  # (problems,) those that were spent on a looser goal
 
 
 class NewtonState(NamedTuple):
@@ -53,7 +54,8 @@ def rounding(coef: Array, unit: Array) -> Array:
 def threshold(state: NewtonState, goal: Goal) -> Array:
     """Return `tol`, or what rounding allows. The more steps were spent, the more is accepted."""
     xp = namespace(state.coef)
-    return xp.maximum(goal.tol, rounding(state.coef, goal.unit) * xp.clip(state.steps, 1, 16))
+    spent = xp.clip(state.steps - goal.earlier_steps, 1, 16)
+    return xp.maximum(goal.tol, rounding(state.coef, goal.unit) * spent)
 
 
 def _newton_point(
