@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._arrays import Array, divide, namespace, on_host
+from jaxreg._arrays import Array, chunks, divide, namespace, on_host
 from jaxreg._problem.features import scatter
 from jaxreg._progress import advance
 
@@ -68,6 +68,14 @@ def _map_problems(function: Callable[..., Array], *blocks: Block) -> Block:
     """Apply a function to the arrays of blocks that have an entry for each problem."""
     coef, report, level = jax.tree.map(function, *((b.coef, b.report, b.level) for b in blocks))
     return blocks[0]._replace(coef=coef, report=report, level=level)
+
+
+def block_spans(n_alphas: int, n_lines: int, widest: int) -> list[slice]:
+    """Cut a grid into blocks of alphas.
+
+    Many lines fill the products, so their blocks can be narrow, which gives better warm starts.
+    """
+    return chunks(n_alphas, min(max(4 * widest // n_lines, widest // 4), widest))
 
 
 def walk(

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, staged
+from jaxreg._arrays import Array, divide, is_traced, namespace, on_host, staged
 from jaxreg._devices import Settings
-from jaxreg._paths.blocks import Block, walk
+from jaxreg._paths.blocks import Block, block_spans, walk
 from jaxreg._paths.few_rows import has_few_rows, homotopy_starts
 from jaxreg._paths.least_squares_block import Restrictions, relax_block, solve_block
 from jaxreg._paths.penalties import Penalties, Profile
@@ -129,9 +129,7 @@ def _standardised_path(
     xp, options, n_features = namespace(start), Options(settings, *limits), start.shape[-1]
     n_folds, n_targets, n_ratios, n_alphas = strengths[0].shape
     l1, l2 = (array.reshape(n_folds, -1, n_alphas) for array in strengths)
-    # Many lines fill the products, so their blocks can be narrow, which gives better warm starts.
-    widest = settings.block_width
-    spans = chunks(n_alphas, min(max(4 * widest // (n_targets * n_ratios), widest // 4), widest))
+    spans = block_spans(n_alphas, n_targets * n_ratios, settings.block_width)
     one_lasso_path = on_host(l2) and l2.shape[1] == 1 and n_alphas > 1 and not l2.any()
 
     def solve_path(size: int | None) -> Block:

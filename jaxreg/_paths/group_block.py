@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxreg._arrays import Array, assign, divide, namespace, repeat, when, while_loop
 from jaxreg._paths.blocks import Block, Report
-from jaxreg._paths.least_squares_block import Restrictions
+from jaxreg._paths.least_squares_block import AIM, ROUNDINGS, STAGE, Restrictions, violation_share
 from jaxreg._paths.result import Options
 from jaxreg._paths.working_set import size_for
 from jaxreg._problem.features import gather, regather
@@ -20,14 +20,6 @@ from jaxreg._problem.squared_loss import SquaredLoss
 from jaxreg._solvers.gears import Gearbox
 from jaxreg._solvers.group_gears import minimise_groups
 
-# A distant alpha is approached in stages, each this share of the last, to keep supports small.
-_STAGE = 0.2
-# The violation, per unit of L1 weight, to which a stage or a crowded working set is solved.
-_ROUGH = 0.05
-# The share of `tol` that a solve aims at.
-_AIM = 0.7
-# A gradient is not known to better than this many roundings of the terms that it sums.
-_ROUNDINGS = 4
 # Groups pulled by this share of their L1 weight get a place, as they often enter after all.
 _NEARLY = 0.97
 # Newcomers per feature in use, and the least room for them.
@@ -85,7 +77,7 @@ class Iterate(NamedTuple):
 def _rounding(coef: Array, groups: Groups) -> Array:
     """Return the violation that rounding alone may leave in each group."""
     xp = namespace(coef)
-    per_feature = _ROUNDINGS * xp.finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=(-2, -1)))
+    per_feature = ROUNDINGS * xp.finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=(-2, -1)))
     return per_feature[..., None] * xp.sqrt(groups.sizes.astype(coef.dtype))
 
 
@@ -97,7 +89,7 @@ def evaluate_settled(
     if free is None:
         return point
     xp = namespace(coef)
-    floor = _ROUNDINGS * xp.finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=-1, keepdims=True))
+    floor = ROUNDINGS * xp.finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=-1, keepdims=True))
     unsettled = (abs(point[1][..., free.features]) > floor).any(axis=-1, keepdims=True)
     at = (..., free.features if index is None else index[0].searchsorted(free.features))
 
@@ -111,18 +103,16 @@ def evaluate_settled(
 def _tolerance(penalty: GroupPenalty, state: Iterate, tol: Array, rough: Array) -> Array:
     """Return the violation in each group at which the gap should be within `tol`.
 
-    Violations of δ times the L1 weight leave a gap of about δ × penalty + δ² × error / 2, and with
-    an L2 term, of at most the sum of their squares over twice its weight.
+    With an L2 term, violations leave a gap of at most the sum of their squares over twice its
+    weight.
     """
     xp, coef = namespace(state.coef), state.coef
     l1_term = (penalty.l1 * penalty.groups.norms(coef)).sum(axis=-1)
-    share = _AIM * tol / xp.maximum(l1_term + xp.sqrt(tol * state.error / 2), 1e-30)
-    share = xp.where(rough, _ROUGH, xp.minimum(share, _ROUGH))
-    tolerance = share[..., None] * penalty.l1
+    tolerance = violation_share(l1_term, state.error, tol, rough) * penalty.l1
     tolerance = xp.maximum(tolerance, xp.sqrt(tol * penalty.l2 / penalty.groups.count))
     # Unpenalised groups are held to the strictest of the others.
     least = xp.where(tolerance > 0, tolerance, xp.inf).min(axis=-1, keepdims=True)
-    tolerance = xp.where(tolerance > 0, tolerance, xp.where(least < xp.inf, least, _AIM * tol))
+    tolerance = xp.where(tolerance > 0, tolerance, xp.where(least < xp.inf, least, AIM * tol))
     # If that is met already, it was too generous, and no progress would be made.
     rounding = _rounding(coef, penalty.groups)
     violation = penalty.violation(coef, gather(state.gradient, state.working_set))
@@ -185,7 +175,7 @@ def solve_group_block(
         return state._replace(working_set=index, coef=coef), is_crowded(index)
 
     def improve(state: Iterate, tol: Array, finishing: Array) -> Iterate:
-        wanted, stage = unsolved(state), xp.maximum(_STAGE * state.stage * (l1 > 0), l1)
+        wanted, stage = unsolved(state), xp.maximum(STAGE * state.stage * (l1 > 0), l1)
         state, crowded = renew_working_set(state._replace(stage=stage), wanted)
         penalty = weights.on(state.working_set, stage, l2)
         tolerance = _tolerance(penalty, state, tol, (stage > l1) | crowded)

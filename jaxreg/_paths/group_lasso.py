@@ -9,7 +9,7 @@ import numpy as np
 from jaxreg._arrays import Array, chunks, divide, namespace, on_host, select, staged
 from jaxreg._devices import Settings
 from jaxreg._parallel import parallel_map
-from jaxreg._paths.blocks import Block, walk
+from jaxreg._paths.blocks import Block, block_spans, walk
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.group_block import Weights, evaluate_settled, solve_group_block
 from jaxreg._paths.least_squares import LeastSquaresProblem
@@ -151,8 +151,7 @@ def _scaled_path(
     def solve(block: Block, l1: Array, l2: Array) -> Block:
         return solve_group_block(restrict, weights, (l1, l2), block, options, finish)
 
-    # Many targets fill the products, so blocks can be narrow, which gives better warm starts.
-    widest, (_, n_targets, n_features) = settings.block_width, start.shape
-    spans = chunks(l1.shape[-1], min(max(4 * widest // n_targets, widest // 4), widest))
+    _, n_targets, n_features = start.shape
+    spans = block_spans(l1.shape[-1], n_targets, settings.block_width)
     first = Block(index, gather(start, index)[:, None, None], None, Gearbox.first())
     return walk(solve, first, l1, l2, spans, n_features)

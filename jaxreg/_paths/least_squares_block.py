@@ -17,13 +17,13 @@ from jaxreg._solvers.gears import Gearbox, minimise
 from jaxreg._solvers.launch import Curvature
 
 # A distant alpha is approached in stages, each this share of the last, to keep supports small.
-_STAGE = 0.2
+STAGE = 0.2
 # The violation, per unit of L1 weight, to which a stage or a crowded working set is solved.
 _ROUGH = 0.05
 # The share of `tol` that a solve aims at. Nearer to one, more solves fall short and are repeated.
-_AIM = 0.7
+AIM = 0.7
 # A gradient is not known to better than this many roundings of the terms that it sums.
-_ROUNDINGS = 4
+ROUNDINGS = 4
 # How much nearer than `tol` to optimal the unpenalised coordinates must be for a gap to hold.
 _FREE_MARGIN = 1e3
 
@@ -61,7 +61,7 @@ class Restrictions:
 
 
 def _rounding(coef: Array) -> Array:
-    return _ROUNDINGS * namespace(coef).finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=-1))
+    return ROUNDINGS * namespace(coef).finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=-1))
 
 
 def _solve_free(
@@ -71,7 +71,7 @@ def _solve_free(
     xp, bounds = namespace(coef), penalty.bounds
     free = xp.broadcast_to(free & ~penalty.barred, coef.shape)
     if bounds is not None:
-        free = free & (bounds.lower < coef) & (coef < bounds.upper)
+        free = free & bounds.surround(coef)
     # They may be collinear, as a full set of indicators is, and must not drift along that line.
     damping = xp.full_like(coef, np.finfo(coef.dtype).eps ** 0.75)
     step = solve_on_supports(curvature.in_dtype(coef.dtype), free, damping, -gradient)
@@ -126,20 +126,25 @@ def _judge(state: Iterate, penalties: Penalties, tol: Array) -> Iterate:
     return state._replace(report=report)
 
 
-def _tolerance(
-    penalty: Penalty, coef: Array, gradient: Array, error: Array, tol: Array, rough: Array
-) -> Array:
-    """Return the violation in each coordinate at which the gap should be within `tol`.
+def violation_share(l1_term: Array, error: Array, tol: Array, rough: Array) -> Array:
+    """Return the violation per unit of L1 weight at which the gap should be within `tol`.
 
     Violations of δ times the L1 weight leave a gap of about δ × penalty + δ² × error / 2.
     """
+    xp = namespace(l1_term)
+    share = AIM * tol / xp.maximum(l1_term + xp.sqrt(tol * error / 2), 1e-30)
+    return xp.where(rough, _ROUGH, xp.minimum(share, _ROUGH))[..., None]
+
+
+def _tolerance(
+    penalty: Penalty, coef: Array, gradient: Array, error: Array, tol: Array, rough: Array
+) -> Array:
+    """Return the violation in each coordinate at which the gap should be within `tol`."""
     xp = namespace(coef)
     l1_term = (penalty.l1 * abs(coef)).sum(axis=-1)
-    share = _AIM * tol / xp.maximum(l1_term + xp.sqrt(tol * error / 2), 1e-30)
-    share = xp.where(rough, _ROUGH, xp.minimum(share, _ROUGH))[..., None]
-    tolerance = share * penalty.l1
+    tolerance = violation_share(l1_term, error, tol, rough) * penalty.l1
     if not on_host(coef) or not penalty.l1.all():
-        smooth = xp.where(penalty.l2 > 0, xp.sqrt(tol * penalty.l2 / coef.shape[-1]), _AIM * tol)
+        smooth = xp.where(penalty.l2 > 0, xp.sqrt(tol * penalty.l2 / coef.shape[-1]), AIM * tol)
         # Coordinates without an L1 term are solved as tightly as any with one.
         least = xp.where(penalty.l1 > 0, tolerance, xp.inf).min(axis=-1, keepdims=True)
         tolerance = xp.where(penalty.l1 > 0, tolerance, xp.where(least < xp.inf, least, smooth))
@@ -164,7 +169,7 @@ def solve_block(
 
     def improve(state: Iterate, tol: Array) -> Iterate:
         wanted = unsolved(state)
-        stage = xp.maximum(_STAGE * state.stage * (penalties.l1 > 0), penalties.l1)
+        stage = xp.maximum(STAGE * state.stage * (penalties.l1 > 0), penalties.l1)
         staged = penalties._replace(l1=stage)
         index, crowded = state.working_set, False
         if index is not None:

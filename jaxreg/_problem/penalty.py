@@ -17,6 +17,10 @@ class Bounds(NamedTuple):
         xp = namespace(coef, *self)
         return xp.minimum(xp.maximum(coef, self.lower), self.upper)
 
+    def surround(self, coef: Array) -> Array:
+        """Tell the coefficients that touch neither bound."""
+        return (self.lower < coef) & (coef < self.upper)
+
     def snap(self, coef: Array) -> Array:
         """Clip, and return to its bound a coefficient that a change of units has moved off it."""
         xp = namespace(coef, *self)

@@ -17,9 +17,6 @@ def _kernel(X: Array, shift: Array, stretch: Array) -> Array:
 class ShardedDesign(DenseDesign):
     """XLA gathers an array to slice across its shards, so rows are chosen by weights of zero."""
 
-    def shifted(self, shift: Array, weight: Array, rows: Rows) -> "ShardedDesign":
-        return ShardedDesign(self.X, shift)
-
     def products(self, rows: Rows, root: Array | None, right: Array) -> tuple[Array, Array]:
         def on_all_rows(values: Array, *lead: int) -> Array:
             return jnp.zeros((*lead, self.shape[0]), right.dtype).at[..., rows].set(values)

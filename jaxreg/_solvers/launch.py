@@ -91,10 +91,11 @@ def launch(
         packed = np.zeros((len(arrays), *shape), problem.coef.dtype)
         for target, array in zip(packed, arrays, strict=True):
             target[:, :n_problems, :n_features] = array
+        compiled = _compiled(solver, layout)
 
         def run(folds: slice) -> tuple[Array, ...]:
             arguments = select(operands, folds), packed[:, folds], np.int32(max_rounds)
-            return tuple(map(np.asarray, _compiled(solver, layout)(*arguments)))
+            return tuple(map(np.asarray, compiled(*arguments)))
 
         parts = chunks(n_folds, 1 if shape[2] >= _ALONE else n_folds)
         progress: Any = concatenate(list(parallel_map(run, parts, math.inf)))

@@ -182,7 +182,7 @@ def proximal_newton(
             # Extrapolation must not revive a coefficient that the model has set to zero.
             first = xp.where((first * point > 0) | (penalty.l1 == 0), first, 0)
             if penalty.bounds is not None:  # Nor may it lift one off its bound.
-                inside = (penalty.bounds.lower < point) & (point < penalty.bounds.upper)
+                inside = penalty.bounds.surround(point)
                 first = xp.where(inside, penalty.bounds.clip(first), point)
         evaluate, noise = (
             functools.partial(_evaluate, loss, batch),

@@ -32,8 +32,7 @@ class SupportState(NamedTuple):
 
 
 def _is_inside(problem: Correction, move: Array) -> Array:
-    limits = problem.limits
-    return True if limits is None else (limits.lower < move) & (move < limits.upper)
+    return True if problem.limits is None else problem.limits.surround(move)
 
 
 def _admit(problem: Correction, state: SupportState, slope: Array) -> Array:

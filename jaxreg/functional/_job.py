@@ -92,7 +92,7 @@ def prepared(model: Model, arguments: Arguments) -> Iterator[Job]:
     If any of them is traced, the whole fit is. Otherwise it runs as an estimator's.
     """
     traced = is_traced(arguments)
-    given: Arguments = {"l1_ratio": model.l1_ratio, "max_iter": 1, "positive": False}
+    given: Arguments = {"l1_ratio": model.l1_ratio, "max_iter": 1}
     given |= arguments
     known = {name: value for name, value in given.items() if not is_traced(value)}
     check_parameters({name: known[name] for name in known.keys() - {"alphas", "Cs"}})
