@@ -9,12 +9,18 @@ from dataclasses import dataclass
 
 # Seconds before a bar appears, and between its updates.
 _DELAY, _INTERVAL = 2.0, 0.2
+# Shown while there is nothing to count: in a fit of one model, and before the first of many.
+_CLOCK_ALONE = "{desc}: fitting [{elapsed}]"
 
 
 @dataclass
 class _Tally:
     done: int = 0
-    total: int | None = None
+    total: int = 0
+
+    @property
+    def bar_format(self) -> str | None:
+        return None if self.done and self.total else _CLOCK_ALONE
 
 
 _TALLY: ContextVar[_Tally | None] = ContextVar("tally", default=None)
@@ -49,10 +55,16 @@ def _draw(tally: _Tally, ended: threading.Event) -> None:
     from tqdm import tqdm
 
     with tqdm(
-        desc="jaxreg", total=tally.total, initial=tally.done, unit=" models", leave=False
+        desc="jaxreg",
+        total=tally.total,
+        initial=min(tally.done, tally.total),
+        unit=" models",
+        bar_format=tally.bar_format,
+        leave=False,
     ) as bar:
         while not ended.wait(_INTERVAL):
-            bar.total, bar.n = tally.total, min(tally.done, tally.total or tally.done)
+            bar.bar_format = tally.bar_format
+            bar.total, bar.n = tally.total, min(tally.done, tally.total)
             bar.refresh()
 
 

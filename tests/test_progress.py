@@ -43,3 +43,18 @@ def test_a_long_fit_counts_its_models(monkeypatch, stream, progress):
 )
 def test_nothing_is_printed(monkeypatch, stream, delay, progress):
     assert shown(monkeypatch, stream(), delay, progress=progress) == ""
+
+
+@pytest.mark.parametrize(("total", "done"), [(0, 0), (0, 1), (6, 0)], ids=["one", "done", "many"])
+def test_with_nothing_to_count_only_the_time_is_shown(monkeypatch, total, done):
+    monkeypatch.setattr("sys.stderr", stream := Terminal())
+    monkeypatch.setattr(_progress, "_DELAY", 0)
+    monkeypatch.setattr(_progress, "_INTERVAL", 0.001)
+    with _progress.progress_bar("auto"):
+        _progress.expect(total)
+        _progress.advance(done)
+        frames, deadline = stream.getvalue().count("jaxreg") + 2, time.monotonic() + 20
+        while stream.getvalue().count("jaxreg") < frames and time.monotonic() < deadline:
+            time.sleep(0.005)
+    assert "jaxreg: fitting [00:" in stream.getvalue()
+    assert "models" not in stream.getvalue()
