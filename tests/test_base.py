@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -152,6 +153,16 @@ def test_pickles_hold_numpy_and_a_version():
     assert type(pickle.loads(pickle.dumps(model)).coef_) is np.ndarray
     with pytest.raises(ValueError, match="format 2"):
         model.__setstate__(model.__getstate__() | {"_format_version": 2})
+
+
+def test_pickles_of_an_earlier_release_open_and_predict():
+    # Every estimator of 0.1.0, with its predictions. Never write this file again: add another.
+    saved = pickle.loads(Path(__file__).with_name("saved_by_0.1.0.pickle").read_bytes())
+    assert len({type(model) for model in saved["models"]}) == 19
+    for model, expected in zip(saved["models"], saved["predictions"], strict=True):
+        assert model.predict(saved["X"]).tolist() == [*map(pytest.approx, expected.tolist())]
+        assert repr(clone(model)) == repr(model)
+    assert [result.counts.shape for result in saved["resampled"]] == [(2, 12)] * 2
 
 
 def test_repr_shows_what_was_changed():
