@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._arrays import Array, is_csr, is_traced
 from jaxreg._parallel import host_threads
-from jaxreg._sharding import automatic, is_sharded, mesh_of, readable, relabelled, replicated
+from jaxreg._sharding import automatic, is_sharded, mesh_of, readable, replicated
 from jaxreg._streamed import exceeds_device
 
 
@@ -98,18 +97,3 @@ def like(X: Any, array: Array, dtype: Any = None) -> Array:
         return np.array(readable(array), dtype)
     with jax.enable_x64(True):
         return beside(X, array.astype(dtype))
-
-
-def first_not_finite(values: Array) -> tuple[list[int], float] | None:
-    """Find NaN or infinity in a JAX array, which stays where it is. Returns its index and value."""
-    with fitting(values):
-        values = relabelled(values)
-        # A sum takes one pass and no memory. It can overflow, so only the search below convicts.
-        if np.isfinite(values.sum()):
-            return None
-        index = []
-        while values.ndim:
-            faulty = ~jnp.isfinite(values).all(axis=range(1, values.ndim))
-            index.append(int(faulty.argmax()))
-            values = values[np.array(index[-1:])][0]  # XLA would gather the array for a slice.
-        return None if np.isfinite(values) else (index, float(values))

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit
 
 from jaxreg import (
+    BandedRidgeCV,
     ElasticNetCV,
     GroupLasso,
     Lasso,
@@ -20,7 +21,7 @@ from jaxreg import (
     _streamed,
     functional,
 )
-from jaxreg._estimators.inputs import check_features, convert, streaming
+from jaxreg._estimators.inputs import check_features, finite, streaming
 from jaxreg._paths import least_squares
 from jaxreg._problem import dense_design, streamed_design
 from jaxreg._streamed import Streamed
@@ -37,7 +38,7 @@ def stream(monkeypatch):
     def start(entries=64):
         monkeypatch.setattr(streaming, "_SMALL_ENTRIES", 0)
         monkeypatch.setattr(streamed_design.StreamedDesign, "dense_entries", 2 * entries)
-        for module in (_streamed, convert, dense_design, streamed_design):
+        for module in (_streamed, finite, dense_design, streamed_design):
             monkeypatch.setattr(module, "BLOCK_ENTRIES", entries)
 
     return start
@@ -97,6 +98,7 @@ def test_what_is_streamed(tmp_path):
         Lasso(relax=True, positive=True),
         Lasso(fit_intercept=False, standardize=True, alpha=0.1),
         GroupLasso(),
+        BandedRidgeCV(cv=2),
         LASSO_CV,
         ElasticNetCV(alphas=4, eps=0.1, cv=ShuffleSplit(3, random_state=0), tol=1e-12),
     ],

@@ -3,11 +3,12 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from jaxreg._estimators.feature_groups import read_feature_groups
-from jaxreg._estimators.fitting import one_or_many, placed, regression_inputs
+from jaxreg._estimators.fitting import one_or_many, placed
+from jaxreg._estimators.inputs import regression_inputs
+from jaxreg._estimators.inputs.feature_groups import read_feature_groups
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.parameters import check_parameters
-from jaxreg._paths.result import Solution
+from jaxreg._paths.result import Path
 from jaxreg._selection.banded import search_bands
 from jaxreg._selection.folds import make_folds
 from jaxreg._sharding import to_host
@@ -80,18 +81,18 @@ class BandedRidgeCV(Regressor):
         inputs = regression_inputs(X, y, sample_weight)
         n_rows, n_features = inputs.X.shape
         given = [0] * n_features if self.feature_groups is None else self.feature_groups
-        labels, codes = read_feature_groups(given, n_features, inputs.names)
+        labels, codes = read_feature_groups(given, inputs.header)
         folds = make_folds(self.cv, n_rows, X=X, y=y, groups=groups)
         with placed(inputs, self.get_params()) as (data, options):
             result = search_bands(data, folds, codes, options, self.alpha_per_target, self.rule)
-            intercept = result.level - result.coef @ to_host(data.design.shift)
+            path = Path(result.coef, result.level, None, result.n_iter, result.converged)
+            model = path.solution(to_host(data.design.shift))
         if not result.converged.all():
             warn(
                 f"The alphas were still improving after max_iter={options.max_iter} evaluations. "
                 "Raise max_iter or tol.",
                 ConvergenceWarning,
             )
-        model = Solution(result.coef, intercept, None, result.n_iter, result.converged)
         apart = self.alpha_per_target and inputs.y.ndim == 2
         return self._commit(
             **inputs.attributes(model, data.fit_intercept),

@@ -5,14 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._devices import fitting
-from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, regression_inputs
+from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, one_penalty, target_variances
+from jaxreg._estimators.inputs import regression_inputs
 from jaxreg._estimators.linear import Regressor
-from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._estimators.path_functions import enet_path
-from jaxreg._paths.grid import Grid
 from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._problem.moments import variance
 
 
 @dataclass(repr=False, eq=False)
@@ -35,17 +32,14 @@ class _SparseRegressor(Regressor):
     selection: str = "cyclic"
 
     def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
-        check_parameters(self.get_params())
-        alpha, l1_ratio = check_scalar("alpha", self.alpha), check_scalar("l1_ratio", self.l1_ratio)
-        inputs = regression_inputs(X, y, sample_weight)
-        return Posed(LeastSquaresProblem, inputs, Grid.per_target(alpha, l1_ratio))
+        grid = one_penalty(self.get_params())
+        return Posed(LeastSquaresProblem, regression_inputs(X, y, sample_weight), grid)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
         posed = self._posed(X, y, sample_weight)
         attributes, model, data = fit_one(self, *posed)
-        with fitting(posed.inputs.X, posed.inputs.y):
-            dual_gap = one_or_many(model.gap * variance(data))
+        dual_gap = one_or_many(np.asarray(model.gap) * target_variances(posed.inputs, data))
         n_iter = np.asarray(model.n_iter).tolist()
         return self._commit(
             **attributes, dual_gap_=dual_gap, n_iter_=n_iter[0] if len(n_iter) == 1 else n_iter

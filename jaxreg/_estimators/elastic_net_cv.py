@@ -1,14 +1,13 @@
 """The lasso and the elastic net, tuned by cross-validation."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from jaxreg._estimators.fitting import regression_inputs
-from jaxreg._estimators.parameters import check_parameters
+from jaxreg._estimators.inputs import Inputs, regression_inputs
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._estimators.squared_loss_cv import SquaredLossCV
 from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._selection.folds import make_folds
+from jaxreg._paths.problem import Problem
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -26,14 +25,11 @@ class _SparseRegressorCV(SquaredLossCV):
     selection: str = "cyclic"
     alpha_per_target: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self.get_params())
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[type[Problem], Inputs]:
         inputs = regression_inputs(X, y, sample_weight)
         if inputs.y.shape[1:] == (1,):
             inputs = inputs._replace(y=inputs.y[:, 0])
-        folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
-        return self._commit(**self._tune(LeastSquaresProblem, inputs, folds))
+        return LeastSquaresProblem, inputs
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

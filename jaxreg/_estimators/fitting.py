@@ -7,84 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, namespace
-from jaxreg._devices import fitting, like
-from jaxreg._estimators.inputs import (
-    check_features,
-    check_labels,
-    check_offset,
-    check_targets,
-    check_weighted_classes,
-    check_weights,
-    class_weights,
-)
+from jaxreg._devices import fitting
+from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.options import read_options
+from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.placement import place
 from jaxreg._paths.problem import Problem, on_all_rows
-from jaxreg._paths.result import Options, Path, Solution
+from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
+from jaxreg._problem.moments import variance
 from jaxreg._progress import progress_bar
 from jaxreg.exceptions import ConvergenceWarning, warn
-
-
-class Inputs(NamedTuple):
-    """The checked arguments of `fit`."""
-
-    X: Array
-    names: np.ndarray | None
-    y: Array  # (rows,) or (rows, targets), as the loss sees it
-    weight: np.ndarray | None  # what a row counts for in the loss
-    test_weight: np.ndarray | None  # and in a score
-    offset: np.ndarray | None = None
-    classes: np.ndarray | None = None
-    codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
-    signed: bool = False  # whether y codes the classes as −1 and 1, for a squared loss
-
-    @property
-    def multilabel(self) -> bool:
-        return np.ndim(self.codes) == 2
-
-    def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
-        """Return the attributes that prediction needs, from one model for each target."""
-        coef, intercept = model.coef, model.intercept
-        # As in scikit-learn, only logistic models keep an axis for a lone output.
-        logistic = self.classes is not None and not self.signed
-        if not logistic:
-            coef = coef[0] if len(coef) == 1 else coef
-            intercept = intercept[0] if self.y.ndim == 1 else intercept
-        return {
-            "coef_": like(self.X, coef),
-            "intercept_": like(self.X, intercept)[()] if fit_intercept or logistic else 0.0,
-            "n_features_in_": self.X.shape[1],
-            "feature_names_in_": self.names,
-            "classes_": self.classes,
-            "multilabel_": self.multilabel or None,
-        }
-
-
-def regression_inputs(
-    X: Any, y: Any, sample_weight: Any, offset: Any = None, *, multi_output: bool = True
-) -> Inputs:
-    values, names = check_features(X)
-    n_rows = values.shape[0]
-    y = check_targets(y, n_rows, multi_output=multi_output)
-    weight = check_weights(sample_weight, n_rows)
-    return Inputs(values, names, y, weight, weight, check_offset(offset, n_rows))
-
-
-def classification_inputs(
-    X: Any, y: Any, sample_weight: Any, class_weight: Any, offset: Any = None
-) -> Inputs:
-    """Check the arguments, and code y as 0 and 1: one column for each class if there are more."""
-    values, names = check_features(X)
-    n_rows = values.shape[0]
-    classes, codes = check_labels(y, n_rows)
-    test_weight = check_weights(sample_weight, n_rows)
-    weight = class_weights(class_weight, classes, codes, test_weight)
-    check_weighted_classes(classes, codes, weight)
-    y = codes.astype(np.float64) if len(classes) == 2 else np.eye(len(classes))[codes]
-    offset = check_offset(offset, n_rows)
-    return Inputs(values, names, y, weight, test_weight, offset, classes, codes)
 
 
 @contextlib.contextmanager
@@ -117,6 +51,13 @@ class Posed(NamedTuple):
     grid: Grid
 
 
+def one_penalty(parameters: Mapping[str, Any]) -> Grid:
+    """Check an estimator's parameters, and return its `alpha` and `l1_ratio` as a grid."""
+    check_parameters(parameters)
+    alpha = check_scalar("alpha", parameters["alpha"])
+    return Grid.per_target(alpha, check_scalar("l1_ratio", parameters.get("l1_ratio", 1.0)))
+
+
 def fit_one(
     estimator: Any, kind: type[Problem], inputs: Inputs, grid: Grid
 ) -> tuple[dict[str, Any], Path, Data]:
@@ -129,6 +70,12 @@ def fit_one(
         model = on_all_rows(kind, data, options).fit(grid, start).take(0)
         report_convergence(model.unmet_gap(), options)
         return inputs.attributes(model.solution(data.design.shift), data.fit_intercept), model, data
+
+
+def target_variances(inputs: Inputs, data: Data) -> np.ndarray:
+    """Return what turns each target's relative gap into `dual_gap_`, after `fit_one`."""
+    with fitting(inputs.X, inputs.y):
+        return np.asarray(variance(data))
 
 
 def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit") -> None:
@@ -146,6 +93,11 @@ def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit
             "stronger penalty or a larger tol.",
             ConvergenceWarning,
         )
+
+
+def without_lone_target(array: Array) -> Array:
+    """Turn (rows, 1) into (rows,), and leave (rows, targets) as it is."""
+    return array[:, 0] if array.shape[1] == 1 else array
 
 
 def one_or_many(values: Array) -> Any:

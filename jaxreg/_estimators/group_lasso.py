@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxreg._estimators.feature_groups import read_feature_groups, read_group_weights
-from jaxreg._estimators.fitting import Inputs, regression_inputs
 from jaxreg._estimators.grouped import Grouped, GroupedAtOneAlpha, GroupedCV
+from jaxreg._estimators.inputs import Inputs, regression_inputs
+from jaxreg._estimators.inputs.feature_groups import read_feature_groups, read_group_weights
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.problem import Problem
 
@@ -17,7 +17,7 @@ class _FeatureGroups(Grouped):
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[type[Problem], Inputs]:
         inputs = regression_inputs(X, y, sample_weight, multi_output=False)
-        groups = read_feature_groups(self.feature_groups, inputs.X.shape[1], inputs.names)
+        groups = read_feature_groups(self.feature_groups, inputs.header)
         weights = read_group_weights(self.group_weights, groups)
         return GroupProblem.with_groups(groups.codes, weights), inputs
 

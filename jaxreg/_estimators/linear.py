@@ -1,5 +1,7 @@
 """Prediction and scoring for fitted linear models."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -13,17 +15,26 @@ from jaxreg._estimators.inputs import (
     check_counts,
     check_features,
     check_offset,
+    check_same_names,
     check_targets,
     check_weights,
     read_labels,
 )
-from jaxreg._estimators.options import CommonOptions
 from jaxreg._selection.scores import REGRESSION_SCORES, predicted_codes
 from jaxreg._sharding import to_host
 from jaxreg.exceptions import warn
 
 
-class LinearModel(CommonOptions, Estimator):
+@dataclass(repr=False, eq=False, kw_only=True)
+class _CommonParameters:
+    """The parameters that every estimator has."""
+
+    standardize: bool = False
+    penalty_factor: Any = None
+    progress: bool | str = "auto"
+
+
+class LinearModel(_CommonParameters, Estimator):
     """A model whose predictions are a function of `X @ coef_.T + intercept_`."""
 
     coef_: Array
@@ -34,10 +45,11 @@ class LinearModel(CommonOptions, Estimator):
     def _linear_predictor(self, X: Any, offset: Any = None) -> Array:
         """Return (rows,) or (rows, outputs): a JAX array for JAX input, and NumPy otherwise."""
         self._check_fitted()
-        values, _ = check_features(X, check_names=self._check_names)
+        model_name, fitted = type(self).__name__, getattr(self, "feature_names_in_", None)
+        values, _ = check_features(X, check_names=partial(check_same_names, model_name, fitted))
         if values.shape[1] != (expected := self.coef_.shape[-1]):
             raise ValueError(
-                f"X has {values.shape[1]} features, but {type(self).__name__} is expecting "
+                f"X has {values.shape[1]} features, but {model_name} is expecting "
                 f"{expected} features as input. Pass the columns that it was fitted on."
             )
         offset = check_offset(offset, values.shape[0])
@@ -56,27 +68,10 @@ class LinearModel(CommonOptions, Estimator):
             linear += offset.astype(linear.dtype).reshape(-1, *[1] * (linear.ndim - 1))
         return linear
 
-    def _check_names(self, names: np.ndarray | None) -> None:
-        fitted, model = getattr(self, "feature_names_in_", None), type(self).__name__
-        if fitted is None:
-            if names is not None:
-                warn(f"X has feature names, but {model} was fitted without feature names.")
-        elif names is None:
-            warn(f"X does not have valid feature names, but {model} was fitted with feature names.")
-        elif not np.array_equal(names, fitted):
-            mismatch = _listing("unseen at fit time", set(names) - set(fitted))
-            mismatch += _listing("seen at fit time, yet now missing", set(fitted) - set(names))
-            raise ValueError(
-                "The feature names should match those that were passed during fit.\n"
-                + (mismatch or "Feature names must be in the same order as they were in fit.\n")
-                + "Select the columns listed in `feature_names_in_`."
-            )
-
 
 class Regressor(LinearModel):
     """A linear model of numbers."""
 
-    _kind = "regressor"
     _score_name: ClassVar[str] = "r2"
 
     def predict(self, X: Any, offset: Any = None) -> Array:
@@ -190,8 +185,3 @@ class Classifier(LinearModel):
             )
         weight = check_weights(sample_weight, len(predicted))
         return float(np.average(predicted == labels, weights=weight))
-
-
-def _listing(title: str, names: set[str], limit: int = 5) -> str:
-    lines = sorted(names)[:limit] + ["..."] * (len(names) > limit)
-    return f"Feature names {title}:\n" + "".join(f"- {line}\n" for line in lines) if lines else ""

@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._arrays import Array, namespace
-from jaxreg._estimators.fitting import Inputs, Posed, classification_inputs, fit_one
+from jaxreg._estimators.fitting import Posed, fit_one
+from jaxreg._estimators.inputs import Inputs, classification_inputs
 from jaxreg._estimators.linear import Classifier
 from jaxreg._estimators.parameters import check_parameters, check_ratios, check_scalar
 from jaxreg._paths.grid import Grid

@@ -1,20 +1,20 @@
 """Logistic and multinomial regression, tuned by cross-validation."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._arrays import select
-from jaxreg._estimators.fitting import Inputs, classification_inputs, placed
+from jaxreg._estimators.fitting import placed
+from jaxreg._estimators.inputs import classification_inputs
 from jaxreg._estimators.logistic import LogisticBase, ratios_of
 from jaxreg._estimators.parameters import check_parameters
 from jaxreg._estimators.tuning import Tuned, report_missing_classes
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.result import Solution
-from jaxreg._selection.choice import choose
+from jaxreg._selection.choice import average_of_winners
 from jaxreg._selection.folds import make_folds
+from jaxreg._selection.grids import grid_of_Cs
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -92,11 +92,7 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         if self.rule == "1se" and not self.refit:
             raise ValueError("rule='1se' compares folds, so it needs refit=True.")
         l1_ratios = ratios_of(self.penalty, "l1_ratios", self.l1_ratios)
-        Cs = (
-            np.logspace(-4, 4, self.Cs)
-            if isinstance(self.Cs, Integral)
-            else np.array(self.Cs, float)
-        )
+        Cs = grid_of_Cs(self.Cs)
         grid = Grid.of(1 / Cs, l1_ratios, summed=True)
         inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
@@ -109,38 +105,47 @@ class LogisticRegressionCV(Tuned, LogisticBase):
             paths = Solution(*map(np.stack, zip(*by_fold, strict=True)))
             scores, best = np.asarray(result.scores)[..., 0], np.asarray(result.best)
             if not self.refit:
-                best = choose(scores.T, grid)
-                winners = select(paths, (np.arange(len(best)), best))
-                average = Solution(*(np.mean(array, axis=0) for array in winners))
+                best, average = average_of_winners(paths, scores, grid)
                 attributes |= inputs.attributes(average, self.fit_intercept)
-        ratio, C = np.divmod(best, len(Cs))
-        chosen: dict[str, Any] = {
-            "C_": Cs[C].mean().item(),
-            "l1_ratio_": l1_ratios[ratio].mean().item(),
-        }
-        shape = (len(scores), len(l1_ratios), len(Cs))
-        coefs = paths.coef
-        if self.fit_intercept:
-            coefs = np.concatenate([coefs, paths.intercept[..., None]], axis=-1)
-        history = {
-            "scores_": scores.reshape(shape),
-            "n_iter_": paths.n_iter[..., 0].reshape(shape),
-            "coefs_paths_": coefs.reshape(*shape, *coefs.shape[2:]),
-        }
+        history = _history(paths, scores, best, Cs, l1_ratios, self.fit_intercept)
         if self.use_legacy_attributes:
-            chosen = {name: np.full(coefs.shape[2], value) for name, value in chosen.items()}
-            history = self._legacy(history, inputs)
-        return self._commit(**attributes, **chosen, **history, Cs_=Cs, l1_ratios_=l1_ratios)
+            history = _legacy(history, attributes["classes_"], self.l1_ratios is not None)
+        return self._commit(**attributes, **history, Cs_=Cs, l1_ratios_=l1_ratios)
 
-    def _legacy(self, history: dict[str, np.ndarray], inputs: Inputs) -> dict[str, Any]:
-        scores, n_iter, coefs = (
-            array[:, 0] if self.l1_ratios is None else array.swapaxes(1, 2)
-            for array in history.values()
-        )
-        assert inputs.classes is not None
-        classes = inputs.classes[-coefs.shape[-2] :]
-        return {
-            "scores_": dict.fromkeys(classes, scores),
-            "n_iter_": n_iter[None],
-            "coefs_paths_": dict(zip(classes, np.moveaxis(coefs, -2, 0), strict=True)),
-        }
+
+def _history(
+    paths: Solution,
+    scores: np.ndarray,
+    best: np.ndarray,
+    Cs: np.ndarray,
+    l1_ratios: np.ndarray,
+    fit_intercept: bool,
+) -> dict[str, Any]:
+    """Return the choice and every fold's models as attributes. Several choices are averaged."""
+    ratio, C = np.divmod(best, len(Cs))
+    shape, coefs = (len(scores), len(l1_ratios), len(Cs)), paths.coef
+    if fit_intercept:
+        coefs = np.concatenate([coefs, paths.intercept[..., None]], axis=-1)
+    return {
+        "C_": Cs[C].mean().item(),
+        "l1_ratio_": l1_ratios[ratio].mean().item(),
+        "scores_": scores.reshape(shape),
+        "n_iter_": paths.n_iter[..., 0].reshape(shape),
+        "coefs_paths_": coefs.reshape(*shape, *coefs.shape[2:]),
+    }
+
+
+def _legacy(history: dict[str, Any], classes: np.ndarray, has_ratios: bool) -> dict[str, Any]:
+    """Rearrange the attributes into scikit-learn's older layout, which repeats them by class."""
+    scores, n_iter, coefs = (
+        history[name].swapaxes(1, 2) if has_ratios else history[name][:, 0]
+        for name in ("scores_", "n_iter_", "coefs_paths_")
+    )
+    classes = classes[-coefs.shape[-2] :]
+    return {
+        "C_": np.full(len(classes), history["C_"]),
+        "l1_ratio_": np.full(len(classes), history["l1_ratio_"]),
+        "scores_": dict.fromkeys(classes, scores),
+        "n_iter_": n_iter[None],
+        "coefs_paths_": dict(zip(classes, np.moveaxis(coefs, -2, 0), strict=True)),
+    }

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jaxreg._estimators.fitting import Inputs, regression_inputs
 from jaxreg._estimators.grouped import Grouped, GroupedAtOneAlpha, GroupedCV
+from jaxreg._estimators.inputs import Inputs, regression_inputs
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.problem import Problem
@@ -31,13 +31,13 @@ class _MultiTask(Grouped):
             )
         return GroupProblem, inputs
 
-    def _commit_fit(self, attributes: dict[str, Any]) -> Self:
+    def _reshaped(self, attributes: dict[str, Any]) -> dict[str, Any]:
         if attributes["coef_"].ndim == 1:
             for name in _TARGET_AXES.keys() & attributes.keys():
                 shape = list(attributes[name].shape)
                 shape.insert(len(shape) + 1 + _TARGET_AXES[name], 1)
                 attributes[name] = attributes[name].reshape(shape)
-        return super()._commit_fit(attributes)
+        return super()._reshaped(attributes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -50,7 +50,7 @@ class _MultiTaskAtOneAlpha(_MultiTask, GroupedAtOneAlpha):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X (rows, features) to y (rows, targets), and return the estimator."""
         attributes, sum_of_squares = self._fit(X, y, sample_weight)
-        return self._commit_fit(attributes | {"eps_": self.tol * sum_of_squares})
+        return self._commit(**attributes, eps_=self.tol * sum_of_squares)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -37,7 +37,7 @@ def check_scalar(name: str, value: Any) -> float:
 
 def check_ratios(name: str, value: Any) -> np.ndarray:
     """Return a checked `l1_ratio`, or several, as an array."""
-    _enforce(_numbers("a number from 0 to 1", _fraction) | _sequence(_fraction), name, value)
+    _enforce(_FRACTIONS, name, value)
     return np.ravel(np.asarray(value, np.float64))
 
 
@@ -99,7 +99,7 @@ _FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 _ARRAY = Rule("an array", lambda value: isinstance(value, list) or hasattr(value, "__array__"))
 _NON_NEGATIVE = _numbers("a finite number >= 0", _non_negative)
 _POSITIVE = _numbers("a finite number > 0", lambda x: _positive(x) & _non_negative(x))
-_FRACTIONS = _numbers("a number from 0 to 1", _fraction) | _sequence(_fraction) | _NONE
+_FRACTIONS = _numbers("a number from 0 to 1", _fraction) | _sequence(_fraction)
 # An integer is a count of alphas, so 0 is refused although 0.0 is an alpha.
 _ONE_ALPHA = Rule("a finite float >= 0", lambda x: not _is_integer(x) and _NON_NEGATIVE.accepts(x))
 _WEIGHTS = Rule(
@@ -123,8 +123,8 @@ RULES: dict[str, Rule] = {
     "eps": _POSITIVE,
     "C": _numbers("a number > 0 (inf for no penalty)", _positive),
     "Cs": _integer(1) | _sequence(_positive, "numbers > 0"),
-    "l1_ratio": _FRACTIONS,
-    "l1_ratios": _FRACTIONS,
+    "l1_ratio": _FRACTIONS | _NONE,
+    "l1_ratios": _FRACTIONS | _NONE,
     "penalty": _options("l1", "l2", "elasticnet", "deprecated") | _NONE,
     # The rest of the model.
     "fit_intercept": _FLAG,

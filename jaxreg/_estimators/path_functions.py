@@ -1,49 +1,19 @@
 """Whole regularisation paths, as functions."""
 
-from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from jaxreg._devices import like
-from jaxreg._estimators.fitting import (
-    check_start,
-    placed,
-    regression_inputs,
-    report_convergence,
-)
+from jaxreg._estimators.fitting import check_start, placed, report_convergence
+from jaxreg._estimators.inputs import regression_inputs
 from jaxreg._estimators.parameters import check_parameters, check_scalar
-from jaxreg._paths.grid import Grid
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._problem.moments import variance
 from jaxreg._progress import expect
-from jaxreg._selection.grids import automatic_alphas
-
-DEFAULT_ALPHAS = 100
-
-
-def is_count(alphas: Any) -> bool:
-    return alphas is None or isinstance(alphas, Integral)
-
-
-def descending_grid(
-    alphas: Any, n_alphas: int | None, l1_ratios: np.ndarray, eps: float
-) -> tuple[Callable[[Problem], Grid], int]:
-    """Read `alphas` as values or a count. Returns a maker of the grid, and its length."""
-    if not is_count(alphas):
-        values = -np.sort(-np.ravel(np.asarray(alphas, np.float64)))
-        return lambda _: Grid.of(values, l1_ratios), len(values)
-    if n_alphas is not None and alphas not in (None, DEFAULT_ALPHAS, n_alphas):
-        raise ValueError(f"alphas={alphas} and n_alphas={n_alphas} disagree. Pass only alphas.")
-    count = int(n_alphas or alphas or DEFAULT_ALPHAS)
-
-    def make_grid(problem: Problem) -> Grid:
-        return Grid.of(automatic_alphas(problem.largest_pull(), l1_ratios, eps, count), l1_ratios)
-
-    return make_grid, count
+from jaxreg._selection.grids import DEFAULT_ALPHAS, descending_grid
 
 
 def enet_path(

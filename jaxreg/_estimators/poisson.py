@@ -6,15 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._arrays import Array
-from jaxreg._estimators.fitting import Inputs, Posed, fit_one, placed, regression_inputs
-from jaxreg._estimators.inputs import check_counts
+from jaxreg._estimators.fitting import Posed, fit_one, one_penalty, placed
+from jaxreg._estimators.inputs import Inputs, check_counts, regression_inputs
 from jaxreg._estimators.linear import Regressor
-from jaxreg._estimators.parameters import check_parameters, check_ratios, check_scalar
-from jaxreg._estimators.path_functions import descending_grid
+from jaxreg._estimators.parameters import check_parameters, check_ratios
 from jaxreg._estimators.tuning import Tuned, chosen_penalty
-from jaxreg._paths.grid import Grid
 from jaxreg._paths.smooth import PoissonProblem
 from jaxreg._selection.folds import make_folds
+from jaxreg._selection.grids import descending_grid
 from jaxreg._selection.scores.regression import poisson_mean
 from jaxreg.exceptions import ConvergenceWarning, warn
 
@@ -86,10 +85,8 @@ class PoissonRegressor(_PoissonBase):
     warm_start: bool = False
 
     def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
-        check_parameters(self.get_params())
-        alpha, l1_ratio = check_scalar("alpha", self.alpha), check_scalar("l1_ratio", self.l1_ratio)
-        inputs = self._inputs(X, y, sample_weight, offset)
-        return Posed(PoissonProblem, inputs, Grid.per_target(alpha, l1_ratio))
+        grid = one_penalty(self.get_params())
+        return Posed(PoissonProblem, self._inputs(X, y, sample_weight, offset), grid)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit and return the estimator. `offset` is on the log scale, such as log exposure."""

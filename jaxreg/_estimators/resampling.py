@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._arrays import Array
+from jaxreg._arrays import Array, select
 from jaxreg._devices import like
-from jaxreg._estimators.fitting import Inputs, Posed, placed, report_convergence
+from jaxreg._estimators.fitting import Posed, placed, report_convergence
+from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.parameters import check_parameters
-from jaxreg._estimators.path_functions import is_count
 from jaxreg._paths.grid import Grid
-from jaxreg._paths.problem import on_all_rows
-from jaxreg._selection.draws import bootstrap_counts, subsample_counts
-from jaxreg._selection.grids import automatic_alphas
-from jaxreg._selection.resampling import count_selections, resampled_models
+from jaxreg._selection.draws import bootstrap_counts, generator, subsample_counts
+from jaxreg._selection.grids import is_count
+from jaxreg._selection.resampling import count_selections, resampled_models, selection_alphas
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +99,13 @@ def bootstrap(
     >>> models.coef.shape, models.coef.std(axis=0).round(2)
     ((200, 2), array([0.05, 0.05]))
     """
-    check_parameters({"n_resamples": n_resamples, "random_state": random_state})
+    check_parameters(locals())
     kind, inputs, grid = _posed(estimator, X, y, sample_weight, offset)
-    counts = bootstrap_counts(_generator(random_state), n_resamples, *_population(inputs))
+    counts = bootstrap_counts(generator(random_state), n_resamples, *_population(inputs))
     with placed(inputs, estimator.get_params()) as (data, options):
         models = resampled_models(kind, data, counts, grid, options)
         report_convergence(np.where(models.converged, 0, models.gap).max(), options, "A resample")
-    one = inputs.attributes(type(models)(*(array[0] for array in models)), fit_intercept=True)
+    one = inputs.attributes(select(models, 0), fit_intercept=True)
     return Bootstrap(
         like(inputs.X, models.coef.reshape(-1, *one["coef_"].shape)),
         like(inputs.X, models.intercept.reshape(-1, *one["intercept_"].shape)),
@@ -163,29 +162,25 @@ def stability_selection(
     >>> stability_selection(Lasso(), X, X[:, 0] - X[:, 2], alphas=[0.2], random_state=0).frequency
     array([[1., 0., 1., 0.]])
     """
-    check_parameters({"n_resamples": n_resamples, "random_state": random_state})
-    check_parameters({"alphas": alphas, "fraction": fraction, "eps": eps})
+    check_parameters(locals())
     if alphas is None:
         raise ValueError("alphas must be the values to select at, or a count of them; got None.")
-    kind, inputs, own = _posed(estimator, X, y, sample_weight, offset)
-    l1_ratios, parameters = own.l1_ratios[0], estimator.get_params()
+    kind, inputs, penalty = _posed(estimator, X, y, sample_weight, offset)
+    l1_ratios, parameters = penalty.l1_ratios[0], estimator.get_params()
     if not l1_ratios.all():
         raise ValueError(
             f"{estimator!r} has no L1 penalty, so it selects every feature. Use Lasso, or an "
             "estimator with l1_ratio above 0."
         )
-    rng = _generator(random_state)
+    rng = generator(random_state)
     counts = subsample_counts(rng, n_resamples, *_population(inputs), float(fraction))
     with placed(inputs, parameters) as (data, options):
         if is_count(alphas):
-            # Against a summed loss, alpha must follow the weight that a resample has.
-            scale = counts.mean(axis=0) @ np.asarray(data.weight) if own.summed else 1
-            pull = on_all_rows(kind, data, options).largest_pull()
-            alphas = automatic_alphas(scale * pull, l1_ratios, eps, alphas)
+            alphas = selection_alphas(kind, data, counts, penalty, options, eps, alphas)
         alphas = np.array(alphas, np.float64).ravel()
         # An L2 term selects copies together anyway, and copies in two groups cannot be swapped.
         share_twins = l1_ratios[0] == 1 and "feature_groups" not in parameters
-        grid = Grid.of(alphas, l1_ratios, own.summed)
+        grid = Grid.of(alphas, l1_ratios, penalty.summed)
         found = count_selections(kind, data, counts, grid, options, share_twins)
         report_convergence(found.unmet_gap, options, "A resample")
     return Stability(found.frequency, alphas, found.n_selected, inputs.names, counts)
@@ -209,9 +204,3 @@ def _population(inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:
     """Return which rows may be drawn, and their classes if each has one."""
     usable = np.ones(len(inputs.y), bool) if inputs.weight is None else inputs.weight > 0
     return usable, None if inputs.multilabel else inputs.codes
-
-
-def _generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31, size=4)
-    return np.random.default_rng(random_state)

@@ -7,14 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._devices import like
-from jaxreg._estimators.fitting import (
-    Inputs,
-    Posed,
-    fit_one,
-    one_or_many,
-    placed,
-    regression_inputs,
-)
+from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, placed
+from jaxreg._estimators.inputs import Inputs, regression_inputs
 from jaxreg._estimators.linear import LinearModel, Regressor
 from jaxreg._estimators.parameters import check_parameters
 from jaxreg._estimators.tuning import Tuned

@@ -6,8 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._arrays import Array
-from jaxreg._estimators.fitting import Inputs, classification_inputs, regression_inputs
-from jaxreg._estimators.inputs import check_targets, check_weights, class_weights
+from jaxreg._estimators.inputs import (
+    Inputs,
+    check_targets,
+    check_weights,
+    class_weights,
+    classification_inputs,
+    regression_inputs,
+)
 from jaxreg._estimators.linear import Classifier
 from jaxreg._estimators.parameters import check_parameters
 from jaxreg._estimators.ridge import RidgeBase, RidgeCVBase

@@ -1,19 +1,20 @@
 """Cross-validation of a squared loss over a descending grid of alphas."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from jaxreg._arrays import Array
-from jaxreg._estimators.fitting import Inputs, one_or_many, placed
+from jaxreg._estimators.fitting import one_or_many, placed
+from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.linear import Regressor
-from jaxreg._estimators.parameters import check_ratios
-from jaxreg._estimators.path_functions import descending_grid
+from jaxreg._estimators.parameters import check_parameters, check_ratios
 from jaxreg._estimators.tuning import Tuned, chosen_penalty
 from jaxreg._paths.problem import FoldModels, Problem
 from jaxreg._problem.moments import variance
-from jaxreg._selection.folds import Folds
+from jaxreg._selection.folds import Folds, make_folds
+from jaxreg._selection.grids import descending_grid
 from jaxreg._selection.scorers import RegressionScorer
 
 _BY_ERROR = "neg_mean_squared_error"
@@ -30,6 +31,21 @@ class SquaredLossCV(Tuned, Regressor):
     max_iter: int = 1000
     tol: float = 1e-4
     cv: Any = None
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[type[Problem], Inputs]:
+        """Check the arguments of `fit`, and return the kind of problem that they pose."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
+        check_parameters(self.get_params())
+        kind, inputs = self._read(X, y, sample_weight)
+        folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
+        return self._commit(**self._reshaped(self._tune(kind, inputs, folds)))
+
+    def _reshaped(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Give the attributes the shapes that this estimator documents."""
+        return attributes
 
     def _tune(self, kind: type[Problem], inputs: Inputs, folds: Folds) -> dict[str, Any]:
         """Return the fitted attributes. `n_iter_` and `dual_gap_` have an entry for each target."""

@@ -1,7 +1,5 @@
 """What the cross-validated estimators share."""
 
-import copy
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,18 +8,19 @@ import numpy as np
 
 from jaxreg._arrays import Array, namespace
 from jaxreg._devices import like
-from jaxreg._estimators.fitting import Inputs, one_or_many, report_convergence
+from jaxreg._estimators.callable_scorer import CallableScorer
+from jaxreg._estimators.fitting import one_or_many, report_convergence, without_lone_target
+from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.linear import LinearModel
-from jaxreg._estimators.path_functions import is_count
 from jaxreg._paths.grid import Grid
-from jaxreg._paths.problem import FoldModels, Problem
+from jaxreg._paths.problem import Problem
 from jaxreg._paths.result import Options
 from jaxreg._problem.design import Data
 from jaxreg._selection.folds import Folds
+from jaxreg._selection.grids import is_count
 from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
 from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
 from jaxreg._selection.search import Search, out_of_fold, search
-from jaxreg._sharding import relabelled, to_host
 from jaxreg.exceptions import warn
 
 
@@ -103,7 +102,7 @@ class Tuned(LinearModel):
             attributes["coef_path_"] = like(inputs.X, coef.reshape(shape))
         if self.store_cv_predictions:
             predicted = self._inverse_link(out_of_fold(result, folds)).T
-            attributes["cv_predictions_"] = like(inputs.X, _without_lone_target(predicted))
+            attributes["cv_predictions_"] = like(inputs.X, without_lone_target(predicted))
         return attributes
 
 
@@ -129,77 +128,3 @@ def chosen_penalty(result: Search, alphas: Any) -> dict[str, Any]:
         "alphas_": np.array(grid if len(grid) > 1 and is_count(alphas) else grid[0]),
         "n_iter_": one_or_many(result.model.n_iter),
     }
-
-
-def _without_lone_target(array: Array) -> Array:
-    return array[:, 0] if array.shape[1] == 1 else array
-
-
-def _takes(scorer: Callable[..., float], name: str) -> bool:
-    # scikit-learn's scorers accept any keyword, but never hand one on to `predict`.
-    if type(scorer).__module__.startswith("sklearn."):
-        return name == "sample_weight"
-    parameters = inspect.signature(scorer).parameters.values()
-    return any(one.name == name or one.kind is one.VAR_KEYWORD for one in parameters)
-
-
-class CallableScorer:
-    """Calls a user's `scorer(estimator, X, y)` once for each candidate.
-
-    Leave-one-out has a model for each row, so there the estimator is the identity and X holds the
-    left-out predictions.
-    """
-
-    def __init__(
-        self, estimator: Tuned, inputs: Inputs, data: Data, weight: np.ndarray, pooled: bool
-    ) -> None:
-        self.estimator, self.inputs, self.data = estimator, inputs, data
-        self.weight, self.pooled = weight, pooled
-        labels = inputs.y if inputs.classes is None else inputs.classes[inputs.codes]
-        self.y = np.asarray(labels)
-        given = {"sample_weight": inputs.test_weight, "offset": inputs.offset}
-        self.per_row = {name: values for name, values in given.items() if values is not None}
-        for name in self.per_row:
-            if not _takes(estimator.scoring, name):
-                raise ValueError(
-                    f"{name} was given, but the scoring callable cannot take it. Pass a function "
-                    f"`scorer(estimator, X, y, {name})`, or the name of a score."
-                )
-
-    def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
-        rows = np.repeat(np.arange(len(test)), test * (self.weight > 0))
-        extra = {name: values[rows] for name, values in self.per_row.items()}
-        n_targets = len(self.data.y)
-        columns = [slice(None)]
-        if self.estimator.alpha_per_target:
-            columns = [slice(target, target + 1) for target in range(n_targets)]
-        if not len(rows):
-            return np.full((n_candidates, len(columns)), np.nan)
-
-        X, y = relabelled(self.inputs.X)[rows], self.y[rows].reshape(len(rows), -1)
-        fitted: Any = models.predict(rows, slice(None)) if self.pooled else models.path()
-        scores = np.empty((n_candidates, len(columns)))
-        for candidate, column in np.ndindex(scores.shape):
-            targets = columns[column]
-            if self.pooled:
-                X = to_host(fitted[candidate, targets].T)
-                coef, intercept = np.eye(X.shape[1]), np.zeros(X.shape[1])
-            else:
-                coef, intercept, *_ = fitted.take(candidate, targets).solution(
-                    self.data.design.shift
-                )
-            model = self._estimator_with(np.asarray(coef), np.asarray(intercept))
-            truth = _without_lone_target(y[:, targets])
-            scores[candidate, column] = self.estimator.scoring(model, X, truth, **extra)
-        return scores
-
-    def _estimator_with(self, coef: np.ndarray, intercept: np.ndarray) -> LinearModel:
-        if self.inputs.classes is None and len(coef) == 1:
-            coef, intercept = coef[0], intercept[0]
-        return copy.copy(self.estimator)._commit(
-            coef_=coef,
-            intercept_=intercept,
-            n_features_in_=coef.shape[-1],
-            classes_=self.inputs.classes,
-            multilabel_=self.inputs.multilabel or None,
-        )

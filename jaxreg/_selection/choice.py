@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, namespace
+from jaxreg._arrays import Array, divide, namespace, select
 from jaxreg._paths.grid import Grid
+from jaxreg._paths.result import Solution
 
 # Mean scores this close, relative to their size, differ only by rounding and are a tie.
 _TIE_ROUNDINGS = 64
@@ -48,3 +49,10 @@ def choose(mean: Array, grid: Grid, error: Array | None = None) -> Array:
     same_ratio = np.arange(len(mean))[:, None] // n_alphas == best // n_alphas
     near = mean >= top - xp.nan_to_num(xp.take_along_axis(error, best[None], axis=0))
     return xp.where(near & same_ratio, strength, -1).argmax(axis=0)
+
+
+def average_of_winners(models: Solution, scores: Array, grid: Grid) -> tuple[Array, Solution]:
+    """Return each fold's best of (folds, candidates), and the mean of those candidates' models."""
+    best = choose(scores.T, grid)
+    winners = select(models, (np.arange(len(best)), best))
+    return best, Solution(*(np.mean(array, axis=0) for array in winners))

@@ -1,9 +1,18 @@
 """Random resamples as counts over the rows, so that X is never copied for a resample."""
 
+from typing import Any
+
 import numpy as np
 
 # Draws of one resample before its classes are given up as too rare to meet in it.
 _ATTEMPTS = 1000
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """Read `random_state`: None, a seed, or either kind of NumPy generator."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31, size=4)
+    return np.random.default_rng(random_state)
 
 
 def bootstrap_counts(

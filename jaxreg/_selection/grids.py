@@ -1,9 +1,16 @@
-"""Automatic grids of alphas."""
+"""Grids of penalties, given as values or as a count."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from jaxreg._arrays import Array
+from jaxreg._paths.grid import Grid
+from jaxreg._paths.problem import Problem
 
+DEFAULT_ALPHAS = 100
 # Without an L1 term no alpha zeroes the model, so the grid starts where this l1_ratio's would.
 _LEAST_L1_RATIO = 1e-3
 # With nothing to fit, any alpha gives the same model.
@@ -19,3 +26,30 @@ def automatic_alphas(largest_pull: Array, l1_ratios: np.ndarray, eps: float, cou
     # A grid that starts higher must also reach further, or it holds only overshrunk models.
     last = first * eps * np.where(smooth, _LEAST_L1_RATIO, 1)
     return -np.sort(-np.geomspace(first, last, count, axis=1), axis=1)
+
+
+def is_count(alphas: Any) -> bool:
+    """Tell whether `alphas` asks for an automatic grid."""
+    return alphas is None or isinstance(alphas, Integral)
+
+
+def descending_grid(
+    alphas: Any, n_alphas: int | None, l1_ratios: np.ndarray, eps: float
+) -> tuple[Callable[[Problem], Grid], int]:
+    """Read `alphas` as values or a count. Returns a maker of the grid, and its length."""
+    if not is_count(alphas):
+        values = -np.sort(-np.ravel(np.asarray(alphas, np.float64)))
+        return lambda _: Grid.of(values, l1_ratios), len(values)
+    if n_alphas is not None and alphas not in (None, DEFAULT_ALPHAS, n_alphas):
+        raise ValueError(f"alphas={alphas} and n_alphas={n_alphas} disagree. Pass only alphas.")
+    count = int(n_alphas or alphas or DEFAULT_ALPHAS)
+
+    def make_grid(problem: Problem) -> Grid:
+        return Grid.of(automatic_alphas(problem.largest_pull(), l1_ratios, eps, count), l1_ratios)
+
+    return make_grid, count
+
+
+def grid_of_Cs(Cs: Any) -> np.ndarray:
+    """Read `Cs` as values, or as a count of them over scikit-learn's range."""
+    return np.logspace(-4, 4, Cs) if is_count(Cs) else np.array(Cs, float)

@@ -10,7 +10,7 @@ from jaxreg._arrays import chunks, concatenate
 from jaxreg._parallel import parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.penalties import Profile
-from jaxreg._paths.problem import Problem
+from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._paths.result import Options, Path, Solution, join_paths
 from jaxreg._problem.design import Data
 from jaxreg._problem.penalty import Bounds
@@ -18,6 +18,7 @@ from jaxreg._problem.shaping import penalty_scale
 from jaxreg._problem.squared_loss import rows_loss
 from jaxreg._problem.twins import first_twins
 from jaxreg._progress import expect, reach
+from jaxreg._selection.grids import automatic_alphas
 
 # Resamples that one thread solves together. More make better products, but fall out of cache and
 # wait for their slowest.
@@ -78,6 +79,22 @@ def resampled_models(
         return Solution(*map(np.asarray, path.take(slice(None), 0).solution(data.design.shift)))
 
     return concatenate(list(_fit_in_batches(kind, data, counts, grid, options, summarise)))
+
+
+def selection_alphas(
+    kind: type[Problem],
+    data: Data,
+    counts: np.ndarray,
+    penalty: Grid,
+    options: Options,
+    eps: float,
+    n_alphas: int,
+) -> np.ndarray:
+    """Return alphas for this kind of penalty, from the least that selects nothing on all rows."""
+    # Against a summed loss, alpha must follow the weight that a resample has.
+    scale = counts.mean(axis=0) @ np.asarray(data.weight) if penalty.summed else 1
+    pull = on_all_rows(kind, data, options).largest_pull()
+    return automatic_alphas(scale * pull, penalty.l1_ratios[0], eps, n_alphas)
 
 
 def _share_among_twins(

@@ -1,20 +1,16 @@
-"""Read arrays of any library as floats, and find the entry at fault when that fails."""
+"""Read arrays of any library as floats."""
 
 import sys
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, chunks
-from jaxreg._devices import first_not_finite, settings_for
+from jaxreg._arrays import Array
+from jaxreg._estimators.inputs.faults import is_missing, locate, refuse_missing, refuse_type
 from jaxreg._sharding import readable
-from jaxreg._streamed import BLOCK_ENTRIES, Streamed
 
 _DLPACK_CPU = 1
-
-Columns = Sequence[Any] | None
 
 
 def is_sparse(data: Any) -> bool:
@@ -67,61 +63,6 @@ def as_float(values: Array, name: str) -> Array:
         for index, entry in np.ndenumerate(values):
             _check_number(entry, name, index)
         raise
-
-
-def check_finite(values: Array, name: str, columns: Columns = None) -> None:
-    """Refuse NaN and infinity in a dense or CSR array. A tracer has no values to check."""
-    if isinstance(values, jax.core.Tracer):
-        return
-    if isinstance(values, Streamed):
-        return _check_blocks(values, name, columns)
-    if isinstance(values, jax.Array) and not settings_for(values).host_arrays:
-        if (found := first_not_finite(values)) is not None:
-            refuse_missing(locate(name, found[0], columns), found[1])
-        return
-    sparse = is_sparse(values)
-    entries = values.data if sparse else np.asarray(values)
-    # A sum takes one pass and no memory. It can overflow, so only the search below convicts.
-    with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(entries.sum()) or (finite := np.isfinite(entries)).all():
-            return
-    first = np.unravel_index(finite.argmin(), finite.shape)
-    index = [axis[first] for axis in values.tocoo().coords] if sparse else first
-    refuse_missing(locate(name, index, columns), entries[first])
-
-
-def _check_blocks(values: Streamed, name: str, columns: Columns) -> None:
-    if values.stored.dtype.kind in "biu":
-        return
-    # Blocks follow the order in memory, so that a file is read once from start to end.
-    axis = int(np.argmax(np.abs(values.stored.strides)))
-    stored = values.stored.swapaxes(0, axis)
-    for part in chunks(len(stored), BLOCK_ENTRIES // stored.shape[1]):
-        if not (finite := np.isfinite(stored[part])).all():
-            line, place = np.argwhere(~finite)[0] + (part.start, 0)
-            index = (place, line) if axis else (line, place)
-            refuse_missing(locate(name, index, columns), stored[line, place])
-
-
-def locate(name: str, index: Any, columns: Columns = None) -> str:
-    """Describe one entry, such as "X, column 'age', row 3,"."""
-    if len(index) == 2:
-        name += f", column {columns[index[1]]!r}" if columns else f", column {index[1]}"
-    return f"{name}, row {index[0]}," if len(index) else name
-
-
-def is_missing(entry: Any) -> bool:
-    """Recognise None, NaN, and pandas' NA and NaT."""
-    return entry is None or type(entry).__name__ == "NAType" or entry != entry
-
-
-def refuse_missing(where: str, entry: Any = None) -> NoReturn:
-    fault = "NaN or a missing value" if is_missing(entry) else "infinity"
-    raise ValueError(f"{where} contains {fault}. Replace such values or drop their rows.")
-
-
-def refuse_type(where: str, found: Any) -> NoReturn:
-    raise ValueError(f"{where} holds {found}, not real numbers. Encode it as numbers or drop it.")
 
 
 def _check_number(entry: Any, name: str, index: tuple[int, ...]) -> None:

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array
-from jaxreg._estimators.inputs.convert import as_float, check_finite, is_sparse
+from jaxreg._estimators.inputs.convert import as_float, is_sparse
+from jaxreg._estimators.inputs.finite import check_finite
 from jaxreg._estimators.inputs.frames import read_table
 from jaxreg._estimators.inputs.streaming import as_streamed
+from jaxreg.exceptions import warn
 
 
 class Features(NamedTuple):
@@ -40,6 +42,28 @@ def check_features(
         values = as_float(values, "X")
     check_finite(values, "X", columns)
     return Features(values, names)
+
+
+def check_same_names(model: str, fitted: np.ndarray | None, names: np.ndarray | None) -> None:
+    """Compare X's names with those that a model was fitted on, in scikit-learn's phrases."""
+    if fitted is None:
+        if names is not None:
+            warn(f"X has feature names, but {model} was fitted without feature names.")
+    elif names is None:
+        warn(f"X does not have valid feature names, but {model} was fitted with feature names.")
+    elif not np.array_equal(names, fitted):
+        mismatch = _listing("unseen at fit time", set(names) - set(fitted))
+        mismatch += _listing("seen at fit time, yet now missing", set(fitted) - set(names))
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            + (mismatch or "Feature names must be in the same order as they were in fit.\n")
+            + "Select the columns listed in `feature_names_in_`."
+        )
+
+
+def _listing(title: str, names: set[str], limit: int = 5) -> str:
+    lines = sorted(names)[:limit] + ["..."] * (len(names) > limit)
+    return f"Feature names {title}:\n" + "".join(f"- {line}\n" for line in lines) if lines else ""
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._estimators.inputs.convert import Columns, as_array, as_float, refuse_type
+from jaxreg._estimators.inputs.convert import as_array, as_float
+from jaxreg._estimators.inputs.faults import Columns, refuse_type
 
 
 def read_table(data: Any, name: str) -> tuple[Any, Columns]:

@@ -5,14 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._estimators.inputs.convert import (
-    as_array,
-    as_float,
-    check_finite,
-    is_missing,
-    locate,
-    refuse_missing,
-)
+from jaxreg._estimators.inputs.convert import as_array, as_float
+from jaxreg._estimators.inputs.faults import is_missing, locate, refuse_missing
+from jaxreg._estimators.inputs.finite import check_finite
 from jaxreg._estimators.inputs.rows import require_y, shape_y
 
 

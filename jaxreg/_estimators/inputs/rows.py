@@ -6,7 +6,8 @@ import jax
 import numpy as np
 
 from jaxreg._arrays import Array
-from jaxreg._estimators.inputs.convert import as_array, as_float, check_finite
+from jaxreg._estimators.inputs.convert import as_array, as_float
+from jaxreg._estimators.inputs.finite import check_finite
 from jaxreg._estimators.inputs.frames import read_table
 from jaxreg.exceptions import DataConversionWarning, warn
 

@@ -1,4 +1,4 @@
-"""Reading `feature_groups`, and the weights that go with them."""
+"""Read `feature_groups`, and the weights that go with them."""
 
 import contextlib
 import reprlib
@@ -6,23 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg._estimators.inputs.per_feature import Header, as_numbers
+
 
 class FeatureGroups(NamedTuple):
     labels: list[Any]  # each once: sorted, or if they cannot be, as they first appear
     codes: np.ndarray  # (features,) positions in `labels`
 
 
-def read_feature_groups(given: Any, n_features: int, names: np.ndarray | None) -> FeatureGroups:
-    """Check one label for each column. None puts each column in a group of its own.
-
-    A dict or a labelled series is matched to X by name, if X has these `names`.
-    """
-    if given is None:
-        given = range(n_features)
-    elif hasattr(given, "keys") and names is not None and set(given.keys()) == set(names):
-        given = [given[name] for name in names]
+def read_feature_groups(given: Any, header: Header) -> FeatureGroups:
+    """Check one label for each column. None puts each column in a group of its own."""
+    n_features = header.n_features
+    given = range(n_features) if given is None else header.in_order(given, "feature_groups")
     try:
-        if isinstance(given, str | dict | set):
+        if isinstance(given, str | set):
             raise TypeError
         labels = list(given.tolist() if hasattr(given, "tolist") else given)
         distinct = list(dict.fromkeys(labels))
@@ -56,10 +53,7 @@ def read_group_weights(given: Any, groups: FeatureGroups) -> np.ndarray:
                 f"only one of them has {reprlib.repr(sorted(unmatched, key=repr))}."
             )
         given = [given[label] for label in groups.labels]
-    try:
-        weights = np.asarray(given, np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(f"group_weights must hold numbers; got {reprlib.repr(given)}.") from None
+    weights = as_numbers(given, "group_weights")
     if weights.shape != (len(groups.labels),):
         raise ValueError(
             f"group_weights has shape {weights.shape}, but there are {len(groups.labels)} groups. "

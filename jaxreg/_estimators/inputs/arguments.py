@@ -1,0 +1,78 @@
+"""Check all the arguments of `fit` together."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg._arrays import Array
+from jaxreg._devices import like
+from jaxreg._estimators.inputs.features import check_features
+from jaxreg._estimators.inputs.labels import check_labels, check_weighted_classes, class_weights
+from jaxreg._estimators.inputs.per_feature import Header
+from jaxreg._estimators.inputs.rows import check_offset, check_targets, check_weights
+from jaxreg._paths.result import Solution
+
+
+class Inputs(NamedTuple):
+    """The checked arguments of `fit`."""
+
+    X: Array
+    names: np.ndarray | None
+    y: Array  # (rows,) or (rows, targets), as the loss sees it
+    weight: np.ndarray | None  # what a row counts for in the loss
+    test_weight: np.ndarray | None  # and in a score
+    offset: np.ndarray | None = None
+    classes: np.ndarray | None = None
+    codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
+    signed: bool = False  # whether y codes the classes as −1 and 1, for a squared loss
+
+    @property
+    def multilabel(self) -> bool:
+        return np.ndim(self.codes) == 2
+
+    @property
+    def header(self) -> Header:
+        return Header(self.X.shape[1], self.names)
+
+    def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
+        """Return the attributes that prediction needs, from one model for each target."""
+        coef, intercept = model.coef, model.intercept
+        # As in scikit-learn, only logistic models keep an axis for a lone output.
+        logistic = self.classes is not None and not self.signed
+        if not logistic:
+            coef = coef[0] if len(coef) == 1 else coef
+            intercept = intercept[0] if self.y.ndim == 1 else intercept
+        return {
+            "coef_": like(self.X, coef),
+            "intercept_": like(self.X, intercept)[()] if fit_intercept or logistic else 0.0,
+            "n_features_in_": self.X.shape[1],
+            "feature_names_in_": self.names,
+            "classes_": self.classes,
+            "multilabel_": self.multilabel or None,
+        }
+
+
+def regression_inputs(
+    X: Any, y: Any, sample_weight: Any, offset: Any = None, *, multi_output: bool = True
+) -> Inputs:
+    """Check the arguments, of which y holds numbers."""
+    values, names = check_features(X)
+    n_rows = values.shape[0]
+    y = check_targets(y, n_rows, multi_output=multi_output)
+    weight = check_weights(sample_weight, n_rows)
+    return Inputs(values, names, y, weight, weight, check_offset(offset, n_rows))
+
+
+def classification_inputs(
+    X: Any, y: Any, sample_weight: Any, class_weight: Any, offset: Any = None
+) -> Inputs:
+    """Check the arguments, and code y as 0 and 1: one column for each class if there are more."""
+    values, names = check_features(X)
+    n_rows = values.shape[0]
+    classes, codes = check_labels(y, n_rows)
+    test_weight = check_weights(sample_weight, n_rows)
+    weight = class_weights(class_weight, classes, codes, test_weight)
+    check_weighted_classes(classes, codes, weight)
+    y = codes.astype(np.float64) if len(classes) == 2 else np.eye(len(classes))[codes]
+    offset = check_offset(offset, n_rows)
+    return Inputs(values, names, y, weight, test_weight, offset, classes, codes)

@@ -1,0 +1,46 @@
+"""Every parameter with a value for each column is matched to X's names by one rule."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxreg import BandedRidgeCV, GroupLasso, Lasso, Ridge
+from tests.support import assert_same_model, regression
+
+X, y = regression()
+NAMES, VALUES = list("hcafbedg"), np.array([1.0, 2, 0.5, 1, 2, 2, 0.5, 1])
+FRAME, SERIES = pd.DataFrame(X, columns=NAMES), pd.Series(VALUES, NAMES)
+MODELS = {
+    "penalty_factor": lambda values: Ridge(penalty_factor=values),
+    "bounds": lambda values: Lasso(0.1, bounds=(None, values)),
+    "feature_groups": lambda values: GroupLasso(0.3, feature_groups=values),
+}
+
+
+@pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+def test_labels_are_matched_by_name_or_else_by_position(make):
+    expected = make(VALUES).fit(X, y)
+    for values, data in [
+        (SERIES.sort_index(), FRAME),
+        (SERIES.sort_index().to_dict() | {"unused": 9.0}, FRAME),
+        (pd.Series(VALUES), FRAME),
+        (SERIES, X),
+    ]:
+        assert_same_model(make(values).fit(data, y), expected)
+
+
+@pytest.mark.parametrize("make", [*MODELS.values(), BandedRidgeCV], ids=[*MODELS, "bands"])
+@pytest.mark.parametrize(
+    ("values", "data", "message"),
+    [
+        (SERIES.rename({"a": "A"}), FRAME, "no values for column 'a'"),
+        (pd.concat([SERIES, SERIES[2:3]]), FRAME, "2 values for column 'a'"),
+        (pd.Series(VALUES)[::-1], FRAME, "no values for column 'h'"),
+        (pd.Series(VALUES)[::-1], X, "labels such as 7"),
+        (SERIES.to_dict(), X, "labels such as 'h'"),
+    ],
+    ids=["misspelt", "repeated", "numbered", "numbered without names", "dict without names"],
+)
+def test_labels_that_do_not_match_are_refused(make, values, data, message):
+    with pytest.raises(ValueError, match=message):
+        make(values).fit(data, y)
