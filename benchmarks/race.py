@@ -24,6 +24,8 @@ MAX_REPEATS = 15
 STARTUP_REPEATS = 3
 # Warming up is lost in a peer's call that takes this long, so the call is not repeated.
 SLOW_SECONDS = 3.0
+# Beyond this a peer keeps its first setting. Higher is fairer to it, and lengthens the run.
+TRIAL_SECONDS = 10.0
 # Allowed for work other than fitting: imports, numba's compilation and JAX's.
 SETUP_SECONDS = 60.0
 # With more entries in X or y, a check needs all cores, and the fits are too long to mind them.
@@ -130,30 +132,47 @@ class _Heat:
     def _finish_peer(self) -> None:
         result = self.result
         self._record(0, result.first, repeats=0)
-        if result.first > SLOW_SECONDS and self.problem.task != "startup":
-            return
         # A poor alternative must not cost the peer the time that it already has.
         with suppress(OverTime, OverMemory):
-            trials = [self._time(setting) for setting in range(len(self.settings))]
-            best = trials.index(min(trials))
-            # With a single setting, the trial was simply the first repeat.
-            self._repeat(best, trials if len(trials) == 1 else [])
+            if result.first <= SLOW_SECONDS or self.problem.task == "startup":
+                self._repeat_fastest_setting()
+            elif result.first <= TRIAL_SECONDS:
+                self._try_settings_while_faster()
+
+    def _repeat_fastest_setting(self) -> None:
+        best = 0
+        for setting in range(len(self.settings)):
+            seconds = self._time(setting)
+            if setting == 0 or seconds < self.result.warm:
+                best = setting
+                self._record(setting, seconds, repeats=1)
+        if self._needs_more([self.result.warm]):
+            self._repeat(best, [self.result.warm])
+
+    def _try_settings_while_faster(self) -> None:
+        for setting in range(1, len(self.settings)):
+            seconds = self._time(setting, self.result.warm)
+            if seconds < self.result.warm:
+                self._record(setting, seconds, repeats=0)
 
     def _finish_jaxreg(self) -> None:
         result, problem = self.result, self.problem
         self._repeat(0, [])
         if self.name == "jaxreg" and accuracy.covers_path(problem):
-            self._time("path", SETUP_SECONDS)
+            self._time("path", self.limits.seconds + SETUP_SECONDS)
             result.path_gap = self._gap(self._latest_fit())
         gaps = (result.gap, result.path_gap or 0.0)
         if result.warnings or not all(gap <= accuracy.tolerance(problem) for gap in gaps):
             result.status = "failed its check"
 
     def _repeat(self, setting: int, times: list[float]) -> None:
-        fewest = STARTUP_REPEATS if self.problem.task == "startup" else 1
-        while len(times) < fewest or (sum(times) < REPEAT_SECONDS and len(times) < MAX_REPEATS):
+        while self._needs_more(times):
             times.append(self._time(setting))
         self._record(setting, statistics.median(times), len(times))
+
+    def _needs_more(self, times: list[float]) -> bool:
+        fewest = STARTUP_REPEATS if self.problem.task == "startup" else 1
+        return len(times) < fewest or (sum(times) < REPEAT_SECONDS and len(times) < MAX_REPEATS)
 
     def _record(self, setting: int, seconds: float, repeats: int) -> None:
         result, fit = self.result, self._latest_fit()
@@ -164,8 +183,8 @@ class _Heat:
             with self._checking():
                 result.cv_loss = accuracy.banded_cv_loss(self.problem, fit)
 
-    def _time(self, request: int | str, extra_seconds: float = 0.0) -> float:
-        reply = self.worker.ask(request, self.limits.seconds + extra_seconds)
+    def _time(self, request: int | str, time_limit: float | None = None) -> float:
+        reply = self.worker.ask(request, time_limit or self.limits.seconds)
         self.result.warnings = sorted({*self.result.warnings, *reply["warnings"]})
         return reply["seconds"]
 

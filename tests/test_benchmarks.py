@@ -10,7 +10,8 @@ from sklearn import linear_model, model_selection
 from benchmarks import accuracy, certificates, grids, references, summary
 from benchmarks.costs import products
 from benchmarks.problem import Fit, Problem
-from benchmarks.race import Result
+from benchmarks.process import OverTime
+from benchmarks.race import Limits, Result, _Heat
 from benchmarks.report import Ratio, speedup
 
 TIGHT = {"tol": 1e-12, "max_iter": 100_000}
@@ -200,6 +201,46 @@ def test_problems_and_fits_survive_the_trip_between_processes(tmp_path):
 
     Fit(np.asfortranarray(X), Y, 1.0, 1.0).save(tmp_path)
     np.testing.assert_array_equal(Fit.load(tmp_path, X.shape[1]).coef, X)
+
+
+class ScriptedPeer:
+    """A worker whose settings take given times. The gap of a fit tells which one made it."""
+
+    def __init__(self, times, folder):
+        self.times, self.folder, self.calls = times, folder, []
+        self.peak_memory = self.reset_peak_memory = lambda: 0
+
+    def receive(self, _):
+        return {"settings": list(map(str, self.times)), "version": "", "blas": []}
+
+    def ask(self, request, time_limit):
+        if request == "save":
+            return self.fit(self.calls[-1]).save(self.folder)
+        self.calls.append(request)
+        if self.times[request] > time_limit:
+            raise OverTime
+        return {"seconds": self.times[request], "warnings": []}
+
+    def fit(self, setting):
+        return Fit(np.zeros((1, 6)), setting, 0.1, 1.0)
+
+
+@pytest.mark.parametrize(
+    ("times", "calls", "best"),
+    [
+        ([0.6, 0.4, 0.5], [0, 0, 1, 2, 1, 1], 1),
+        ([2, 1.5, 2.5], [0, 0, 1, 2], 1),
+        ([2, 30], [0, 0, 1], 0),
+        ([8, 6, 7, 9], [0, 1, 2], 1),
+        ([12, 13], [0], 0),
+    ],
+)
+def test_a_peer_is_shown_with_the_best_setting_that_it_tried(times, calls, best, tmp_path):
+    peer, problem = ScriptedPeer(times, tmp_path), lasso_with()
+    result = _Heat("scikit-learn", peer, problem, tmp_path, Limits(20, np.inf)).run()
+    assert peer.calls == calls
+    assert (result.status, result.warm, result.setting) == ("ok", times[best], str(times[best]))
+    assert result.gap == accuracy.worst_gap(problem, peer.fit(best))
 
 
 def test_speedup_shows_losses_and_bounds_and_needs_a_passed_check():
