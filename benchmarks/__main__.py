@@ -18,7 +18,6 @@ from benchmarks.datasets import Generated, Real
 from benchmarks.options import parse, select
 from benchmarks.problem import Matrix
 from benchmarks.race import Limits, Result, race
-from benchmarks.roster import CONTENDERS
 from benchmarks.workload import Workload
 
 # Eight minutes, less a margin for the data or the check that is under way when time runs out.
@@ -49,7 +48,7 @@ def main() -> int:
             progress = f"{suite} / {workload.name} / {name}: {report.outcome(row)}"
             print("\n".join(filter(None, [progress, result.error])), file=sys.stderr)
     print(report.markdown(run))
-    own = [row["status"] for row in rows if not CONTENDERS[row["contender"]].is_peer]
+    own = [row["status"] for row in rows if not report.is_peer(row)]
     return int(any(status.startswith("failed") for status in own))
 
 

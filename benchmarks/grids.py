@@ -47,10 +47,8 @@ def group_lasso(X: Matrix, y: np.ndarray, eps: float) -> Problem:
     return _starting_at(lasso, np.sqrt(pull.max()))
 
 
-def multi_task(
-    X: Matrix, y: np.ndarray, eps: float, l1_ratio: float = 1.0, task: Task = "cv"
-) -> Problem:
-    lasso = replace(elastic_net(X, y, eps, [l1_ratio], task), model="multi_task")
+def multi_task(X: Matrix, y: np.ndarray, eps: float, l1_ratio: float = 1.0) -> Problem:
+    lasso = replace(elastic_net(X, y, eps, [l1_ratio]), model="multi_task")
     return _starting_at(lasso, np.linalg.norm(_pull(X, lasso.y), axis=1).max() / l1_ratio)
 
 

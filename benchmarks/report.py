@@ -46,6 +46,16 @@ def speedup(own: Row, peers: Iterable[Row]) -> Ratio | None:
     return Ratio(fastest / own["warm"], is_lower_bound)
 
 
+def speedups(own: Row, entrants: list[Row]) -> tuple[Ratio | None, Ratio | None]:
+    """Compare with the fastest peer among one workload's entrants, and with scikit-learn."""
+    scikit_learn = (row for row in entrants if row["contender"] == "scikit-learn")
+    return speedup(own, filter(is_peer, entrants)), speedup(own, scikit_learn)
+
+
+def is_peer(row: Row) -> bool:
+    return CONTENDERS[row["contender"]].is_peer
+
+
 def slowdown(own: Row, rows: Iterable[Row]) -> Ratio | None:
     """Divide a time of jaxreg's by that of its baseline workload, which is among `rows`."""
     for row in rows:
@@ -80,12 +90,10 @@ def _table(rows: list[Row]) -> str:
     lines = [COLUMNS]
     ratios_by_contender = defaultdict(list)
     for workload, entrants in group(rows, "workload"):
-        peers = [row for row in entrants if CONTENDERS[row["contender"]].is_peer]
-        scikit_learn = [row for row in peers if row["contender"] == "scikit-learn"]
         for row in entrants:
             ratios = (None, None)
-            if row not in peers:
-                ratios = speedup(row, peers), speedup(row, scikit_learn)
+            if not is_peer(row):
+                ratios = speedups(row, entrants)
                 ratios_by_contender[row["contender"]].append(ratios)
             title = workload if row is entrants[0] else ""
             cells = [*_measurements(row), *(str(r or "") for r in ratios), _notes(row, rows)]

@@ -27,12 +27,9 @@ class Race(NamedTuple):
 
 def _races(rows: list[Row]) -> Iterator[Race]:
     for workload, entrants in report.group(rows, "workload"):
-        peers = [row for row in entrants if CONTENDERS[row["contender"]].is_peer]
-        scikit_learn = [row for row in peers if row["contender"] == "scikit-learn"]
-        if own := next((row for row in entrants if row not in peers), None):
+        if own := next((row for row in entrants if not report.is_peer(row)), None):
             others = {row["contender"]: row for row in entrants if row is not own}
-            ratios = report.speedup(own, peers), report.speedup(own, scikit_learn)
-            yield Race(workload, own, others, *ratios)
+            yield Race(workload, own, others, *report.speedups(own, entrants))
 
 
 def _time(row: Row | None) -> str:
