@@ -141,7 +141,7 @@ def test_the_refit_is_finished_whatever_tol(shape):
 @pytest.mark.solver
 @both_shapes
 @pytest.mark.parametrize("chunk_bytes", [1, 60_000])
-@pytest.mark.parametrize("model", [RidgeCV(ALPHAS), *(pair[0] for pair in PAIRS[1:])], ids=repr)
+@pytest.mark.parametrize("model", [tuned for tuned, _ in PAIRS], ids=repr)
 def test_chunks_of_folds_and_targets_change_nothing(model, shape, chunk_bytes, use_settings):
     X, y = regression(shape, (5,))
     model = clone(model).set_params(

@@ -10,13 +10,7 @@ import pytest
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from jaxreg import (
-    ElasticNet,
-    LassoCV,
-    Ridge,
-    RidgeCV,
-    _parallel,
-)
+from jaxreg import ElasticNet, LassoCV, Ridge, RidgeCV, _parallel
 from jaxreg import functional as F
 from jaxreg._devices import fitting
 from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression

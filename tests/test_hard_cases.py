@@ -296,12 +296,13 @@ def with_entry(array, position, value):
     return array
 
 
+def refuse(*_, **__):
+    pytest.fail("The input was not checked before the fit began.")
+
+
 @pytest.fixture
 def no_fitting(monkeypatch):
     """Return a function after which it is an error to get as far as a solver."""
-
-    def refuse(*_):
-        pytest.fail("The input was not checked before the fit began.")
 
     return lambda: monkeypatch.setattr("jaxreg._paths.placement.make_design", refuse)
 
@@ -339,17 +340,22 @@ def test_bad_data_leaves_the_earlier_fit(model, spoil, message, no_fitting):
         (ElasticNet, "l1_ratio", None),
         (RidgeCV, "alphas", [1, -1]),
         (RidgeCV, "cv", 61),
-        (RidgeCV, "scoring", "accuracy"),
         (LassoCV, "alphas", []),
         (LassoCV, "cv", 61),
-        (LassoCV, "scoring", "best"),
         (ElasticNetCV, "l1_ratio", [0.5, -0.1]),
     ],
 )
-def test_bad_parameters_are_named_before_any_compilation(kind, name, value, caplog):
-    with jax.log_compiles(), pytest.raises(ValueError, match=name):
+def test_bad_parameters_are_named_before_the_fit_begins(kind, name, value, no_fitting):
+    no_fitting()
+    with pytest.raises(ValueError, match=name):
         kind(**{name: value}).fit(*regression())
-    assert not caplog.records
+
+
+@pytest.mark.parametrize("model", [RidgeCV(scoring="accuracy"), LassoCV(scoring="best")], ids=repr)
+def test_a_bad_score_is_named_before_the_search_begins(model, monkeypatch):
+    monkeypatch.setattr("jaxreg._estimators.tuning.search", refuse)
+    with pytest.raises(ValueError, match="scoring"):
+        model.fit(*regression())
 
 
 def test_a_wide_fold_far_from_the_other_rows_keeps_its_column():
