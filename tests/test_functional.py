@@ -87,6 +87,7 @@ def test_elastic_net_with_every_value_traced(x64):
     assert spoilt.converged.tolist() == [True, False]
 
 
+@pytest.mark.optimised
 def test_float32_under_jit_with_one_row_more_than_a_power_of_two():
     X, y = (array.astype(np.float32) for array in regression((2**14 + 1, 8)))
     X[-1] *= 30
@@ -103,6 +104,7 @@ def test_float32_under_jit_with_one_row_more_than_a_power_of_two():
 
 
 @pytest.mark.parametrize("name", ["tecator", "riboflavin", "wide"])
+@pytest.mark.optimised
 def test_lasso_meets_tol_under_jit(name, request, x64):
     if name == "wide":
         source, eps = REGRESSIONS[name]
