@@ -82,6 +82,15 @@ def _balanced_accuracy(codes: Array, decision: Array, weight: Array) -> Array:
     return mean(ratio(hits, actual), actual > 0)
 
 
+def _matthews_corrcoef(codes: Array, decision: Array, weight: Array) -> Array:
+    """Correlate the called class with the actual one, both as one-hot rows."""
+    hits, called, actual = _tally(codes, decision, weight)
+    # Each is divided by its own sum, so that a lone class has a share of exactly 1.
+    called, actual = (tally / tally.sum(-1, keepdims=True) for tally in (called, actual))
+    covariance = hits.sum(-1) / weight.sum() - (called * actual).sum(-1)
+    return ratio(covariance, ((1 - (called**2).sum(-1)) * (1 - (actual**2).sum(-1))) ** 0.5)
+
+
 def _retrieval(
     base: Callable[[Array, Array], Array],
     average: str,
@@ -125,6 +134,7 @@ _FORMULAS: dict[str, Score] = {
     "neg_brier_score": _neg_brier_score,
     "accuracy": _accuracy,
     "balanced_accuracy": _balanced_accuracy,
+    "matthews_corrcoef": _matthews_corrcoef,
     "average_precision": ranking.average_precision,
     "roc_auc": _auc(ranking.auc_one_vs_rest, weighted=False),
     "roc_auc_ovr": _auc(ranking.auc_one_vs_rest, weighted=False),

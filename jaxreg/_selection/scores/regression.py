@@ -107,6 +107,7 @@ _FORMULAS: dict[str, Score] = {
     "neg_mean_absolute_percentage_error": lambda *data: -_percentage_error(*data),
     "neg_max_error": lambda y, predicted, _: -abs(predicted - y).max(-1),
     "neg_mean_squared_log_error": lambda *data: -_squared_log_error(*data),
+    "neg_root_mean_squared_log_error": lambda *data: -(_squared_log_error(*data) ** 0.5),
     "neg_mean_poisson_deviance": lambda *data: -_poisson_deviance(*data),
 }
 REGRESSION_SCORES = {name: on_weighted_rows(formula) for name, formula in _FORMULAS.items()}
