@@ -107,6 +107,36 @@ def test_attributes_have_scikit_learns_shapes_and_types(model, targets, fit_inte
     assert model.coef_.dtype == model.predict(X).dtype == dtype
 
 
+def test_a_subclass_may_show_fewer_parameters():
+    class Fixed(Ridge):
+        def __init__(self, alpha=1.0, **others):
+            super().__init__(alpha, standardize=True, **others)
+
+    X, y = regression()
+    assert Fixed().get_params() == {"alpha": 1.0}
+    assert_same_model(clone(Fixed(2.0)).fit(X, y), Ridge(2.0, standardize=True).fit(X, y))
+
+
+def test_a_subclass_may_predict_from_x_alone():
+    class Constant(Ridge):
+        def predict(self, X):
+            return np.full(len(X), y.mean())
+
+    class Undecided(LogisticRegression):
+        def decision_function(self, X):
+            return np.zeros(len(X))
+
+    class Certain(LogisticRegression):
+        def predict(self, X):
+            return np.ones(len(X), int)
+
+    X, y = regression()
+    assert Constant().score(X, y) == pytest.approx(0)
+    assert Certain().score(X, np.arange(60) % 3) == pytest.approx(1 / 3)
+    assert_close(Undecided().predict_proba(X), np.full((60, 2), 0.5))
+    assert Undecided()._commit(classes_=np.array([3, 7])).predict(X).tolist() == [3] * 60
+
+
 def test_grid_search_over_a_pipeline_in_two_processes():
     X, y = regression()
     grid = {"elasticnet__alpha": [0.01, 0.3], "elasticnet__l1_ratio": [0.2, 1.0]}

@@ -77,13 +77,13 @@ class BandedRidgeCV(Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self.get_params())
+        check_parameters(self._parameters())
         inputs = regression_inputs(X, y, sample_weight)
         n_rows, n_features = inputs.X.shape
         given = [0] * n_features if self.feature_groups is None else self.feature_groups
         labels, codes = read_feature_groups(given, inputs.header)
         folds = make_folds(self.cv, n_rows, X=X, y=y, groups=groups)
-        with placed(inputs, self.get_params()) as (data, options):
+        with placed(inputs, self._parameters()) as (data, options):
             result = search_bands(data, folds, codes, options, self.alpha_per_target, self.rule)
             path = Path(result.coef, result.level, None, result.n_iter, result.converged)
             model = path.solution(to_host(data.design.shift))

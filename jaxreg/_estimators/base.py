@@ -35,8 +35,8 @@ class Estimator(MetadataRouting):
     @classmethod
     @functools.cache
     def _defaults(cls) -> dict[str, Any]:
-        parameters = inspect.signature(cls).parameters
-        return {name: parameters[name].default for name in sorted(parameters)}
+        parameters = sorted(inspect.signature(cls).parameters.items())
+        return {name: one.default for name, one in parameters if one.kind is not one.VAR_KEYWORD}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the constructor's arguments.

@@ -32,7 +32,7 @@ class _SparseRegressor(Regressor):
     selection: str = "cyclic"
 
     def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
-        grid = one_penalty(self.get_params())
+        grid = one_penalty(self._parameters())
         return Posed(LeastSquaresProblem, regression_inputs(X, y, sample_weight), grid)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:

@@ -62,7 +62,7 @@ def fit_one(
     estimator: Any, kind: type[Problem], inputs: Inputs, grid: Grid
 ) -> tuple[dict[str, Any], Path, Data]:
     """Fit one penalty on all rows. Returns the attributes that prediction needs, and the model."""
-    parameters, start = estimator.get_params(), None
+    parameters, start = estimator._parameters(), None
     with placed(inputs, parameters) as (data, options):
         if parameters.get("warm_start") and hasattr(estimator, "coef_"):
             name = "The coef_ that warm_start reuses"

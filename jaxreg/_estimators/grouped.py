@@ -37,7 +37,7 @@ class GroupedAtOneAlpha(Grouped):
     warm_start: bool = False
 
     def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
-        grid = one_penalty(self.get_params())
+        grid = one_penalty(self._parameters())
         return Posed(*self._read(X, y, sample_weight), grid)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[dict[str, Any], float]:

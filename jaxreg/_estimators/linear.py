@@ -1,6 +1,6 @@
 """Prediction and scoring for fitted linear models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, ClassVar
 
@@ -25,6 +25,11 @@ from jaxreg._sharding import to_host
 from jaxreg.exceptions import warn
 
 
+def if_given(offset: Any) -> dict[str, Any]:
+    """Pass an offset on only if there is one, since a user's subclass may not take it."""
+    return {} if offset is None else {"offset": offset}
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
 class _CommonParameters:
     """The parameters that every estimator has."""
@@ -32,6 +37,10 @@ class _CommonParameters:
     standardize: bool = False
     penalty_factor: Any = None
     progress: bool | str = "auto"
+
+    def _parameters(self) -> dict[str, Any]:
+        """Return all that steers a fit. A user's subclass may show less of it in `get_params`."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 class LinearModel(_CommonParameters, Estimator):
@@ -106,7 +115,7 @@ class Regressor(LinearModel):
         float
             The mean over targets. 1 is perfect, and predicting the mean of y scores 0.
         """
-        predicted = np.atleast_2d(to_host(self.predict(X, offset=offset)).T)
+        predicted = np.atleast_2d(to_host(self.predict(X, **if_given(offset))).T)
         n_targets, n_rows = predicted.shape
         y = np.atleast_2d(to_host(check_targets(y, n_rows, multi_output=True)).T)
         if len(y) != n_targets:
@@ -157,7 +166,7 @@ class Classifier(LinearModel):
         numpy.ndarray of shape (rows,)
             Entries of `classes_`.
         """
-        decision = np.atleast_2d(to_host(self.decision_function(X, offset)).T)
+        decision = np.atleast_2d(to_host(self.decision_function(X, **if_given(offset))).T)
         return self.classes_.take(predicted_codes(decision))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
@@ -176,7 +185,7 @@ class Classifier(LinearModel):
         float
             The weighted share of rows whose label is predicted.
         """
-        predicted = self.predict(X, offset)
+        predicted = self.predict(X, **if_given(offset))
         labels = read_labels(y, len(predicted))
         if isinstance(labels[0], str) != isinstance(predicted[0], str):
             raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg._arrays import Array, namespace
 from jaxreg._estimators.fitting import Posed, fit_one
 from jaxreg._estimators.inputs import Inputs, classification_inputs
-from jaxreg._estimators.linear import Classifier
+from jaxreg._estimators.linear import Classifier, if_given
 from jaxreg._estimators.parameters import check_parameters, check_ratios, check_scalar
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.smooth import LogisticProblem, MultinomialProblem, SmoothProblem
@@ -36,11 +36,12 @@ class LogisticBase(Classifier):
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """Return the log of each class's probability, (rows, classes), as X's kind of array."""
-        return log_probability(self._linear_predictor(X, offset).T).T
+        decision = self.decision_function(X, **if_given(offset))
+        return log_probability(namespace(decision).atleast_2d(decision.T)).T
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """Return each class's probability, (rows, classes), as X's kind of array."""
-        logs = self.predict_log_proba(X, offset)
+        logs = self.predict_log_proba(X, **if_given(offset))
         return namespace(logs).exp(logs)
 
     def _kind_of_problem(self, inputs: Inputs) -> type[SmoothProblem]:
@@ -117,7 +118,7 @@ class LogisticRegression(LogisticBase):
     warm_start: bool = False
 
     def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
-        check_parameters(self.get_params())
+        check_parameters(self._parameters())
         if self.l1_ratio is not None:
             check_scalar("l1_ratio", self.l1_ratio)
         l1_ratio = ratios_of(self.penalty, "l1_ratio", self.l1_ratio)

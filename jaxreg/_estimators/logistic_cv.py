@@ -86,7 +86,7 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
     ) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self.get_params())
+        check_parameters(self._parameters())
         if self.penalty is None:
             raise ValueError("penalty=None leaves nothing to tune. Use LogisticRegression.")
         if self.rule == "1se" and not self.refit:
@@ -97,7 +97,7 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
         report_missing_classes(inputs, folds)
-        with placed(inputs, self.get_params()) as (data, options):
+        with placed(inputs, self._parameters()) as (data, options):
             scorer, kind = self._scorer(inputs, data, "neg_log_loss"), self._kind_of_problem(inputs)
             result = self._search(kind, data, folds, lambda _: grid, scorer, options, grid.size)
             attributes = self._tuned_attributes(inputs, data, folds, result)

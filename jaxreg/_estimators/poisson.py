@@ -85,7 +85,7 @@ class PoissonRegressor(_PoissonBase):
     warm_start: bool = False
 
     def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
-        grid = one_penalty(self.get_params())
+        grid = one_penalty(self._parameters())
         return Posed(PoissonProblem, self._inputs(X, y, sample_weight, offset), grid)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
@@ -132,12 +132,12 @@ class PoissonRegressorCV(_PoissonBase, Tuned):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
     ) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self.get_params())
+        check_parameters(self._parameters())
         l1_ratios = check_ratios("l1_ratio", self.l1_ratio)
         make_grid, n_alphas = descending_grid(self.alphas, self.n_alphas, l1_ratios, self.eps)
         inputs = self._inputs(X, y, sample_weight, offset)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
-        with placed(inputs, self.get_params()) as (data, options):
+        with placed(inputs, self._parameters()) as (data, options):
             scorer = self._scorer(inputs, data, "neg_mean_poisson_deviance")
             size = len(l1_ratios) * n_alphas
             result = self._search(PoissonProblem, data, folds, make_grid, scorer, options, size)

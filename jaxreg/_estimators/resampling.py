@@ -102,7 +102,7 @@ def bootstrap(
     check_parameters(locals())
     kind, inputs, grid = _posed(estimator, X, y, sample_weight, offset)
     counts = bootstrap_counts(generator(random_state), n_resamples, *_population(inputs))
-    with placed(inputs, estimator.get_params()) as (data, options):
+    with placed(inputs, estimator._parameters()) as (data, options):
         models = resampled_models(kind, data, counts, grid, options)
         report_convergence(np.where(models.converged, 0, models.gap).max(), options, "A resample")
     one = inputs.attributes(select(models, 0), fit_intercept=True)
@@ -166,7 +166,7 @@ def stability_selection(
     if alphas is None:
         raise ValueError("alphas must be the values to select at, or a count of them; got None.")
     kind, inputs, penalty = _posed(estimator, X, y, sample_weight, offset)
-    l1_ratios, parameters = penalty.l1_ratios[0], estimator.get_params()
+    l1_ratios, parameters = penalty.l1_ratios[0], estimator._parameters()
     if not l1_ratios.all():
         raise ValueError(
             f"{estimator!r} has no L1 penalty, so it selects every feature. Use Lasso, or an "

@@ -38,7 +38,7 @@ class SquaredLossCV(Tuned, Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self.get_params())
+        check_parameters(self._parameters())
         kind, inputs = self._read(X, y, sample_weight)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
         return self._commit(**self._reshaped(self._tune(kind, inputs, folds)))
@@ -51,7 +51,7 @@ class SquaredLossCV(Tuned, Regressor):
         """Return the fitted attributes. `n_iter_` and `dual_gap_` have an entry for each target."""
         l1_ratios = check_ratios("l1_ratio", getattr(self, "l1_ratio", 1.0))
         make_grid, n_alphas = descending_grid(self.alphas, self.n_alphas, l1_ratios, self.eps)
-        with placed(inputs, self.get_params()) as (data, options):
+        with placed(inputs, self._parameters()) as (data, options):
             by_error = RegressionScorer(_BY_ERROR, data.y, data.weight)
             by_choice, errors = self._scorer(inputs, data, _BY_ERROR), []
 
