@@ -6,9 +6,8 @@ import numpy as np
 
 from jaxreg._arrays import Array, is_csr, is_traced
 from jaxreg._devices import Settings, device_of
-from jaxreg._problem.design import Data, Design, make_design, recentred
+from jaxreg._problem.design import Data, make_design
 from jaxreg._problem.magnitudes import check_columns
-from jaxreg._problem.sharded_design import ShardedDesign
 from jaxreg._sharding import is_sharded, mesh_of, relabelled, replicated, to_host
 from jaxreg._streamed import Streamed
 
@@ -67,10 +66,7 @@ def place(
     y = placed(y).reshape(len(y), -1)
     check_columns("y", y, dtype)
     weight = xp.ones(len(y), dtype) if weight is None else xp.asarray(weight, dtype)
+    if traced:  # XLA would sum known weights as it compiles, which takes seconds on tall data.
+        weight = jax.lax.optimization_barrier(weight)
     offset = None if offset is None else xp.asarray(offset, dtype)
-    if is_sharded(X):
-        design: Design = ShardedDesign(X, jnp.zeros(X.shape[1], dtype))
-        design = recentred(design, weight) if fit_intercept else design
-    else:
-        design = make_design(X, weight, fit_intercept)
-    return Data(design, y.T, weight, fit_intercept, offset)
+    return Data(make_design(X, weight, fit_intercept), y.T, weight, fit_intercept, offset)

@@ -24,10 +24,10 @@ def weighted_moments(block: Array, weights: Array) -> tuple[Array, Array]:
     return weights @ block, weights @ block**2
 
 
-def _column_products(block: Array, root: Array | None, right: Array) -> tuple[Array, Array]:
+def _column_products(block: Array, root: Array | None, *rights: Array) -> tuple[Array, ...]:
     if root is not None:
         block *= root[:, None]
-    return block.T @ block, right @ block
+    return block.T @ block, *(right @ block for right in rights)
 
 
 @quietly
@@ -116,9 +116,9 @@ class DenseDesign:
             return [slice(part.start, part.stop) for part in parts]
         return [rows[part] for part in chunks(len(rows), size)]
 
-    def products(self, rows: Rows, root: Array | None, right: Array) -> tuple[Array, Array]:
-        """Return ZᵀZ and `right @ Z`, where Z is these rows, each times its `root`."""
-        return self._apply(_column_products, rows, ALL, root, right)
+    def products(self, rows: Rows, root: Array | None, *rights: Array) -> tuple[Array, ...]:
+        """Return ZᵀZ and each `right @ Z`, where Z is these rows, each times its `root`."""
+        return self._apply(_column_products, rows, ALL, root, *rights)
 
     def kernel(self, stretch: Array | None = None) -> Array:
         """Return the products of all pairs of rows, each column times its `stretch`."""

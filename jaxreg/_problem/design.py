@@ -2,10 +2,14 @@
 
 from typing import NamedTuple
 
-from jaxreg._arrays import Array, is_csr, namespace
+from jaxreg._arrays import Array, is_csr, namespace, on_host
+from jaxreg._devices import device_of
+from jaxreg._problem.compiled_design import CompiledDesign
 from jaxreg._problem.dense_design import DenseDesign, Rows
+from jaxreg._problem.sharded_design import ShardedDesign
 from jaxreg._problem.sparse_design import SparseDesign
 from jaxreg._problem.streamed_design import StreamedDesign
+from jaxreg._sharding import is_sharded
 from jaxreg._streamed import Streamed
 
 # Rows whose median is the shift. A median, unlike a mean, leaves indicator columns exact and is
@@ -40,11 +44,19 @@ class Data(NamedTuple):
     offset: Array | None = None  # (rows,) added to the linear predictor
 
 
+def _kind_of(X: Array) -> type[Design]:
+    if is_csr(X):
+        return SparseDesign
+    if isinstance(X, Streamed):
+        return StreamedDesign
+    if is_sharded(X):
+        return ShardedDesign
+    return DenseDesign if on_host(X) or device_of(X).platform != "cpu" else CompiledDesign
+
+
 def make_design(X: Array, weight: Array, fit_intercept: bool) -> Design:
     """Wrap X, to be computed with in the dtype of `weight`."""
-    dense = StreamedDesign if isinstance(X, Streamed) else DenseDesign
-    kind = SparseDesign if is_csr(X) else dense
-    design = kind(X, namespace(X).zeros(X.shape[1], weight.dtype))
+    design = _kind_of(X)(X, namespace(X).zeros(X.shape[1], weight.dtype))
     return recentred(design, weight) if fit_intercept else design
 
 

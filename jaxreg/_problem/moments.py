@@ -131,12 +131,10 @@ def _sum_rows(y: Array, cell: Cell, rows: Rows) -> Sums:
     unweighted = on_host(weight) and (weight == 1).all()
     targets = y[:, rows] - cell.y_shift[:, None]
     targets = targets if unweighted else targets * root
-    multiply = functools.partial(cell.design.products, rows, None if unweighted else root)
-    xx, products = multiply(xp.concatenate([root[None], targets]))
-    # In one product with y, the sums of X and all that follows would be batched with it.
-    x = multiply(root[None])[1][0] if is_traced(y) else products[0]
+    # In one product with y, `vmap` over y would batch the sums of X and all that follows.
+    xx, (x,), xy = cell.design.products(rows, None if unweighted else root, root[None], targets)
     yy = xp.einsum("tn,tn->t", targets, targets)
-    return Sums(weight.sum(), x, targets @ root, xx, products[1:], yy)
+    return Sums(weight.sum(), x, targets @ root, xx, xy, yy)
 
 
 def _cells(counts: np.ndarray) -> list[np.ndarray] | None:

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._arrays import Array
-from jaxreg._problem.design import DenseDesign, Rows
+from jaxreg._problem.dense_design import DenseDesign, Rows
 from jaxreg._sharding import rows_for_columns
 
 
@@ -17,12 +17,12 @@ def _kernel(X: Array, shift: Array, stretch: Array) -> Array:
 class ShardedDesign(DenseDesign):
     """XLA gathers an array to slice across its shards, so rows are chosen by weights of zero."""
 
-    def products(self, rows: Rows, root: Array | None, right: Array) -> tuple[Array, Array]:
+    def products(self, rows: Rows, root: Array | None, *rights: Array) -> tuple[Array, ...]:
         def on_all_rows(values: Array, *lead: int) -> Array:
-            return jnp.zeros((*lead, self.shape[0]), right.dtype).at[..., rows].set(values)
+            return jnp.zeros((*lead, self.shape[0]), self.shift.dtype).at[..., rows].set(values)
 
         root = on_all_rows(1 if root is None else root)
-        return super().products(slice(None), root, on_all_rows(right, len(right)))
+        return super().products(slice(None), root, *(on_all_rows(one, len(one)) for one in rights))
 
     def kernel(self, stretch: Array | None = None) -> Array:
         return _kernel(self.X, self.shift, 1 if stretch is None else stretch)

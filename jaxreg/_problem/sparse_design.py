@@ -6,9 +6,8 @@ import numpy as np
 
 from jaxreg._arrays import Array
 from jaxreg._problem.centred import DENSE_ENTRIES, Csr, csr, inner_products, rescaled, with_entries
+from jaxreg._problem.dense_design import Rows
 from jaxreg._problem.magnitudes import quietly
-
-Rows = np.ndarray | slice
 
 # Only columns filled to this share are shifted, which fills them. The rest have small means.
 _FILLED = 0.25
@@ -79,9 +78,9 @@ class SparseDesign:
     def row_blocks(self, rows: Rows) -> list[Rows]:
         return [rows]
 
-    def products(self, rows: Rows, root: Array | None, right: Array) -> tuple[Array, Array]:
+    def products(self, rows: Rows, root: Array | None, *rights: Array) -> tuple[Array, ...]:
         columns = rescaled(_subtract(self.X[rows], self.shift), root, None).T.tocsr()
-        return inner_products(columns, columns), (columns @ right.T).T
+        return inner_products(columns, columns), *((columns @ right.T).T for right in rights)
 
     @quietly
     def kernel(self, stretch: Array | None = None) -> Array:
