@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxreg import BandedRidgeCV, GroupLasso, Lasso, Ridge
-from tests.support import assert_same_model, regression
+from jaxreg import BandedRidgeCV, GroupLasso, Lasso, Ridge, functional
+from tests.support import assert_close, assert_same_model, regression
 
 X, y = regression()
 NAMES, VALUES = list("hcafbedg"), np.array([1.0, 2, 0.5, 1, 2, 2, 0.5, 1])
@@ -44,3 +44,8 @@ def test_labels_are_matched_by_name_or_else_by_position(make):
 def test_labels_that_do_not_match_are_refused(make, values, data, message):
     with pytest.raises(ValueError, match=message):
         make(values).fit(data, y)
+
+
+def test_the_solvers_match_names_too():
+    solution = functional.ridge(FRAME, y, 1.0, penalty_factor=SERIES.sort_index())
+    assert_close(solution.coef, Ridge(penalty_factor=VALUES).fit(X, y).coef_, 1e-6)

@@ -20,7 +20,7 @@ _EXTREME = 1e100
 
 
 def read_options(
-    parameters: Mapping[str, Any], data: Data, settings: Settings, names: np.ndarray | None = None
+    parameters: Mapping[str, Any], data: Data, settings: Settings, names: np.ndarray | None
 ) -> Options:
     """Check what depends on X, whose columns may have `names`. Any number may be traced."""
     tol, max_iter = parameters.get("tol", 1e-4), parameters.get("max_iter")

@@ -13,17 +13,12 @@ from jaxreg._estimators.parameters import check_parameters
 from jaxreg._paths.implicit import Columns, with_derivatives
 from jaxreg._paths.problem import PathModels
 from jaxreg._paths.result import Solution, join_paths
-from jaxreg._paths.smooth import PoissonProblem
 from jaxreg._selection.folds import Folds, make_folds
-from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
-from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
-from jaxreg._selection.scores.classification import neg_cross_entropy
-from jaxreg._selection.scores.regression import poisson_mean
-from jaxreg._selection.scores.weighted import Score, on_weighted_rows
 from jaxreg._selection.search import Search, search
 from jaxreg._sharding import on_automatic_axes
 from jaxreg.functional._derivatives import Arguments, differentiable
 from jaxreg.functional._job import Job, Model, prepared
+from jaxreg.functional._scoring import make_scorer
 from jaxreg.functional._solvers import MODELS
 
 
@@ -40,6 +35,13 @@ class CrossValidation(NamedTuple):
         Refitted on all rows at `best_alpha`.
     converged : bool scalar
         Whether the refit and every fit on every fold converged.
+
+    Examples
+    --------
+    >>> from jaxreg import functional as F
+    >>> cv = F.cross_validate(F.ridge, [[0], [1], [2], [3]], [0, 2, 4, 6], [1.0, 9.0], folds=2)
+    >>> float(cv.best_alpha), cv.solution.coef.shape, bool(cv.converged)
+    (1.0, (1,), True)
     """
 
     scores: Array
@@ -59,29 +61,6 @@ def _folds(folds: Any, n_rows: int) -> Folds:
         )
     test = (test != 0).astype(np.uint8)
     return Folds(1 - test, test)
-
-
-def _scorer(model: Model, job: Job, scoring: Any) -> Scorer:
-    y, weight = job.data.y, job.data.weight
-    if model.scoring != "neg_log_loss" or (callable(scoring) and not job.joint):
-        link = poisson_mean if model.kind is PoissonProblem else None
-        return RegressionScorer(scoring, y, weight, link)
-    codes = y.argmax(axis=0) if job.joint else (y > 0.5) * 1
-    if callable(scoring):
-        return ClassificationScorer(scoring, codes, weight)
-    if scoring == "neg_log_loss":
-        # y may hold probabilities, which class numbers would round.
-        score = on_weighted_rows(functools.partial(neg_cross_entropy, joint=job.joint))
-        return RegressionScorer(score, y, weight, joint=job.joint)
-    score = lookup_score(scoring, CLASSIFICATION_SCORES, len(y) if job.joint else 2)
-    if job.joint and len(y) == 2:
-        return ClassificationScorer(functools.partial(_by_log_odds, score), codes, weight)
-    return ClassificationScorer(score, codes, weight)
-
-
-def _by_log_odds(score: Score, codes: Array, decision: Array, weight: Array) -> Array:
-    """Score two outputs as one, which is how the scores know two classes."""
-    return score(codes, decision[:, 1:] - decision[:, :1], weight)
 
 
 class _Tuner(NamedTuple):
@@ -116,7 +95,7 @@ class _Tuner(NamedTuple):
                 job = job.shifted(shift)
                 problem = job.data, folds.train, job.grid, job.options
                 fits = with_derivatives(path, select(columns, np.s_[1:]), loss, job.joint, problem)
-                scorer = _scorer(self.model, job, self.scoring)
+                scorer = make_scorer(self.model, job, self.scoring)
                 scores = [
                     scorer(PathModels(job.data, fits.take(fold)), test, job.grid.size)
                     for fold, test in enumerate(folds.test)
@@ -137,7 +116,7 @@ class _Tuner(NamedTuple):
             job.data,
             folds,
             lambda _: job.grid,
-            _scorer(self.model, job, self.scoring),
+            make_scorer(self.model, job, self.scoring),
             job.options,
             n_candidates=job.grid.size,
             per_target=self.per_target,
@@ -171,6 +150,8 @@ def cross_validate(
     **options: Any,
 ) -> CrossValidation:
     """Score every alpha on every fold, choose the best and refit on all rows.
+
+    ``best_alpha = alphas[argmax(scores.mean(axis=0))]``, and a tie goes to the strongest penalty.
 
     Parameters
     ----------

@@ -14,14 +14,12 @@ from jaxreg._estimators.inputs import check_features, check_offset, check_target
 from jaxreg._estimators.options import read_options
 from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._paths.grid import Grid
-from jaxreg._paths.implicit import Columns, with_derivatives
 from jaxreg._paths.placement import place
-from jaxreg._paths.problem import Problem, on_all_rows
+from jaxreg._paths.problem import Problem
 from jaxreg._paths.result import Options, Path, Solution
 from jaxreg._problem.design import Data
 from jaxreg._problem.losses import Loss
-from jaxreg._sharding import on_automatic_axes
-from jaxreg.functional._derivatives import Arguments, differentiable
+from jaxreg.functional._derivatives import Arguments
 
 # The power of the precision to which a differentiated grid is solved: 12 digits in float64. The
 # last few would cost several times as much as all of these.
@@ -45,6 +43,8 @@ class Model(NamedTuple):
 
 
 class Job(NamedTuple):
+    """A solver's arguments, checked and placed."""
+
     data: Data
     grid: Grid
     options: Options
@@ -92,6 +92,7 @@ def prepared(model: Model, arguments: Arguments) -> Iterator[Job]:
     If any of them is traced, the whole fit is. Otherwise it runs as an estimator's.
     """
     traced = is_traced(arguments)
+    # For the solvers that do not take them.
     given: Arguments = {"l1_ratio": model.l1_ratio, "max_iter": 1}
     given |= arguments
     known = {name: value for name, value in given.items() if not is_traced(value)}
@@ -101,7 +102,7 @@ def prepared(model: Model, arguments: Arguments) -> Iterator[Job]:
     name = "Cs" if "Cs" in given else "alphas"
     strengths = _checked_strengths(name, given[name])
     dtype_mode = jax.dtypes.canonicalize_dtype(float)
-    X = check_features(given["X"]).values
+    X, names = check_features(given["X"])
     y = model.targets(check_targets(given["y"], X.shape[0], multi_output=True), given)
     weight = check_weights(given["sample_weight"], len(y))
     offset = check_offset(given.get("offset"), len(y))
@@ -118,46 +119,6 @@ def prepared(model: Model, arguments: Arguments) -> Iterator[Job]:
             np.asarray(known["l1_ratio"], float) if "l1_ratio" in known else given["l1_ratio"]
         )
         grid = Grid.of(1 / strengths if name == "Cs" else strengths, l1_ratio, model.summed)
-        options = read_options(given, data, settings)
-        yield Job(
-            data,
-            grid,
-            options,
-            strengths,
-            getattr(model.kind, "joint", False),
-            y.shape[1:],
-            deliver,
-        )
-
-
-@on_automatic_axes
-def solve(model: Model, arguments: Arguments) -> Solution:
-    """Fit a whole grid on all rows. What is one model, or is differentiated, is finished."""
-
-    def plain(arguments: Arguments) -> Solution:
-        with prepared(model, arguments) as job:
-            problem = on_all_rows(model.kind, job.data, job.options)
-            path = problem.fit(job.grid, finish=job.strengths.ndim == 0)
-            return job.deliver(job.solution(path, job.strengths.shape))
-
-    def finished(constants: Arguments) -> Callable[[Arguments], Solution]:
-        with prepared(model, constants) as job:
-            train, shift = np.ones((1, len(job.data.weight)), np.uint8), job.data.design.shift
-            alone = job.strengths.ndim == 0
-            problem = on_all_rows(
-                model.kind, job.data, (job if alone else job.finishing(model)).options
-            )
-            path = problem.fit(job.grid, finish=alone).take(None)
-            path = path._replace(converged=path.converged | (path.gap <= job.options.tol))
-            columns = Columns.of(model.loss, job.data, train, 0 * train)
-
-        def smooth(arguments: Arguments) -> Solution:
-            with prepared(model, arguments) as job:
-                job = job.shifted(shift)
-                problem = job.data, train, job.grid, job.options
-                moving = with_derivatives(path, columns, model.loss, job.joint, problem)
-                return job.deliver(job.solution(moving.take(0), job.strengths.shape))
-
-        return smooth
-
-    return differentiable(plain, finished, arguments)
+        options = read_options(given, data, settings, names)
+        joint = getattr(model.kind, "joint", False)
+        yield Job(data, grid, options, strengths, joint, y.shape[1:], deliver)

@@ -7,7 +7,8 @@ from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.result import Solution
 from jaxreg._paths.ridge import CertifiedRidgeProblem
 from jaxreg._paths.smooth import LogisticProblem, MultinomialProblem, PoissonProblem
-from jaxreg.functional._job import Model, solve
+from jaxreg.functional._job import Model
+from jaxreg.functional._solve import solve
 from jaxreg.functional._targets import counts, one_hot, probabilities
 
 
@@ -24,8 +25,16 @@ def ridge(
 ) -> Solution:
     """Minimise ``‖y − Xw − b‖² + alpha ‖w‖²`` for each alpha and target.
 
-    The solve is direct, so `tol` only sets the gap that counts as converged. The other parameters
-    are those of `elastic_net`.
+    Parameters
+    ----------
+    tol : float, default=1e-4
+        The gap that counts as converged. The solve is direct, unless a penalty factor is zero.
+    X, y, alphas, sample_weight, penalty_factor, fit_intercept, standardize
+        As in `elastic_net`.
+
+    Returns
+    -------
+    Solution
 
     Examples
     --------
@@ -51,7 +60,18 @@ def lasso(
     tol: Any = 1e-4,
     max_iter: Any = 1000,
 ) -> Solution:
-    """Minimise ``‖y − Xw − b‖²/2n + alpha ‖w‖₁`` for each alpha and target; see `elastic_net`.
+    """Minimise ``‖y − Xw − b‖²/2n + alpha ‖w‖₁`` for each alpha and target.
+
+    Parameters
+    ----------
+    X, y, alphas, sample_weight, penalty_factor, bounds
+        As in `elastic_net`.
+    fit_intercept, standardize, relax, positive, tol, max_iter
+        As in `elastic_net`.
+
+    Returns
+    -------
+    Solution
 
     Examples
     --------
@@ -154,6 +174,10 @@ def logistic(
     l1_ratio, sample_weight, penalty_factor, bounds, fit_intercept, standardize
         As in `elastic_net`.
 
+    Returns
+    -------
+    Solution
+
     Examples
     --------
     >>> from jaxreg import functional as F
@@ -179,9 +203,19 @@ def multinomial(
 ) -> Solution:
     """Minimise ``C Σ log_loss + l1_ratio ‖W‖₁ + (1 − l1_ratio) ‖W‖²/2`` over all classes at once.
 
-    y holds class numbers from 0, (rows,), or one-hot rows, (rows, classes). Traced class numbers
-    need a static `n_classes`. `coef` is ([Cs], classes, features), and there is one gap for each C.
-    The other parameters are those of `logistic`.
+    Parameters
+    ----------
+    y : array of shape (rows,) or (rows, classes)
+        Class numbers from 0, or one-hot rows.
+    n_classes : int, optional
+        Needed, and static, if the class numbers are traced.
+    X, Cs, l1_ratio, sample_weight, penalty_factor, fit_intercept, standardize, tol, max_iter
+        As in `logistic`.
+
+    Returns
+    -------
+    Solution
+        `coef` is ([Cs], classes, features), and there is one gap for each C.
 
     Examples
     --------
@@ -209,7 +243,18 @@ def poisson(
 ) -> Solution:
     """Minimise ``mean deviance/2 + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``.
 
-    Each column of y is its own problem. The other parameters are those of `logistic`.
+    Parameters
+    ----------
+    y : array of shape (rows,) or (rows, targets)
+        Counts or rates. Each column is its own problem.
+    X, alphas, l1_ratio, sample_weight, penalty_factor, bounds, fit_intercept, standardize
+        As in `elastic_net`.
+    offset, tol, max_iter
+        As in `logistic`.
+
+    Returns
+    -------
+    Solution
 
     Examples
     --------
@@ -220,6 +265,7 @@ def poisson(
     return solve(MODELS[poisson], locals())
 
 
+# What `solve` and `cross_validate` need to know of each solver.
 MODELS: dict[Callable[..., Solution], Model] = {
     ridge: Model(CertifiedRidgeProblem, "neg_mean_squared_error", summed=True),
     lasso: Model(LeastSquaresProblem, "neg_mean_squared_error", l1_ratio=1.0),

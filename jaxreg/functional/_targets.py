@@ -26,11 +26,13 @@ def _known(y: Array) -> Array:
 
 
 def counts(y: Array, _: dict[str, Any]) -> Array:
+    """Check the y of `poisson`."""
     check_counts(y)
     return namespace(y).where(y >= 0, y, np.nan) if is_traced(y) else y
 
 
 def probabilities(y: Array, _: dict[str, Any]) -> Array:
+    """Check the y of `logistic`."""
     y = _known(y)
     if not is_traced(y) and (not y.any() or (y == 1).all()):
         raise ValueError(f"y has only one class, {y.flat[0]:g}. Pass rows of both classes.")
@@ -38,6 +40,7 @@ def probabilities(y: Array, _: dict[str, Any]) -> Array:
 
 
 def one_hot(y: Array, arguments: dict[str, Any]) -> Array:
+    """Check the y of `multinomial`, and return it as (rows, classes)."""
     y, n_classes = _known(y), arguments["n_classes"]
     message = "Each row of a 2-D y must hold probabilities that sum to 1."
     if y.ndim == 1:
