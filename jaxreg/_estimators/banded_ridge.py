@@ -25,7 +25,7 @@ class BandedRidgeCV(Regressor):
     Parameters
     ----------
     feature_groups : sequence of shape (features,) or dict, optional
-        A label for each column. By default all columns form one group.
+        A label for each column, in order or by column name. By default all columns form one group.
     cv : int, splitter or iterable of (train, test), optional
         By default, 5 consecutive folds.
     alpha_per_target : bool, default=False

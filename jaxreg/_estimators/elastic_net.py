@@ -74,6 +74,7 @@ class ElasticNet(_SparseRegressor):
         Penalise as if each column had unit variance. `coef_` stays in the units of X.
     penalty_factor : array of shape (features,), optional
         Multiplies both terms of each feature's penalty. 0 frees it, and infinity leaves it out.
+        A dict or a series, here and in `bounds`, is matched to X's columns by name.
     relax : bool, default=False
         Refit on the selected features without the L1 term.
     tol : float, default=1e-4

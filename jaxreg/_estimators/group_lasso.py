@@ -33,8 +33,8 @@ class GroupLasso(_FeatureGroups, GroupedAtOneAlpha):
     ----------
     alpha : float, default=1.0
     feature_groups : sequence of length features, optional
-        A label of any hashable type for each column, or for a data frame a dict from names to
-        labels. By default each column is its own group, which is the lasso.
+        A label of any hashable type for each column, or a dict or series of them by column
+        name. By default each column is its own group, which is the lasso.
     group_weights : dict or sequence, optional
         A weight for each label. A sequence follows the sorted labels, or the order in which they
         first appear if they cannot be sorted. 0 leaves a group unpenalised, and infinity leaves it

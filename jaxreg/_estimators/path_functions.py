@@ -114,8 +114,20 @@ def enet_path(
 def lasso_path(X: Any, y: Any, **parameters: Any) -> tuple[Any, ...]:
     """Compute the lasso path, without an intercept.
 
-    Minimises ``‖y − Xw‖²/2n + alpha ‖w‖₁`` for each alpha. It takes and returns what `enet_path`
-    does, with ``l1_ratio=1``.
+    Minimises ``‖y − Xw‖²/2n + alpha ‖w‖₁`` for each alpha. A 2-D y gets the penalty of
+    `MultiTaskLasso`.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (rows, features)
+    y : array of shape (rows,) or (rows, targets)
+    **parameters
+        Those of `enet_path`, such as `alphas`, `eps` and `positive`, without `l1_ratio`.
+
+    Returns
+    -------
+    alphas, coefs, dual_gaps, [n_iters]
+        As `enet_path` returns them.
 
     Examples
     --------
