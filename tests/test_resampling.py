@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.preprocessing import StandardScaler
 
 import jaxreg
-from jaxreg import Lasso, LogisticRegression, Ridge, bootstrap, stability_selection
+from jaxreg import Lasso, LogisticRegression, MultiTaskLasso, Ridge, bootstrap, stability_selection
 from tests.support import TIGHT, assert_close, both_shapes, counts, reference, regression
 
 X, y = regression()
@@ -249,3 +249,9 @@ def test_copies_are_selected_together_on_wide_data(model):
     frequency = stability_selection(model, X, y + X[:, 0], alphas=ALPHAS, **FEW).frequency
     assert frequency[:, 0].any()
     assert_close(frequency[:, -1], frequency[:, 0])
+
+
+def test_a_bootstrap_keeps_the_lone_target_of_a_multi_task_model():
+    X, y = regression(targets=(1,))
+    models = bootstrap(MultiTaskLasso(), X, y, n_resamples=2)
+    assert (models.coef.shape, models.intercept.shape) == ((2, 1, 8), (2, 1))

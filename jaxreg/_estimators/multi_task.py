@@ -9,9 +9,6 @@ from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.problem import Problem
 
-# Where each attribute has its axis of targets, which these models keep even for a lone one.
-_TARGET_AXES = {"coef_": -2, "coef_path_": -2, "cv_predictions_": -1}
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class _MultiTask(Grouped):
@@ -29,15 +26,7 @@ class _MultiTask(Grouped):
                 f"{name} needs y of shape (rows, targets), but y is 1-D. For mono-task outputs, "
                 f"use {name.removeprefix('MultiTask')}."
             )
-        return GroupProblem, inputs
-
-    def _reshaped(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        if attributes["coef_"].ndim == 1:
-            for name in _TARGET_AXES.keys() & attributes.keys():
-                shape = list(attributes[name].shape)
-                shape.insert(len(shape) + 1 + _TARGET_AXES[name], 1)
-                attributes[name] = attributes[name].reshape(shape)
-        return super()._reshaped(attributes)
+        return GroupProblem, inputs._replace(multi_task=True)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

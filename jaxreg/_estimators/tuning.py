@@ -102,7 +102,8 @@ class Tuned(LinearModel):
             attributes["coef_path_"] = like(inputs.X, coef.reshape(shape))
         if self.store_cv_predictions:
             predicted = self._inverse_link(out_of_fold(result, folds)).T
-            attributes["cv_predictions_"] = like(inputs.X, without_lone_target(predicted))
+            predicted = predicted if inputs.multi_task else without_lone_target(predicted)
+            attributes["cv_predictions_"] = like(inputs.X, predicted)
         return attributes
 
 

@@ -25,6 +25,7 @@ class Inputs(NamedTuple):
     classes: np.ndarray | None = None
     codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
     signed: bool = False  # whether y codes the classes as −1 and 1, for a squared loss
+    multi_task: bool = False  # whether the targets are one model
 
     @property
     def multilabel(self) -> bool:
@@ -37,9 +38,9 @@ class Inputs(NamedTuple):
     def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
         """Return the attributes that prediction needs, from one model for each target."""
         coef, intercept = model.coef, model.intercept
-        # As in scikit-learn, only logistic models keep an axis for a lone output.
         logistic = self.classes is not None and not self.signed
-        if not logistic:
+        # As in scikit-learn, only these keep an axis for a lone output.
+        if not (logistic or self.multi_task):
             coef = coef[0] if len(coef) == 1 else coef
             intercept = intercept[0] if self.y.ndim == 1 else intercept
         return {
