@@ -188,3 +188,17 @@ def test_known_arguments_inside_a_trace(solver):
 def test_bad_arguments_are_named(solver, change, message):
     with pytest.raises(ValueError, match=message):
         solver(**{"X": jnp.ones(TALL), "y": jnp.ones(TALL[0]), "alphas": 1.0} | change)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"folds": [[1, 0, 0], [0, 0, 0]]}, "rows to test"),
+        ({"folds": [[1, 1, 1]]}, "rows to train on"),
+        ({"folds": np.zeros((0, 3))}, "folds must be"),
+        ({"scoring": 3}, "scoring must be"),
+    ],
+)
+def test_cross_validate_names_bad_arguments(given, message):
+    with pytest.raises(ValueError, match=message):
+        F.cross_validate(F.ridge, np.eye(3), np.arange(3), 1.0, **given)

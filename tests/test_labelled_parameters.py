@@ -49,3 +49,8 @@ def test_labels_that_do_not_match_are_refused(make, values, data, message):
 def test_the_solvers_match_names_too():
     solution = functional.ridge(FRAME, y, 1.0, penalty_factor=SERIES.sort_index())
     assert_close(solution.coef, Ridge(penalty_factor=VALUES).fit(X, y).coef_, 1e-6)
+
+
+def test_a_dict_of_pairs_is_not_taken_for_the_pair_of_bounds():
+    with pytest.raises(ValueError, match="bounds must be a pair"):
+        Lasso(bounds={0: (-1, 1), 1: (-1, 1)}).fit(X[:, :2], y)

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
 import jaxreg
-from jaxreg import functional, plot
+from jaxreg import RidgeCV, functional, plot
 from tests.support import assert_close, regression, run_python
 
 X, y = regression()
@@ -172,3 +172,8 @@ def test_stability_draws_the_frequencies(ax):
 def test_what_cannot_be_drawn_is_refused(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
+
+
+def test_a_lone_alpha_is_drawn_without_a_warning():
+    model = RidgeCV([100.0]).fit(np.eye(3), np.arange(3))
+    assert plot.cv(model, Figure().subplots()).get_xlim() == (50, 200)

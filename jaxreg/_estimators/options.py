@@ -71,6 +71,8 @@ def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
     if given is None and not positive:
         return None
     try:
+        if isinstance(given, Mapping):
+            raise TypeError
         lower, upper = (None, None) if given is None else given
     except (TypeError, ValueError):
         raise ValueError(

@@ -54,12 +54,14 @@ def _folds(folds: Any, n_rows: int) -> Folds:
     if isinstance(folds, Integral):
         return make_folds(folds, n_rows)
     test = folds if is_traced(folds) else np.asarray(folds)
-    if test.ndim != 2 or test.shape[1] != n_rows:
+    if test.shape[1:] != (n_rows,) or not len(test):
         raise ValueError(
             f"folds must be a number (static under jit) or a mask of shape (folds, {n_rows}), "
             f"but has shape {test.shape}."
         )
     test = (test != 0).astype(np.uint8)
+    if not is_traced(test) and (test.min(axis=1) == test.max(axis=1)).any():
+        raise ValueError("folds must give every fold rows to test and rows to train on.")
     return Folds(1 - test, test)
 
 
@@ -189,7 +191,7 @@ def cross_validate(
     if solver not in MODELS:
         names = ", ".join(known.__name__ for known in MODELS)
         raise ValueError(f"solver must be one of {names} from jaxreg.functional; got {solver!r}.")
-    check_parameters({"rule": rule, "alpha_per_target": alpha_per_target})
+    check_parameters({"scoring": scoring, "rule": rule, "alpha_per_target": alpha_per_target})
     arguments = inspect.signature(solver).bind(X, y, alphas, **options)
     arguments.apply_defaults()
     tuner = _Tuner(MODELS[solver], scoring or MODELS[solver].scoring, rule, alpha_per_target)

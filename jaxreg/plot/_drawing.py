@@ -78,6 +78,8 @@ def penalty_axis(ax: "Axes", values: np.ndarray, name: str) -> None:
     from matplotlib import ticker
 
     if values.all():
+        if values.min() == values.max():  # A lone penalty spans no range to scale to.
+            ax.set_xlim(values.min() / 2, values.max() * 2)
         ax.set_xscale("log")
         if 2 < values.max() / values.min() < 100:  # The default labels would run into each other.
             ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 3, 5)))
