@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxreg._estimators.grouped import Grouped, GroupedAtOneAlpha, GroupedCV
+from jaxreg._estimators.grouped import GroupedAtOneAlpha, GroupedCV
 from jaxreg._estimators.inputs import Inputs, regression_inputs
 from jaxreg._estimators.inputs.feature_groups import read_feature_groups, read_group_weights
+from jaxreg._estimators.linear import Regressor
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.problem import Problem
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _FeatureGroups(Grouped):
+class _FeatureGroups(Regressor):
     feature_groups: Any = None
     group_weights: Any = None
 

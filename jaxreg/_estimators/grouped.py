@@ -10,24 +10,12 @@ from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.squared_loss_cv import SquaredLossCV
 from jaxreg._paths.problem import Problem
-
-
-class Grouped(Regressor):
-    """A regressor whose coefficients are kept or dropped in groups."""
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[type[Problem], Inputs]:
-        """Check the arguments of `fit`, and return the kind of problem that they pose."""
-        raise NotImplementedError
-
-    def _reshaped(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        """The targets are one problem, so they have one gap and one count."""
-        gap, n_iter = float(np.sum(attributes["dual_gap_"])), int(np.max(attributes["n_iter_"]))
-        return attributes | {"dual_gap_": gap, "n_iter_": n_iter}
+from jaxreg._selection.folds import Folds
 
 
 @dataclass(repr=False, eq=False)
-class GroupedAtOneAlpha(Grouped):
-    """A grouped regressor with one penalty."""
+class GroupedAtOneAlpha(Regressor):
+    """A regressor that keeps or drops its coefficients in groups, at one penalty."""
 
     alpha: float = 1.0
     _: KW_ONLY
@@ -35,6 +23,10 @@ class GroupedAtOneAlpha(Grouped):
     max_iter: int = 1000
     tol: float = 1e-4
     warm_start: bool = False
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[type[Problem], Inputs]:
+        """See `SquaredLossCV`."""
+        raise NotImplementedError
 
     def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
         grid = one_penalty(self._parameters())
@@ -46,7 +38,7 @@ class GroupedAtOneAlpha(Grouped):
         attributes, model, data = fit_one(self, *posed)
         total = float(target_variances(posed.inputs, data).sum())
         attributes |= {"dual_gap_": float(model.gap[0]) * total, "n_iter_": int(model.n_iter[0])}
-        return self._reshaped(attributes), total * len(data.weight)
+        return attributes, total * len(data.weight)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X (rows, features) to y, and return the estimator."""
@@ -54,5 +46,11 @@ class GroupedAtOneAlpha(Grouped):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class GroupedCV(Grouped, SquaredLossCV):
-    """A grouped regressor, tuned over a grid of alphas."""
+class GroupedCV(SquaredLossCV):
+    """The same, tuned over a grid of alphas."""
+
+    def _tune(self, kind: type[Problem], inputs: Inputs, folds: Folds) -> dict[str, Any]:
+        attributes = super()._tune(kind, inputs, folds)
+        # The targets are one problem, so they have one gap and one count.
+        gap, n_iter = float(np.sum(attributes["dual_gap_"])), int(np.max(attributes["n_iter_"]))
+        return attributes | {"dual_gap_": gap, "n_iter_": n_iter}

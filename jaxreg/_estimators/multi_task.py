@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jaxreg._estimators.grouped import Grouped, GroupedAtOneAlpha, GroupedCV
+from jaxreg._estimators.grouped import GroupedAtOneAlpha, GroupedCV
 from jaxreg._estimators.inputs import Inputs, regression_inputs
+from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.problem import Problem
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _MultiTask(Grouped):
+class _MultiTask(Regressor):
     _multi_output = True
 
     copy_X: bool = True

@@ -41,11 +41,7 @@ class SquaredLossCV(Tuned, Regressor):
         check_parameters(self._parameters())
         kind, inputs = self._read(X, y, sample_weight)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
-        return self._commit(**self._reshaped(self._tune(kind, inputs, folds)))
-
-    def _reshaped(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        """Give the attributes the shapes that this estimator documents."""
-        return attributes
+        return self._commit(**self._tune(kind, inputs, folds))
 
     def _tune(self, kind: type[Problem], inputs: Inputs, folds: Folds) -> dict[str, Any]:
         """Return the fitted attributes. `n_iter_` and `dual_gap_` have an entry for each target."""
@@ -55,6 +51,7 @@ class SquaredLossCV(Tuned, Regressor):
             by_error = RegressionScorer(_BY_ERROR, data.y, data.weight)
             by_choice, errors = self._scorer(inputs, data, _BY_ERROR), []
 
+            # `mse_path_` needs the squared error, whichever score chooses.
             def scorer(models: FoldModels, test: Array, n_candidates: int) -> Array:
                 fold = models, test, n_candidates
                 errors.append(-by_error(*fold))
