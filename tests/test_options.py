@@ -361,7 +361,7 @@ def test_leave_one_out_of_a_row_that_an_unpenalised_column_fits_alone():
     X, factor = np.c_[np.arange(60) == 0, X], np.r_[0, np.ones(8)]
     tuned = RidgeCV([1e-3], penalty_factor=factor, store_cv_predictions=True).fit(X, y)
     expected = linear_model.Ridge(1e-3).fit(X[1:, 1:], y[1:]).predict(X[:1, 1:])
-    assert_close(tuned.cv_predictions_[:1], expected, 1e-4)
+    assert_close(tuned.cv_predictions_[:1], expected)
 
 
 @pytest.mark.parametrize("seed", range(10))

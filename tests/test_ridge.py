@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import linear_model
 
 from jaxreg import Ridge, RidgeCV
+from jaxreg._problem.sparse_design import SparseDesign
 from tests.support import (
     TALL,
     WIDE,
@@ -56,6 +58,61 @@ def test_leave_one_out_equals_refits(shape, fit_intercept, weighted):
     assert_close(model.cv_results_, errors)
     assert_close(model.cv_predictions_, predicted[:, best])
     assert_close(model.cv_scores_[0], -errors.sum(axis=0) / weight.sum())
+
+
+def unpenalised_case(kind, shape):
+    """Return X, two targets and penalty factors."""
+    (X, y), factor = regression(shape, (2,)), np.r_[0, 0, 0, np.linspace(0.5, 2, shape[1] - 3)]
+    if kind == "collinear":
+        X[:, 2], X[:, 3] = X[:, 0] - X[:, 1], 2 * X[:, 0]
+    elif kind == "constant":
+        X[:, :3] = 1.5
+    elif kind == "lone row":
+        X[:, 2] = np.arange(len(X)) == counts(len(X)).argmax()
+    elif kind == "scales":
+        X *= np.r_[1e-7, 1e5, 1, 1e3, np.ones(shape[1] - 4)]
+    elif kind == "no penalty":
+        factor = np.r_[factor[:3], np.full(shape[1] - 3, np.inf)]
+    return X, y, factor
+
+
+def check_unpenalised_leave_one_out(kind, shape, fit_intercept=True, layout=np.array):
+    X, y, factor = unpenalised_case(kind, shape)
+    weight, kept = counts(len(y)) / 2, np.isfinite(factor)
+    Z = np.c_[np.full(len(y), float(fit_intercept)), X[:, kept]]
+
+    def refit(alpha, weight):
+        stacked = np.vstack(
+            [Z * weight[:, None] ** 0.5, np.diag(alpha * np.r_[0, factor[kept]]) ** 0.5]
+        )
+        scale = np.linalg.norm(stacked, axis=0) + ~stacked.any(axis=0)
+        right = np.vstack([y * weight[:, None] ** 0.5, np.zeros((Z.shape[1], 2))])
+        return Z / scale @ np.linalg.lstsq(stacked / scale, right, rcond=1e-12)[0]
+
+    left_out = [
+        np.stack([refit(alpha, weight * keep)[row] for alpha in ALPHAS], axis=-1)
+        for row, keep in enumerate(1 - np.eye(len(y)))
+    ]
+    model = RidgeCV(ALPHAS, fit_intercept=fit_intercept, penalty_factor=factor, scoring="r2")
+    model.set_params(store_cv_results=True).fit(layout(X), y, weight)
+    assert_close(model.cv_results_, left_out, 1e-9)
+    assert_close(model.predict(X), refit(model.alpha_, weight), 1e-9)
+
+
+@both_shapes
+@with_and_without_intercept
+@pytest.mark.parametrize(
+    "kind", ["plain", "collinear", "constant", "lone row", "scales", "no penalty"]
+)
+def test_leave_one_out_with_unpenalised_columns_equals_refits(kind, shape, fit_intercept):
+    check_unpenalised_leave_one_out(kind, shape, fit_intercept)
+
+
+@both_shapes
+@pytest.mark.parametrize("kind", ["collinear", "lone row"])
+def test_unpenalised_columns_of_a_sparse_x_that_is_read_in_blocks(kind, shape, monkeypatch):
+    monkeypatch.setattr(SparseDesign, "dense_entries", 200)
+    check_unpenalised_leave_one_out(kind, shape, layout=sparse.csr_array)
 
 
 @both_shapes

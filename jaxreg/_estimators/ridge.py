@@ -91,7 +91,7 @@ class Ridge(RidgeBase, Regressor):
     _multi_output = True
 
     def _inputs(self, X: Any, y: Any, sample_weight: Any) -> Inputs:
-        check_parameters(self.get_params())
+        check_parameters(self._parameters())
         return regression_inputs(X, y, sample_weight)
 
 
@@ -129,7 +129,7 @@ class RidgeCVBase(Tuned):
             raise ValueError("alphas must be the values to choose among; got None.")
         grid = Grid.of(np.asarray(self.alphas, np.float64), np.zeros(1), summed=True)
         pooled = self.cv is None
-        with placed(inputs, self.get_params()) as (data, options):
+        with placed(inputs, self._parameters()) as (data, options):
             default = "neg_mean_squared_error" if pooled else fold_score
             scorer = self._scorer(inputs, data, default, pooled)
             kind = LeaveOneOutProblem if pooled else RidgeProblem
@@ -204,6 +204,6 @@ class RidgeCV(RidgeCVBase, Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self.get_params())
+        check_parameters(self._parameters())
         inputs = regression_inputs(X, y, sample_weight)
         return self._fit(inputs, self._folds(inputs, X, y, groups), "r2")

@@ -14,7 +14,7 @@ from jaxreg._estimators.inputs import (
     classification_inputs,
     regression_inputs,
 )
-from jaxreg._estimators.linear import Classifier
+from jaxreg._estimators.linear import Classifier, if_given
 from jaxreg._estimators.parameters import check_parameters
 from jaxreg._estimators.ridge import RidgeBase, RidgeCVBase
 from jaxreg._estimators.tuning import report_missing_classes
@@ -47,13 +47,13 @@ class _SignClassifier(Classifier):
         """Predict the labels, (rows,), or (rows, labels) after a fit to several."""
         if not hasattr(self, "multilabel_"):
             return super().predict(X, offset)
-        return np.asarray(self.decision_function(X, offset) > 0, int)
+        return np.asarray(self.decision_function(X, **if_given(offset)) > 0, int)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """Return the weighted share of rows whose labels are all predicted."""
         if not hasattr(self, "multilabel_"):
             return super().score(X, y, sample_weight, offset)
-        predicted = self.predict(X, offset)
+        predicted = self.predict(X, **if_given(offset))
         y = np.asarray(check_targets(y, len(predicted), multi_output=True))
         if y.shape != predicted.shape:
             raise ValueError(f"y has shape {y.shape}, but must have {predicted.shape}.")
@@ -61,7 +61,7 @@ class _SignClassifier(Classifier):
         return float(np.average(right, weights=check_weights(sample_weight, len(y))))
 
     def _inputs(self, X: Any, y: Any, sample_weight: Any) -> Inputs:
-        check_parameters(self.get_params())
+        check_parameters(self._parameters())
         shape = (y if hasattr(y, "shape") else np.asarray(y)).shape
         read = _multilabel_inputs if shape[1:] > (1,) else classification_inputs
         inputs = read(X, y, sample_weight, self.class_weight)
@@ -90,7 +90,8 @@ class RidgeClassifier(RidgeBase, _SignClassifier):
 class RidgeClassifierCV(RidgeCVBase, _SignClassifier):
     """`RidgeClassifier` with alpha chosen by cross-validation.
 
-    It takes the parameters of `RidgeCV` but `alpha_per_target` and `gcv_mode`, and `class_weight`.
+    Minimises ``‖y − Xw − b‖² + alpha ‖w‖²``, where y is 1 for a class and −1 for the others. It
+    takes the parameters of `RidgeCV` but `alpha_per_target` and `gcv_mode`, and `class_weight`.
     By default it chooses by the leave-one-out squared error, and by accuracy when `cv` is given.
 
     Examples

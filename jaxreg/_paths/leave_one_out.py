@@ -8,12 +8,15 @@ from jaxreg._arrays import Array, assign, chunks, concatenate, divide, namespace
 from jaxreg._parallel import PASS, parallel_map
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import require_memory
-from jaxreg._paths.problem import FoldModels, on_all_rows, target_chunks
+from jaxreg._paths.problem import FoldModels, target_chunks
 from jaxreg._paths.result import Options, Path
-from jaxreg._paths.ridge import RidgeProblem
-from jaxreg._paths.ridge_fold import SpectralModels, TrainingSet, magnitude
+from jaxreg._paths.ridge import DirectRidge
+from jaxreg._paths.ridge_fold import TrainingSet
+from jaxreg._paths.ridge_models import PartlyPenalisedModels, SpectralModels, magnitude
 from jaxreg._problem.design import Data, Rows
+from jaxreg._sharding import to_host
 from jaxreg._solvers.spectral import LeaveOneOut, leave_one_out
+from jaxreg._solvers.unpenalised import with_lone_rows
 
 # Entries of U in one block of rows, and the most models for which it is cut into blocks.
 _BLOCK_ENTRIES, _FEW_MODELS = 2**22, 512
@@ -43,14 +46,14 @@ def _held_entries(data: Data, n_alphas: int) -> float:
 class LeaveOneOutModels:
     """Predicts each row from all the others."""
 
-    def __init__(self, training: TrainingSet, alphas: Array) -> None:
-        self.training, spectrum = training, training.safe_spectrum(alphas)
-        self.full = SpectralModels(training, spectrum, alphas)
+    def __init__(self, full: SpectralModels) -> None:
+        training, spectrum = full.training, full.spectrum
+        self.full, self.training = full, training
         self.y = training.y()
         self.unit = magnitude(self.y)
         self.y /= self.unit
         n_rows, rank = len(training.root), len(spectrum.eigenvalues)
-        held = _held_entries(training.data, len(alphas))
+        held = _held_entries(training.data, len(full.alphas))
         size = n_rows if spectrum.left is not None else held / rank
         self.blocks = chunks(n_rows, int(min(size, n_rows)))
         self._latest: tuple[slice, LeaveOneOut] | None = None
@@ -70,6 +73,8 @@ class LeaveOneOutModels:
         spectrum = spectrum._replace(left=left, moment=spectrum.moment / self.unit)
         share = training.share[training.rows][block]
         parts = leave_one_out(spectrum, self.y[:, block], root, share, self.full.alphas[:, 0])
+        if isinstance(self.full, PartlyPenalisedModels):
+            parts = with_lone_rows(parts, spectrum, self.full.on_free, root, share)
         parts = LeaveOneOut(*(part.astype(data.design.X.dtype, copy=False) for part in parts))
         self._latest = block, parts
         return parts
@@ -111,19 +116,14 @@ class LeaveOneOutModels:
         return self.full.path()
 
 
-class LeaveOneOutProblem(RidgeProblem):
+class LeaveOneOutProblem(DirectRidge):
     """Ridge with one fold, which trains on all rows and scores each as if it had been left out."""
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         super().__init__(data, train[:1], np.zeros_like(test[:1]), options)
-        self.options = options
 
     @staticmethod
-    def _iterates(data: Data, factor: Array | None = None) -> bool:
-        return False  # Leverages need the spectrum.
-
-    @classmethod
-    def require_memory(cls, data: Data, n_folds: int, n_candidates: int) -> None:
+    def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
         n_rows, rank = data.design.shape[0], min(data.design.shape)
         # The Gram matrix or kernel, and then its decomposition or U and its squares.
         held = int(min(n_rows * (rank + n_candidates), _held_entries(data, n_candidates)))
@@ -134,11 +134,18 @@ class LeaveOneOutProblem(RidgeProblem):
     def fit_folds(
         self, grid: Grid, finish: bool = False
     ) -> tuple[Callable[[int], FoldModels], None]:
-        self.models = LeaveOneOutModels(TrainingSet(self, 0), self.alphas(grid))
+        training, alphas = TrainingSet(self.shared, 0), self.alphas(grid)
+        factor = self.options.penalty_factor
+        self.models = LeaveOneOutModels(
+            SpectralModels(training, training.safe_spectrum(alphas), alphas)
+            if factor is None or factor.all()
+            else PartlyPenalisedModels(training, alphas, np.flatnonzero(to_host(factor) == 0))
+        )
         return lambda _: self.models, None
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
-        factor, training = self.options.penalty_factor, self.models.training
-        if factor is not None and not factor.all():  # The spectrum only nearly frees a column.
-            return on_all_rows(RidgeProblem, self.data, self.options).fit(grid)
-        return training.path(training.coef_from(self.models.full.spectrum, self.alphas(grid)))
+        return self.models.training.path(self.models.full.coef(self.alphas(grid)))
+
+    def standard_error(self, per_target: bool) -> Array:
+        """See `ScoredByRow`."""
+        return self.models.standard_error(per_target)

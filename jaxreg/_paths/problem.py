@@ -1,7 +1,7 @@
 """What choosing an alpha needs from a kind of model."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class FoldModels(Protocol):
 class Problem(Protocol):
     """A loss on several training sets, (folds, rows), of which the first is refitted."""
 
+    data: Data
+
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None: ...
 
     @staticmethod
@@ -58,6 +60,14 @@ class Problem(Protocol):
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
         """Fit the first training set, (candidates, targets), from a model for each target."""
+
+
+@runtime_checkable
+class ScoredByRow(Protocol):
+    """A problem whose one fold holds a model for each row, so that rows stand in for folds."""
+
+    def standard_error(self, per_target: bool) -> Array:
+        """Return that of the mean score of the fitted grid, (candidates, targets or 1)."""
 
 
 Kind = TypeVar("Kind", bound=Problem)

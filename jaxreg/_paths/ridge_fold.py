@@ -1,7 +1,6 @@
 """Ridge on one fold, by the cheapest route that keeps its digits."""
 
 import functools
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,16 +10,14 @@ from jaxreg._arrays import (
     assign,
     branch,
     chunks,
-    concatenate,
     divide,
     namespace,
     on_host,
 )
-from jaxreg._parallel import PASS, matmul, parallel_map
-from jaxreg._paths.problem import target_chunks
+from jaxreg._parallel import matmul
 from jaxreg._paths.result import Path
-from jaxreg._problem.design import Data, Rows
-from jaxreg._problem.magnitudes import check_squares
+from jaxreg._paths.ridge_shared import SharedProducts, checked_kernel
+from jaxreg._problem.design import Rows
 from jaxreg._problem.moments import column_units
 from jaxreg._solvers.spectral import (
     Spectrum,
@@ -33,17 +30,6 @@ from jaxreg._solvers.spectral import (
     wide_spectrum,
 )
 
-if TYPE_CHECKING:
-    from jaxreg._paths.ridge import RidgeProblem
-
-
-def checked_kernel(data: Data, stretch: Array | None) -> Array:
-    kernel = data.design.kernel(stretch)
-    # Only X as a whole need be in range: a negligible column adds nothing to a kernel.
-    squares, largest = kernel.diagonal().max(), data.design.largest
-    check_squares("X", squares, lambda _: largest(slice(None)).max(keepdims=True))
-    return kernel
-
 
 class TrainingSet:
     """One fold's weighted, centred design Z and targets, in the forms that the routes need.
@@ -51,20 +37,20 @@ class TrainingSet:
     Z's columns are stretched so that all have the same penalty. Coefficients are those of X.
     """
 
-    def __init__(self, problem: "RidgeProblem", fold: int) -> None:
-        self.problem, self.fold, self.data = problem, fold, problem.data
-        self.weight = problem.train[fold] * self.data.weight
+    def __init__(self, shared: SharedProducts, fold: int) -> None:
+        self.shared, self.fold, self.data = shared, fold, shared.data
+        self.weight = shared.train[fold] * self.data.weight
         self.rows: Rows = slice(None)
         if on_host(self.weight):
             self.rows = as_slice(np.flatnonzero(self.weight))
         self.root = namespace(self.weight).sqrt(self.weight[self.rows])
         # Centring subtracts this combination of the rows.
         self.share = self.weight / self.weight.sum() * self.data.fit_intercept
-        self.stretch = None if problem.stretch is None else problem.stretch[fold]
-        if problem.sums is None:
-            self.y_mean = problem.y @ self.share + problem.y_shift
+        self.stretch = None if shared.stretch is None else shared.stretch[fold]
+        if shared.sums is None:
+            self.y_mean = shared.y @ self.share + shared.y_shift
         else:
-            self.y_mean = problem.moments.units.y_mean[fold]
+            self.y_mean = shared.moments.units.y_mean[fold]
 
     def stretched(self, array: Array) -> Array:
         return array if self.stretch is None else array * self.stretch
@@ -72,22 +58,21 @@ class TrainingSet:
     @functools.cached_property
     def all_products(self) -> Array:
         """The kernel of all rows, uncentred. Folds share it unless they are scaled apart."""
-        shared = self.problem.kernel
-        return checked_kernel(self.data, self.stretch) if shared is None else shared
+        kernel = self.shared.kernel
+        return checked_kernel(self.data, self.stretch) if kernel is None else kernel
 
     def y(self) -> Array:
-        return (
-            self.problem.y[:, self.rows] - (self.y_mean - self.problem.y_shift)[:, None]
-        ) * self.root
+        mean = self.y_mean - self.shared.y_shift
+        return (self.shared.y[:, self.rows] - mean[:, None]) * self.root
 
     def x_mean(self) -> Array:
-        if self.problem.sums is None:
+        if self.shared.sums is None:
             return self.data.design.combine_rows(self.share[None])[0]
-        return self.problem.moments.units.x_mean[self.fold]
+        return self.shared.moments.units.x_mean[self.fold]
 
     def normal_equations(self) -> tuple[Array, Array]:
         """Return ZᵀZ and yᵀZ."""
-        units, gram, xy = self.problem.moments
+        units, gram, xy = self.shared.moments
         gram, xy = (self.stretched(one[self.fold] * units.total[self.fold]) for one in (gram, xy))
         return self.stretched(gram.T).T, xy
 
@@ -100,12 +85,15 @@ class TrainingSet:
         centred *= self.root
         return centred
 
+    def _own_kernel(self) -> Array:
+        """Return ZZᵀ."""
+        return self.kernel(self.rows) * self.root[:, None]
+
     def spectrum(self) -> Spectrum:
         """Decompose ZᵀZ or ZZᵀ, whichever is smaller."""
-        if self.problem.sums is not None:
+        if self.shared.sums is not None:
             return gram_spectrum(*self.normal_equations())
-        kernel = self.kernel(self.rows) * self.root[:, None]
-        return kernel_spectrum(kernel, self.y(), self.root, self.data.fit_intercept)
+        return kernel_spectrum(self._own_kernel(), self.y(), self.root, self.data.fit_intercept)
 
     def stable_spectrum(self) -> Spectrum:
         xp, design = namespace(self.root), self.data.design
@@ -131,7 +119,7 @@ class TrainingSet:
             centred *= stretch[features]
             return centred
 
-        if self.problem.sums is None:
+        if self.shared.sums is None:
             parts = chunks(len(mean), int(design.dense_entries // len(rows)))
             return wide_spectrum((block(features=part) for part in parts), y, size)
         parts = chunks(len(rows), int(design.dense_entries // len(mean)))
@@ -140,7 +128,7 @@ class TrainingSet:
     def trusts(self, spectrum: Spectrum, alphas: Array) -> Array:
         """Tell whether `spectrum()` will do. It may not for a fold far from the other rows."""
         squared_mean = 0
-        if self.problem.sums is None:
+        if self.shared.sums is None:
             squared_mean = self.share @ self.all_products @ self.share
         return spectrum.is_accurate(alphas.min(), squared_mean * self.weight.sum())
 
@@ -174,12 +162,11 @@ class TrainingSet:
             spectrum = self.spectrum()
             accurate = self.trusts(spectrum, alphas)
             quick = functools.partial(self.coef_from, spectrum, alphas)
-        elif self.problem.sums is not None:
+        elif self.shared.sums is not None:
             coef, accurate = cholesky_solve(*self.normal_equations(), alphas[0, 0])
             quick = functools.partial(self.stretched, coef[None])
         else:
-            kernel = self.kernel(self.rows) * self.root[:, None]
-            kernel = lift_null_directions(kernel, self.root, self.data.fit_intercept)
+            kernel = lift_null_directions(self._own_kernel(), self.root, self.data.fit_intercept)
             dual, accurate = cholesky_solve(kernel, self.y(), alphas[0, 0])
             quick = functools.partial(self._from_dual, dual[None])
         return branch(accurate, quick, lambda: self.coef_from(self.stable_spectrum(), alphas))
@@ -194,58 +181,3 @@ class TrainingSet:
 def times(stack: Array, matrix: Array) -> Array:
     """Multiply a stack of matrices by one matrix, in a single product."""
     return matmul(stack.reshape(-1, stack.shape[-1]), matrix).reshape(*stack.shape[:-1], -1)
-
-
-def magnitude(y: Array) -> Array:
-    """Return a unit in which the squares of residuals stay within the range of float32."""
-    largest = abs(y).max()
-    return namespace(y).where(largest > np.finfo(np.float32).tiny, largest, 1)
-
-
-class SpectralModels:
-    """A fold's models, as a spectrum. Predictions never pass through the coefficients."""
-
-    def __init__(self, training: TrainingSet, spectrum: Spectrum, alphas: Array) -> None:
-        self.training, self.spectrum, self.alphas = training, spectrum, alphas
-        self._latest: tuple[Rows | None, Array] = (None, None)
-
-    def rotated(self, rows: Rows) -> Array:
-        """Return these rows, centred, times V."""
-        training, spectrum = self.training, self.spectrum
-        if spectrum.right is None:
-            return divide(matmul(training.kernel(rows), spectrum.left), spectrum.eigenvalues**0.5)
-        right = training.stretched(spectrum.right.T)
-        rotated = training.data.design.predict(right, rows).T
-        rotated -= right @ training.x_mean()
-        return rotated
-
-    def _centred(self, rows: Rows, targets: slice) -> Array:
-        """Predict y less its training mean, in the precision of X."""
-        dtype = self.training.data.design.X.dtype
-        if rows is not self._latest[0]:
-            self._latest = rows, self.rotated(rows).astype(dtype, copy=False)
-        spectrum = self.spectrum._replace(moment=self.spectrum.moment[targets])
-        return times(spectrum.components(self.alphas).astype(dtype, copy=False), self._latest[1].T)
-
-    def predict(self, rows: Rows, targets: slice) -> Array:
-        return self._centred(rows, targets) + self.training.y_mean[targets, None]
-
-    def test_error(self, rows: Rows, weight: Array) -> Array:
-        xp, training = namespace(weight), self.training
-        y = training.data.y[:, rows] - training.y_mean[:, None]
-        unit = magnitude(y)
-        root = xp.sqrt(weight / weight.sum()) / unit
-
-        def error(targets: slice) -> Array:
-            residual = self._centred(rows, targets)
-            residual -= y[targets].astype(residual.dtype)
-            residual *= root.astype(residual.dtype)
-            return xp.vecdot(residual, residual)
-
-        parts = target_chunks(len(y), len(self.alphas), len(weight))
-        self._centred(rows, slice(1))  # The rows are rotated once, before the threads start.
-        errors = parallel_map(error, parts, y.size * len(self.alphas) * 4 * PASS)
-        return concatenate(list(errors), axis=1) * unit**2
-
-    def path(self) -> Path:
-        return self.training.path(self.training.coef_from(self.spectrum, self.alphas))

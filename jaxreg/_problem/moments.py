@@ -107,6 +107,12 @@ def column_units(data: Data, share: Array) -> tuple[Array, Array]:
     return mean, scale
 
 
+def fold_units(data: Data, train: Array) -> tuple[Array, Array]:
+    """Return each column's mean and scale on the training rows of each fold."""
+    weight = train * data.weight
+    return column_units(data, weight / weight.sum(axis=1, keepdims=True))
+
+
 class Cell(NamedTuple):
     """Rows that are summed together, around values that are typical of them."""
 

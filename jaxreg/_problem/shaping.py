@@ -2,7 +2,7 @@
 
 from jaxreg._arrays import Array, namespace
 from jaxreg._problem.design import Data, make_design
-from jaxreg._problem.moments import column_units
+from jaxreg._problem.moments import fold_units
 
 
 def deviations(data: Data, train: Array, known: Array | None = None) -> Array:
@@ -15,8 +15,7 @@ def deviations(data: Data, train: Array, known: Array | None = None) -> Array:
         if not data.fit_intercept:
             design = make_design(data.design.X, data.weight, fit_intercept=True)
             data = data._replace(design=design, fit_intercept=True)
-        weight = train * data.weight
-        _, known = column_units(data, weight / weight.sum(axis=1, keepdims=True))
+        _, known = fold_units(data, train)
     return namespace(known).where(known > 0, known, 1)
 
 

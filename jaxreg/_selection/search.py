@@ -8,8 +8,7 @@ import numpy as np
 from jaxreg._arrays import Array, as_slice, chunks, divide, is_traced, namespace
 from jaxreg._parallel import parallel_map
 from jaxreg._paths.grid import Grid
-from jaxreg._paths.leave_one_out import LeaveOneOutModels, LeaveOneOutProblem
-from jaxreg._paths.problem import FoldModels, Problem, target_chunks
+from jaxreg._paths.problem import FoldModels, Problem, ScoredByRow, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
 from jaxreg._progress import expect, reach
@@ -58,7 +57,7 @@ def search(
 ) -> Search:
     """Tune a kind of problem. All rows form one more fold, the first, which warms the refit."""
     check_training_weight(data, folds.train)
-    if rule == "1se" and len(folds.train) < 2 and kind is not LeaveOneOutProblem:
+    if rule == "1se" and len(folds.train) < 2 and not issubclass(kind, ScoredByRow):
         raise ValueError("rule='1se' needs at least 2 folds to estimate a standard error.")
     xp = namespace(*folds)
     train = xp.concatenate([xp.ones_like(folds.train[:1]), folds.train])
@@ -90,8 +89,8 @@ def search(
     mean = mean_over_folds(stacked)
     mean = mean if per_target else mean.mean(axis=1, keepdims=True)
     error = None
-    if rule == "1se" and isinstance(fold_models, LeaveOneOutModels):
-        error = fold_models.standard_error(per_target)
+    if rule == "1se" and isinstance(first_problem, ScoredByRow):
+        error = first_problem.standard_error(per_target)
     elif rule == "1se":
         error = standard_error(stacked if per_target else stacked.mean(axis=2, keepdims=True))
     best = choose(mean, grid, error)

@@ -26,10 +26,11 @@ class Spectrum(NamedTuple):
     moment: Array  # (targets, rank) σ Uᵀy
     right: Array | None  # (features, rank) V
     left: Array | None  # (rows, rank) U
+    penalised: Array = 1  # (rank,) zero for the components that alpha does not shrink
 
     def components(self, alphas: Array) -> Array:
         """Return Vᵀ coef, (candidates, targets, rank), for alphas (candidates, targets or 1)."""
-        gain = divide(1, self.eigenvalues + alphas[:, :, None])
+        gain = divide(1, self.eigenvalues + alphas[:, :, None] * self.penalised)
         return self.moment * gain.astype(self.moment.dtype)
 
     def is_accurate(self, alpha: Array, cancelled: Array) -> Array:
@@ -39,6 +40,11 @@ class Spectrum(NamedTuple):
         """
         smallest, largest = self.eigenvalues[0] + alpha, self.eigenvalues[-1] + alpha + cancelled
         return largest < smallest * _condition_limit(self.eigenvalues)
+
+    def resolves(self, coordinates: Array) -> Array:
+        """Tell the same of a fit, with no alpha to help, by the columns `U @ coordinates`."""
+        smallest = _linalg.svd(coordinates)[1][-1] ** 2
+        return self.eigenvalues[-1] < smallest * _condition_limit(self.eigenvalues)
 
 
 def _condition_limit(array: Array) -> float:
@@ -78,6 +84,11 @@ def kernel_spectrum(kernel: Array, y: Array, root: Array, fit_intercept: bool) -
     return Spectrum(eigenvalues, y @ left * eigenvalues**0.5, None, left)
 
 
+def is_graded(scale: Array) -> bool:
+    """Tell whether rows of these scales need the slower SVD, which only the host has."""
+    return on_host(scale) and scale.max() > _GRADED * scale[scale > 0].min(initial=np.inf)
+
+
 def stable_spectrum(design: Array, y: Array, size: Array, length: int = 0) -> Spectrum:
     """Decompose Z itself. `size` is the norm of each column before it was centred.
 
@@ -100,8 +111,7 @@ def stable_spectrum(design: Array, y: Array, size: Array, length: int = 0) -> Sp
     # Return to the columns' own units. Largest first, so that the small ones keep their digits.
     order = xp.argsort(-scale)
     reduced = ((singular * real)[:, None] * right * scale)[:, order]
-    graded = on_host(design) and scale.max() > _GRADED * scale[scale > 0].min(initial=np.inf)
-    right, singular, turn = _linalg.svd(reduced.T, graded=bool(graded))
+    right, singular, turn = _linalg.svd(reduced.T, graded=is_graded(scale))
     real = (xp.arange(len(singular)) < real.sum()) & (singular > 0)
     singular, left = singular * real, left @ (turn.T * real)
     return Spectrum(singular**2, y @ left * singular, right[xp.argsort(order)], left)
@@ -187,7 +197,7 @@ def leave_one_out(
     # Such a row's residual is 0/0 at alpha zero, whose limit a negligible alpha gives.
     least = 1e-4 * eps * xp.where(eigenvalues > 0, eigenvalues, eigenvalues.max() + 1).min()
     alphas = xp.maximum(alphas, least)[:, None]
-    shrinkage = alphas / (eigenvalues + alphas)
+    shrinkage = alphas * spectrum.penalised / (eigenvalues + alphas)
     per_freedom = divide(1, (freedom * free + matmul(shrinkage, squares.T)) * root)
     return LeaveOneOut(
         left, projection, (y - matmul(projection, left.T)) * free, shrinkage, per_freedom

@@ -1,0 +1,49 @@
+"""What the folds of a ridge problem have in common."""
+
+from jaxreg._arrays import Array, divide, namespace
+from jaxreg._paths.result import Options
+from jaxreg._problem.design import Data
+from jaxreg._problem.magnitudes import check_squares
+from jaxreg._problem.moments import FoldSums, fold_units, shift_targets
+from jaxreg._problem.shaping import deviations
+
+
+def checked_kernel(data: Data, stretch: Array | None) -> Array:
+    kernel = data.design.kernel(stretch)
+    # Only X as a whole need be in range: a negligible column adds nothing to a kernel.
+    squares, largest = kernel.diagonal().max(), data.design.largest
+    check_squares("X", squares, lambda _: largest(slice(None)).max(keepdims=True))
+    return kernel
+
+
+def _stretch(data: Data, train: Array, x_scale: Array | None, options: Options) -> Array | None:
+    """Return what each fold's columns are multiplied by so that all have the same penalty."""
+    factor = options.penalty_factor
+    stretch = 1 / deviations(data, train, x_scale) if options.standardize else None
+    if factor is None:
+        return stretch
+    xp = namespace(factor)
+    stretch = divide(1 if stretch is None else stretch, factor**0.5)
+    if not factor.all():
+        # Any stretch suits an unpenalised column. As large as the largest, it keeps its digits.
+        x_scale = fold_units(data, train)[1] if x_scale is None else x_scale
+        largest = (stretch * x_scale).max()
+        stretch = xp.where(factor > 0, stretch, divide(xp.where(largest > 0, largest, 1), x_scale))
+    return xp.broadcast_to(stretch, (len(train), len(factor)))
+
+
+class SharedProducts:
+    """The second moments of each fold if X is tall, and the kernel of all rows if it is wide."""
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        self.data, self.train, self.sums, self.kernel = data, train, None, None
+        self.y, self.y_shift = shift_targets(data)
+        n_rows, n_features = data.design.shape
+        x_scale = None
+        if n_features <= n_rows:
+            self.sums = FoldSums(data, train, test)
+            self.moments = self.sums.training_moments()
+            x_scale = self.moments.units.x_scale
+        self.stretch = _stretch(data, train, x_scale, options)
+        if self.sums is None and not options.standardize:
+            self.kernel = checked_kernel(data, None if self.stretch is None else self.stretch[0])
