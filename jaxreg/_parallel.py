@@ -157,11 +157,8 @@ def matmul(left: Array, right: Array) -> Array:
     *stack, n_rows, n_columns = result.shape
     whole, longer = slice(None), max(n_rows, n_columns)
     # A stack is cut only between its matrices, which keeps symmetric products symmetric.
-    pieces = (
-        [whole]
-        if result.size > n_rows * n_columns
-        else chunks(longer, min(_PIECE, -(-longer // 2)))
-    )
+    uncut = result.size > n_rows * n_columns or (stack and n_rows == n_columns)
+    pieces = [whole] if uncut else chunks(longer, min(_PIECE, -(-longer // 2)))
 
     def multiply(task: tuple[tuple[int, ...], slice]) -> None:
         at, piece = task

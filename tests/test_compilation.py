@@ -49,8 +49,8 @@ def test_fifty_fits_share_a_few_programs(shape, compiled):
         varied_fit(shape, seed)
     programs = compiled()
     assert len(programs) == len(set(programs))
-    # One bucket of features, for the folds and for one model. Only folds take the homotopy.
-    budget = Counter({"jit(fista)": 2, "jit(admm)": 2, "jit(homotopy)": int(shape == WIDE)})
+    # One bucket of features, for the folds and for one model.
+    budget = Counter({"jit(fista)": 2, "jit(admm)": 2, "jit(homotopy)": 1})
     assert Counter(program.split()[1] for program in programs) <= budget, programs
 
 

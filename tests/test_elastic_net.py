@@ -109,10 +109,14 @@ def test_every_point_meets_tol_and_reports_its_gap(shape, l1_ratio, tol):
     assert l1_ratio == 0 or not coefs[:, 0].any()
 
 
+# They bind nothing, but make the lasso iterate. From the homotopy's start one round is enough.
+FAR_BOUNDS = (-1e6, 1e6)
+
+
 @pytest.mark.parametrize(
     "fit",
     [
-        lambda X, y: Lasso(1e-3, max_iter=1).fit(X, y),
+        lambda X, y: Lasso(1e-3, max_iter=1, bounds=FAR_BOUNDS).fit(X, y),
         lambda X, y: ElasticNetCV(cv=3, max_iter=1).fit(X, y),
         lambda X, y: enet_path(X, y, max_iter=1),
     ],
@@ -126,7 +130,7 @@ def test_a_fit_that_does_not_converge_says_so(fit):
 def test_dual_gap_has_scikit_learns_unit():
     X, y = regression(WIDE)
     with pytest.warns(ConvergenceWarning):
-        model = Lasso(0.01, max_iter=2).fit(X, y)
+        model = Lasso(0.01, max_iter=2, bounds=FAR_BOUNDS).fit(X, y)
     assert_close(
         model.dual_gap_, relative_gap(X, y, model.coef_, model.intercept_, 0.01)[0] * y.var()
     )

@@ -1,19 +1,22 @@
-"""Lasso paths on wide data with few rows, which start from the homotopy."""
+"""Lasso paths that start from the homotopy."""
 
 import numpy as np
 import pytest
 
-from jaxreg import LassoCV, lasso_path
-from jaxreg._paths import elastic_net, few_rows
+from jaxreg import Lasso, LassoCV, lasso_path
+from jaxreg._paths import elastic_net, least_squares_block, lines
+from jaxreg._solvers.tableau import Tableau
 from tests.support import counts, regression
 
-SHAPE, TOL = (24, 120), 1e-4
+# Tall, wide with all features in the tableau, and wide with candidates. Two need several runs.
+TALL, FEW, MANY = (150, 120), (24, 120), (100, 800)
+TOL = 1e-4
 
 
-def design(kind, shape=SHAPE):
+def design(kind, shape):
     X, y = regression(shape)
     if kind == "duplicates":
-        X[:, 60:] = X[:, :60] * np.resize([1, -1, 2], 60)
+        X[:, -60:] = X[:, :60] * np.resize([1, -1, 2], 60)
         X[-4:] = X[:4]
     elif kind == "binary":  # With integer y, several columns reach the bound at once.
         X = (np.random.default_rng(0).random(shape) < 0.15).astype(float)
@@ -34,58 +37,85 @@ def gaps(X, y, coefs, alphas, positive, centre=False):
     return (primal - scale * (residual @ y) + scale**2 * squares / 2) / (y @ y)
 
 
+def spy(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *args: calls.append(args) or function(*args))
+    return calls
+
+
 @pytest.fixture(autouse=True)
 def _takes_the_homotopy(monkeypatch):
-    calls = []
-
-    def starts(*arguments):
-        calls.append(arguments)
-        return few_rows.homotopy_starts(*arguments)
-
-    monkeypatch.setattr(elastic_net, "homotopy_starts", starts)
+    calls = spy(monkeypatch, elastic_net, "exact_starts")
     yield
     assert calls
 
 
+shapes = pytest.mark.parametrize("shape", [TALL, FEW, MANY], ids=["tall", "few", "many"])
 designs = pytest.mark.parametrize("kind", ["plain", "duplicates", "binary", "low rank"])
 signs = pytest.mark.parametrize("positive", [False, True])
 
 
+@shapes
 @designs
 @signs
 @pytest.mark.parametrize(("eps", "n_alphas"), [(1e-3, 100), (1e-7, 100), (1e-3, 3)])
-def test_every_point_meets_tol(kind, positive, eps, n_alphas):
-    X, y = design(kind)
+def test_every_point_meets_tol(shape, kind, positive, eps, n_alphas):
+    X, y = design(kind, shape)
     alphas, coefs, _ = lasso_path(X, y, eps=eps, alphas=n_alphas, positive=positive)
     assert gaps(X, y, coefs.T, alphas, positive).max() <= TOL
     assert not positive or coefs.min() >= 0
 
 
+@shapes
+@signs
+def test_the_starts_are_exact(shape, positive, monkeypatch):
+    repairs = spy(monkeypatch, least_squares_block, "minimise")
+    X, y = design("plain", shape)
+    alphas, coefs, _ = lasso_path(X, y, positive=positive)
+    assert not repairs
+    assert gaps(X, y, coefs.T, alphas, positive).max() <= 1e-10
+
+
+@shapes
 @designs
 @signs
-def test_weights_are_repeats(kind, positive):
-    X, y = design(kind)
+def test_weights_are_repeats(shape, kind, positive):
+    X, y = design(kind, shape)
     weight = counts(len(y))
     model = LassoCV(cv=3, positive=positive, store_path=True).fit(X, y, weight)
     X, y = X.repeat(weight, axis=0), y.repeat(weight)
     assert gaps(X, y, model.coef_path_, model.alphas_, positive, centre=True).max() <= TOL
 
 
-def test_later_twins_get_no_weight():
-    X, y = regression(SHAPE)
-    X[:, 60:] = X[:, :60]
-    assert not lasso_path(X, y)[1][60:].any()
+@shapes
+def test_later_twins_get_no_weight(shape):
+    X, y = regression(shape)
+    X[:, -60:] = X[:, :60]
+    assert not lasso_path(X, y)[1][-60:].any()
 
 
+@shapes
+@pytest.mark.parametrize("limit", ["_PIVOTS_PER_ALPHA", "LARGEST_TABLEAU"])
+def test_iteration_goes_on_where_the_homotopy_stops(shape, limit, monkeypatch):
+    monkeypatch.setattr(lines, "_LEAST_PIVOTS", 1)
+    monkeypatch.setattr(lines, limit, 0)
+    X, y = design("plain", shape)
+    alphas, coefs, _ = lasso_path(X, y)
+    assert gaps(X, y, coefs.T, alphas, positive=False).max() <= TOL
+    coef = Lasso(alphas[-1], fit_intercept=False).fit(X, y).coef_
+    assert gaps(X, y, coef[None], alphas[-1:], positive=False).max() <= 1e-10
+
+
+@shapes
 @pytest.mark.parametrize("factor", [0, -3, np.nan])
-def test_a_homotopy_gone_astray_is_repaired(factor, monkeypatch):
-    follow = few_rows._follow
+def test_a_homotopy_gone_astray_is_repaired(shape, factor, monkeypatch):
+    collect = Tableau.collect
 
-    def astray(*arguments):
-        state, segments = follow(*arguments)
-        return state, segments._replace(coef=factor * np.asarray(segments.coef))
+    def astray(tableau):
+        run = collect(tableau)
+        return run._replace(coef=factor * run.coef)
 
-    monkeypatch.setattr(few_rows, "_follow", astray)
-    X, y = design("plain")
+    monkeypatch.setattr(Tableau, "collect", astray)
+    X, y = design("plain", shape)
     alphas, coefs, _ = lasso_path(X, y)
     assert gaps(X, y, coefs.T, alphas, positive=False).max() <= TOL

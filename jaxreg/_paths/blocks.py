@@ -83,9 +83,9 @@ def walk(
 ) -> Block:
     """Solve a descending grid, (folds, lines, alphas), in blocks that cover these spans of alphas.
 
-    The arrays of `first` are (folds, lines, 1 or alphas, ...): a start for each line, or on the
-    host for every problem. Those of the result are (folds, lines, alphas, ...), and its working
-    set is the features in use, which all folds share.
+    The arrays of `first` are (folds, lines, starts, ...): one start for each line, or on the host
+    one for each of the leading alphas. Those of the result are (folds, lines, alphas, ...), and its
+    working set is the features in use, which all folds share.
     """
     if not on_host(l1):
         width = max(span.stop - span.start for span in spans)
@@ -93,7 +93,7 @@ def walk(
     blocks, block, known = [], first, 0 * l1[..., :1]
     for span in spans:
         start = None
-        if first.coef.shape[2] > 1:
+        if span.stop <= first.coef.shape[2]:
             start = _map_problems(operator.itemgetter(np.s_[:, :, span]), first)
         block = _solve_next(solve, block, known, l1[..., span], l2[..., span], start)
         blocks.append(block)

@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, is_traced, namespace, on_host, staged
+from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, staged
 from jaxreg._devices import Settings
+from jaxreg._parallel import CACHED_ENTRIES
 from jaxreg._paths.blocks import Block, block_spans, walk
-from jaxreg._paths.few_rows import has_few_rows, homotopy_starts
+from jaxreg._paths.exact_starts import exact_starts, suits_homotopy
 from jaxreg._paths.least_squares_block import Restrictions, relax_block, solve_block
 from jaxreg._paths.penalties import Penalties, Profile
 from jaxreg._paths.result import Options, Path, join_paths
@@ -114,6 +115,16 @@ def elastic_net_path(
     return path._replace(level=units.y_mean[:, None, :] - xp.vecdot(path.coef, x_mean))
 
 
+def _spans(n_exact: int, shape: tuple[int, ...], n_features: int, widest: int) -> list[slice]:
+    """Cut the alphas into blocks. Those with exact starts are as wide as stays in cache."""
+    n_folds, n_lines, n_alphas = shape
+    rest = block_spans(n_alphas - n_exact, n_lines, widest)
+    usual = block_spans(widest, n_lines, widest)[0].stop
+    width = max(CACHED_ENTRIES // (n_folds * n_lines * n_features), usual)
+    spans = chunks(n_exact, width) + [slice(n_exact + s.start, n_exact + s.stop) for s in rest]
+    return [span for span in spans if span.stop > span.start]
+
+
 @staged("settings", "finish", "relax")
 def _standardised_path(
     loss: SquaredLoss,
@@ -127,21 +138,25 @@ def _standardised_path(
     relax: bool = False,
 ) -> Block:
     xp, options, n_features = namespace(start), Options(settings, *limits), start.shape[-1]
-    n_folds, n_targets, n_ratios, n_alphas = strengths[0].shape
+    n_folds, _, n_ratios, n_alphas = strengths[0].shape
     l1, l2 = (array.reshape(n_folds, -1, n_alphas) for array in strengths)
-    spans = block_spans(n_alphas, n_targets * n_ratios, settings.block_width)
-    one_lasso_path = on_host(l2) and l2.shape[1] == 1 and n_alphas > 1 and not l2.any()
+    from_zero = on_host(l2) and n_ratios == 1 and not l2.any() and not start.any()
 
     def solve_path(size: int | None) -> Block:
-        if size is None and one_lasso_path and has_few_rows(loss):
-            index, coef = homotopy_starts(loss, l1[:, 0], profile)
+        n_exact, width = 0, settings.block_width
+        if size is None and from_zero and suits_homotopy(loss, l1, profile):
+            index, coef = exact_starts(loss, l1, profile)
+            n_exact = coef.shape[2]
         else:
             index = first_working_set(start, profile, size)
             coef = xp.repeat(gather(start, index), n_ratios, axis=1)[:, :, None]
+        spans = _spans(n_exact, l1.shape, n_features, width)
         restrict = Restrictions(loss, index)
 
         def solve(block: Block, l1: Array, l2: Array) -> Block:
             penalties = Penalties(l1, l2, profile.for_problems(l1.shape[1]))
+            if n_exact and l1[0, 0] >= strengths[0][0, 0, 0, n_exact - 1]:
+                block = block._replace(memory=Gearbox.finishing())
             if relax:
                 return relax_block(restrict, penalties, block, options)
             return solve_block(restrict, penalties, block, options, finish)

@@ -22,9 +22,9 @@ _CHEAP_GRAM = 1000
 _STREAMED_GRAM = 5000
 # Bytes per problem and feature while a block is solved, and alphas in a block of many targets.
 _BLOCK_BYTES, _BLOCK_ALPHAS = 160, 4
-# From this many rows and features on, threads take this many folds each. Below it, the calls that
-# every batch repeats cost more than the threads gain.
-_LARGE_SIDE, _LARGE_BATCH = 450, 3
+# From this many rows of wide data or features of tall data on, threads take this many folds each.
+# Below it, the calls that every batch repeats cost more than the threads gain.
+_LARGE_SIDE, _LARGE_GRAM, _LARGE_BATCH = 200, 450, 3
 # Vectors as long as the features that even one problem holds.
 _VECTORS = 8
 
@@ -41,6 +41,7 @@ class LeastSquaresProblem:
     """Minimises half the mean squared residual plus an elastic-net penalty; see `Problem`."""
 
     loss: SquaredLoss
+    joint = False
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.options, self.sums = data, options, None
@@ -89,7 +90,8 @@ class LeastSquaresProblem:
         if design.prefers_products:  # They gain nothing from a batch, which waits for its slowest.
             return 1
         shares_passes = design.is_streamed and self.sums is None
-        large = on_host(self.units) and min(design.shape) >= _LARGE_SIDE and not shares_passes
+        side = _LARGE_SIDE if self.sums is None else _LARGE_GRAM
+        large = on_host(self.units) and min(design.shape) >= side and not shares_passes
         return _LARGE_BATCH if large else n_folds
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:

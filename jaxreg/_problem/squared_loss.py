@@ -90,31 +90,34 @@ class RowsLoss(NamedTuple):
     def matrix_free(self) -> bool:
         return False
 
-    def part(self, folds: slice, targets: slice) -> "RowsLoss":
+    def part(self, folds: slice | list[int], targets: slice) -> "RowsLoss":
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]
         return RowsLoss(self.columns, *per_fold, self.y[folds, targets])
 
     def gradient_at_zero(self) -> Array:
-        return -self._project(self.y)
+        return -self.project(self.y)
+
+    def standardised(self, fold: int, features: Array) -> Array:
+        """Return some columns as a fold sees them, (features, rows)."""
+        chosen = namespace(self.columns).take(self.columns, features, axis=0)
+        chosen -= self.x_mean[fold, features, None]
+        chosen *= self.per_scale[fold, features, None]
+        chosen *= self.root[fold]
+        return chosen
 
     def restrict(self, index: Array | None) -> "RowsLoss":
         """Return the loss as a function of a working set alone."""
-        xp, everything = namespace(self.columns), np.arange(len(self.columns))
+        everything = np.arange(len(self.columns))
 
         def standardised(fold: int) -> Array:
-            features = everything if index is None else index[fold]
-            chosen = xp.take(self.columns, features, axis=0)
-            chosen -= self.x_mean[fold, features, None]
-            chosen *= self.per_scale[fold, features, None]
-            chosen *= self.root[fold]
-            return chosen
+            return self.standardised(fold, everything if index is None else index[fold])
 
         size = len(everything) if index is None else index.shape[1]
         return self._replace(
             chosen=stack_of(standardised, len(self.root), 4 * PASS * size * self.root.size)
         )
 
-    def _project(self, vectors: Array) -> Array:
+    def project(self, vectors: Array) -> Array:
         """Multiply (folds, problems, rows) by every standardised column."""
         root = self.root[:, None, :]
         weighted = vectors * root
@@ -129,7 +132,7 @@ class RowsLoss(NamedTuple):
         """Return the gradient for all features, and the mean squared residual."""
         residual = _by_target(matmul(coef, self.chosen), self.y.shape[1]) - self.y[:, :, None]
         residual = residual.reshape(*coef.shape[:2], -1)
-        return self._project(residual), namespace(coef).vecdot(residual, residual)
+        return self.project(residual), namespace(coef).vecdot(residual, residual)
 
     def quadratic(self, dtype: Any) -> Quadratic:
         assert self.chosen is not None
@@ -146,7 +149,7 @@ class RowsLoss(NamedTuple):
     def fingerprints(self) -> Array:
         """Return random projections of the columns, (folds, 2, features)."""
         vectors = probes(2, self.root.shape[1]).astype(self.root.dtype)[None]
-        return self._project(namespace(self.root).repeat(vectors, len(self.root), axis=0))
+        return self.project(namespace(self.root).repeat(vectors, len(self.root), axis=0))
 
 
 SquaredLoss = GramLoss | RowsLoss | SparseRowsLoss

@@ -1,10 +1,11 @@
 """The lasso path, followed exactly from one change of its support to the next.
 
-With few rows the supports are small and nearly singular, which is the best case for this method and
-the worst for first-order ones. It only proposes starting points. They are certified like any other,
-and repaired if rounding has led it astray.
+The Gram matrix is kept swept on the support, so that one row of it says all that changes when a
+feature enters or leaves. Each such pivot changes the matrix by an outer product. Those are only
+collected here, and `Tableau` applies many at once, as a matrix product.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -13,94 +14,114 @@ from jax import lax
 
 from jaxreg._arrays import Array
 
+# Pivots in one run. More make the product that applies them faster, and each pivot slower.
+PIVOTS = 64
 # A column with less than this share of its square outside the support's span may not enter.
-_DEPENDENT = 1e-9
+_DEPENDENT = 1e-10
 # Features are searched in runs of this length, which must divide their padded number.
-_LANE = 64
-
-
-class Fold(NamedTuple):
-    root: Array  # (rows,) the root of each row's share of the weight
-    x_mean: Array  # (features,)
-    stretch: Array  # (features,) of each column, so that all have the same penalty
-    last_alpha: Array  # ()
-
-
-class HomotopyState(NamedTuple):
-    """The solution at `alpha`. The support sits in slots, of which the empty have sign zero."""
-
-    alpha: Array  # ()
-    pull: Array  # (features,) each column's product with the residual
-    free: Array  # (features,) whether it may enter
-    feature: Array  # (slots,)
-    sign: Array  # (slots,)
-    coef: Array  # (slots,)
-    basis: Array  # (slots, rows) the support's weighted, centred columns
-    inverse: Array  # (slots, slots) of their Gram matrix
+_LANE = 32
 
 
 class Segment(NamedTuple):
-    """A straight piece of the path: `coef + (alpha - a) * slope` at a below `alpha`."""
+    """A straight piece of the path, as arrays over the features.
 
-    alpha: Array  # ()
-    feature: Array  # (slots,)
-    coef: Array  # (slots,)
-    slope: Array  # (slots,)
+    At an alpha, `base - alpha * rate` is a feature's coefficient if it is on the support, and
+    otherwise its column's product with the residual.
+    """
+
+    base: Array
+    rate: Array
+    sign: Array  # of the coefficient, or zero off the support
+    diagonal: Array  # of the swept matrix, whose own diagonal is not kept up
 
 
-def _position_of_least(values: Array) -> Array:
-    """Do as `argmin`, which XLA does not vectorise, with most of the work done by `min`."""
+class Run(NamedTuple):
+    """The knots of a stretch of the path. Only the first `n_knots` of them are filled."""
+
+    n_knots: Array  # ()
+    alphas: Array  # (PIVOTS,)
+    coef: Array  # (PIVOTS, features)
+    vectors: Array  # (PIVOTS, features) each pivot subtracts `factor * outer(vector, vector)`
+    factors: Array  # (PIVOTS,)
+    segment: Array  # (4, features) the one that follows the last knot
+
+
+def _position_of_largest(values: Array) -> Array:
+    """Do as `argmax`, which XLA does not vectorise, with most of the work done by `max`."""
     lanes = values.reshape(-1, _LANE)
-    lane = lanes.min(axis=1).argmin()
-    return lane * _LANE + lanes[lane].argmin()
+    lane = lanes.max(axis=1).argmax()
+    return lane * _LANE + _at(lanes, lane).argmax()
 
 
-def homotopy_step(
-    design: Array, positive: Array, fold: Fold, state: HomotopyState
-) -> tuple[HomotopyState, Segment]:
-    """Lower alpha until a feature enters or leaves."""
-    alpha, pull, free, feature, sign, coef, basis, inverse = state
-    slope = inverse @ sign
-    drift = (slope @ basis * fold.root) @ design * fold.stretch
-
-    # How far alpha may fall before each pull reaches ±alpha, or each coefficient reaches zero.
-    upwards = jnp.where(free & (drift < 1), (alpha - pull) / (1 - drift), jnp.inf)
-    downwards = jnp.where(free & (drift > -1) & ~positive, (alpha + pull) / (1 + drift), jnp.inf)
-    to_enter = jnp.minimum(upwards, downwards)
-    to_leave = jnp.where(sign * slope < 0, -coef / slope, jnp.inf)
-    entrant, leaver = _position_of_least(to_enter), to_leave.argmin()
-    distances = jnp.stack([alpha - fold.last_alpha, to_leave[leaver], to_enter[entrant]])
-    event, fall = distances.argmin(), jnp.maximum(distances.min(), 0)
-    new_pull = pull - fall * drift
-
-    # Either event changes the inverse by one outer product.
-    column = (design[:, entrant] - fold.x_mean[entrant]) * (fold.root * fold.stretch[entrant])
-    overlap = basis @ column
-    projection = inverse @ overlap
-    square = column @ column
-    remainder = square - overlap @ projection
-    slots = jnp.arange(len(sign))
-    fits = (event == 2) & (remainder > _DEPENDENT * square) & (sign == 0).any()
-    filled, emptied = fits & (slots == abs(sign).argmin()), (event == 1) & (slots == leaver)
-    vector = jnp.where(fits, projection - filled, inverse[leaver])
-    factor = jnp.where(fits, 1 / remainder, jnp.where(event == 1, -1 / vector[leaver], 0))
-
-    changed = jnp.where(event == 1, feature[leaver], jnp.where(event == 2, entrant, -1))
-    return HomotopyState(
-        alpha - fall,
-        new_pull,
-        free ^ (jnp.arange(len(free)) == changed),
-        jnp.where(filled, entrant, feature),
-        jnp.where(filled, jnp.sign(new_pull[entrant]), sign * ~emptied),
-        (coef + fall * slope) * ~emptied,
-        jnp.where(filled[:, None], column, basis),
-        (inverse + factor * vector[:, None] * vector) * ~(emptied[:, None] | emptied),
-    ), Segment(alpha, feature, coef, slope)
+def _at(array: Array, position: Array, axis: int = 0) -> Array:
+    return lax.dynamic_index_in_dim(
+        array, position, axis, keepdims=False, allow_negative_indices=False
+    )
 
 
-def homotopy(
-    design: Array, positive: Array, folds: Fold, state: HomotopyState, n_events: int
-) -> tuple[HomotopyState, Segment]:
-    """Follow every fold through so many events. The segments are (events, folds, ...)."""
-    step = jax.vmap(homotopy_step, (None, None, 0, 0))
-    return lax.scan(lambda state, _: step(design, positive, folds, state), state, length=n_events)
+def _put(position: Array, array: Array, values: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(array, values, position, 0, allow_negative_indices=False)
+
+
+def _events(segment: Segment, weights: Array) -> Array:
+    """Return the alpha at which each feature would enter or leave, or zero."""
+    base, rate, sign, diagonal = segment
+    weight = jnp.where(sign == 0, jnp.where(base > 0, weights[0], weights[1]), 0)
+    speed = jnp.maximum(jnp.where(base > 0, rate, -rate) + weight, 1e-100)
+    possible = jnp.where(sign == 0, diagonal > _DEPENDENT, sign * base < 0)
+    return jnp.where(possible, abs(base), 0) / speed
+
+
+def _pivot(
+    segment: Segment, weights: Array, feature: Array, row: Array, chosen: Array
+) -> tuple[Segment, Array, Array]:
+    """Let a feature enter or leave, unless `chosen` marks none. Also returns the outer product."""
+    base, rate, sign, diagonal = (_at(array, feature) for array in segment)
+    enters = sign == 0
+    side = jnp.where(enters, jnp.sign(base), sign)
+    pull = side * jnp.where(side > 0, *_at(weights, feature, axis=1))
+    factor = 1 / diagonal
+    step, turn = base * factor, (rate + enters * pull) * factor
+    own = Segment(
+        jnp.where(enters, step, -step), jnp.where(enters, turn, -turn - pull), side - sign, -factor
+    )
+    others = Segment(
+        segment.base - step * row,
+        segment.rate - turn * row,
+        segment.sign,
+        segment.diagonal - factor * row * row,
+    )
+    vector = jnp.where(chosen, diagonal - jnp.sign(diagonal), row)
+    return jax.tree.map(functools.partial(jnp.where, chosen), own, others), vector, factor
+
+
+def homotopy(swept: Array, weights: Array, segment: Array, limits: Array) -> Run:
+    """Lower alpha from the first of `limits` to the second, or until `PIVOTS` are spent.
+
+    `weights`, (2, features), holds the L1 weights of positive and of negative coefficients.
+    """
+    n_features, (first, last) = len(swept), limits
+    features = jnp.arange(n_features)
+
+    def step(state: tuple[Array, Segment, Run]) -> tuple[Array, Segment, Run]:
+        alpha, segment, run = state
+        events = _events(segment, weights)
+        feature = _position_of_largest(events)
+        alpha = jnp.clip(_at(events, feature), last, alpha)
+        chosen = features == jnp.where(alpha > last, feature, -1)
+        coef = jnp.where((segment.sign == 0) | chosen, 0, segment.base - alpha * segment.rate)
+        pending = (_at(run.vectors, feature, axis=1) * run.factors) @ run.vectors
+        row = _at(swept, feature)[:n_features] - pending
+        segment, vector, factor = _pivot(segment, weights, feature, row, chosen)
+        knots = jax.tree.map(
+            functools.partial(_put, run.n_knots), run[1:5], (alpha, coef, vector, factor)
+        )
+        return alpha, segment, Run._make((run.n_knots + 1, *knots, None))
+
+    numbers, rows = jnp.zeros(PIVOTS), jnp.zeros((PIVOTS, n_features))
+    _, segment, run = lax.while_loop(
+        lambda state: (state[0] > last) & (state[2].n_knots < PIVOTS),
+        step,
+        (first, Segment(*segment), Run(jnp.int32(0), numbers, rows, rows, numbers, None)),
+    )
+    return run._replace(segment=jnp.stack(segment))

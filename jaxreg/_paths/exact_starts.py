@@ -1,0 +1,117 @@
+"""Starting points for whole lasso paths, from the homotopy.
+
+They are exact but for rounding. They are certified like any other, and repaired if they fall short.
+"""
+
+import itertools
+import math
+from typing import TypeGuard
+
+import numpy as np
+
+from jaxreg._arrays import Array, chunks
+from jaxreg._parallel import for_each, parallel_map
+from jaxreg._paths.lines import LARGEST_TABLEAU, Line, WideLine
+from jaxreg._paths.penalties import Profile
+from jaxreg._paths.working_set import first_working_set
+from jaxreg._problem.features import scatter
+from jaxreg._problem.squared_loss import GramLoss, RowsLoss, SquaredLoss
+from jaxreg._solvers.tableau import Tableau
+
+# Several targets share the products of an iteration, which then wins on shorter grids than this.
+_LONG_GRID = 10
+# An unpenalised feature is proposed with this many times less penalty than any other.
+_FREE_STRETCH = 1e6
+# From this side of X on, lines have threads of their own. Smaller ones would only fight over the
+# GIL, so this many take turns in one thread, each while the others' runs are under way.
+_THREADED_SIDE, _TAKING_TURNS = 384, 8
+
+
+def suits_homotopy(
+    loss: SquaredLoss, alphas: Array, profile: Profile
+) -> TypeGuard[GramLoss | RowsLoss]:
+    """Tell whether to follow lasso paths through these alphas, (folds, targets, alphas)."""
+    _, n_targets, n_alphas = alphas.shape
+    if not all(((side == 0) | np.isinf(side)).all() for side in profile.bounds or ()):
+        return False  # It can keep to a sign, but not to any other bound.
+    if isinstance(loss, GramLoss):
+        return loss.gram.shape[1] <= LARGEST_TABLEAU and (n_targets == 1 or n_alphas >= _LONG_GRID)
+    # Every run is checked against all of X, so X must not be streamed.
+    return isinstance(loss, RowsLoss) and isinstance(loss.columns, np.ndarray) and n_targets == 1
+
+
+def _weights(profile: Profile) -> np.ndarray:
+    """Return the L1 weights of positive and of negative coefficients, (folds, 2, features)."""
+    hold = profile.hold * ~profile.twins
+    if profile.free is not None:
+        largest = (hold * ~profile.free).max(axis=-1, keepdims=True)
+        hold = np.minimum(hold, _FREE_STRETCH * largest)
+    hold = hold.repeat(2, axis=1)
+    if profile.bounds is not None:
+        hold = hold * np.stack([profile.bounds.upper[:, 0] > 0, profile.bounds.lower[:, 0] < 0], 1)
+    with np.errstate(divide="ignore"):
+        return 1 / hold
+
+
+def _follow_all_features(loss: GramLoss, weights: Array, alphas: Array) -> list[Line]:
+    features, paths = np.arange(weights.shape[-1]), list(np.ndindex(alphas.shape[:2]))
+
+    def follow(part: slice) -> list[Line]:
+        lines = [
+            Line(Tableau(loss.gram[at[0]], loss.xy[at], weights[at[0]]), features, alphas[at])
+            for at in paths[part]
+        ]
+        while running := [line for line in lines if line.is_open]:
+            for line in running:
+                line.step()
+        return lines
+
+    threaded = len(features) >= _THREADED_SIDE
+    parts = chunks(len(paths), 1 if threaded else _TAKING_TURNS)
+    return list(itertools.chain(*parallel_map(follow, parts, math.inf if threaded else 0)))
+
+
+def _follow_candidates(loss: RowsLoss, weights: Array, alphas: Array) -> list[Line]:
+    """Follow the folds in step, so that they share each pass over X."""
+    xy = -loss.gradient_at_zero()[:, 0]
+    flops = math.inf if min(loss.columns.shape) >= _THREADED_SIDE else 0
+    lines = [
+        WideLine(loss, fold, xy[fold], weights[fold], alphas[fold, 0]) for fold in range(len(xy))
+    ]
+    while running := [line for line in lines if line.is_open]:
+        residuals = np.stack([line.residuals() for line in running])
+        pulls = loss.part([line.fold for line in running], slice(None)).project(residuals)
+        for_each(
+            lambda pair: pair[0].settle(pair[1]), list(zip(running, pulls, strict=True)), flops
+        )
+    return list(lines)
+
+
+def exact_starts(
+    loss: GramLoss | RowsLoss, alphas: Array, profile: Profile
+) -> tuple[Array | None, Array]:
+    """Return a working set, and coefficients (folds, targets, alphas, size), for descending alphas.
+
+    They cover the alphas that every path reached before its pivots were spent, and at least one.
+    """
+    (n_folds, n_targets, _), weights = alphas.shape, _weights(profile)
+    if isinstance(loss, GramLoss):
+        lines = _follow_all_features(loss, weights, alphas)
+    else:
+        lines = _follow_candidates(loss, weights, alphas)
+    pieces = [
+        (number // n_targets, number % n_targets, piece)
+        for number, line in enumerate(lines)
+        for piece in line.pieces
+    ]
+    used = np.zeros((n_folds, 1, n_features := weights.shape[-1]), bool)
+    for fold, _, piece in pieces:
+        used[fold, 0, piece.features] |= piece.coef.any(axis=0)
+    index = first_working_set(used, profile, None)
+    size = n_features if index is None else index.shape[1]
+    # Features outside the working set hold only zeros, and all share one spare place.
+    place = scatter(np.broadcast_to(np.arange(1, size + 1), (n_folds, size)), index, n_features)
+    starts = np.zeros((*alphas.shape, 1 + size))
+    for fold, target, piece in pieces:
+        starts[fold, target, piece.alphas][:, place[fold, piece.features]] = piece.coef
+    return index, starts[:, :, : max(min(line.n_reached for line in lines), 1), 1:]
