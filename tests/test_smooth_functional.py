@@ -30,12 +30,6 @@ DATA = {
 every_solver = pytest.mark.parametrize("solver", DATA)
 
 
-@pytest.fixture
-def x64():
-    with jax.enable_x64(True):
-        yield
-
-
 def worst(solver, X, y, solution, l1_ratio, strengths=STRENGTHS, **rows):
     """Return the largest violation on centred columns, which is what `tol` bounds."""
     poisson, mean = solver is F.poisson, np.average(X, axis=0, weights=rows.get("weight"))
@@ -118,6 +112,7 @@ def test_under_jit_and_vmap(solver, shape, x64):
         assert worst(solver, X, y, [array[member] for array in solution], l1_ratio, **rows) < 1e-8
 
 
+@pytest.mark.optimised
 def test_float32_under_jit_and_no_optimum():
     X, y = classification()
     X = (X + 100).astype(np.float32)
