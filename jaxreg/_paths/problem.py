@@ -38,6 +38,8 @@ class FoldModels(Protocol):
 class Problem(Protocol):
     """A loss on several training sets, (folds, rows), of which the first is refitted."""
 
+    # Whether the rows of y are the outputs of one model, or each has a model of its own.
+    joint: bool
     data: Data
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None: ...

@@ -27,7 +27,7 @@ _ITERATIVE_TOL, _ITERATIVE_ROUNDS = 1e-14, 1000
 class DirectRidge:
     """Ridge by factorising a Gram matrix or a kernel; see `Problem`."""
 
-    joint: ClassVar[bool] = False
+    joint = False
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.options = data, options
@@ -110,7 +110,7 @@ class RidgeProblem:
     penalty.
     """
 
-    joint: ClassVar[bool] = False
+    joint = False
     direct: ClassVar[type[DirectRidge]] = DirectRidge
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:

@@ -44,7 +44,7 @@ class SmoothProblem:
     """Minimises a mean loss plus an elastic-net penalty; see `Problem`."""
 
     loss: ClassVar[Loss]
-    joint: ClassVar[bool] = False
+    joint = False
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.train, self.options = data, train, options

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxreg._arrays import Array, is_csr, namespace, on_host
 from jaxreg._devices import device_of
 from jaxreg._problem.compiled_design import CompiledDesign
@@ -15,15 +17,16 @@ from jaxreg._streamed import Streamed
 # Rows whose median is the shift. A median, unlike a mean, leaves indicator columns exact and is
 # not dragged away by an outlier that some folds never see.
 _SHIFT_SAMPLE = 9
+_QUANTILES = (np.arange(_SHIFT_SAMPLE) + 0.5) / _SHIFT_SAMPLE
 
 
 def typical_rows(weight: Array, rows: Rows = slice(None)) -> Array:
     """Pick a few of these rows, spread evenly over their weight."""
-    xp = namespace(weight)
-    total = xp.cumsum(weight[rows])
-    quantiles = (xp.arange(_SHIFT_SAMPLE, dtype=total.dtype) + 0.5) / _SHIFT_SAMPLE
-    picked = xp.searchsorted(total, total[-1] * quantiles)
-    return picked + (rows.start or 0) if isinstance(rows, slice) else xp.asarray(rows)[picked]
+    total = weight[rows].cumsum()
+    picked = total.searchsorted(total[-1] * _QUANTILES.astype(total.dtype))
+    if isinstance(rows, slice):
+        return picked + (rows.start or 0)
+    return namespace(picked).asarray(rows)[picked]
 
 
 def middle(sample: Array) -> Array:
@@ -57,10 +60,10 @@ def _kind_of(X: Array) -> type[Design]:
 def make_design(X: Array, weight: Array, fit_intercept: bool) -> Design:
     """Wrap X, to be computed with in the dtype of `weight`."""
     design = _kind_of(X)(X, namespace(X).zeros(X.shape[1], weight.dtype))
-    return recentred(design, weight) if fit_intercept else design
+    return recentred(design, typical_rows(weight), weight) if fit_intercept else design
 
 
-def recentred(design: Design, weight: Array, rows: Rows = slice(None)) -> Design:
-    """Shift each column of X by a value that is typical of these rows, under their weights."""
-    shift = middle(design.sample(typical_rows(weight, rows))).astype(weight.dtype)
+def recentred(design: Design, typical: Array, weight: Array, rows: Rows = slice(None)) -> Design:
+    """Shift each column of X by its median over the `typical` ones of these weighted rows."""
+    shift = middle(design.sample(typical)).astype(weight.dtype)
     return design.shifted(shift, weight, rows)

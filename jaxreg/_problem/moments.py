@@ -125,8 +125,9 @@ class Cell(NamedTuple):
     def of(cls, data: Data, rows: Rows, weight: Array) -> "Cell":
         design, y_shift = data.design, namespace(weight).zeros(len(data.y), weight.dtype)
         if data.fit_intercept:
-            design = recentred(design, weight, rows)
-            y_shift = middle(data.y[:, typical_rows(weight, rows)].T).astype(weight.dtype)
+            typical = typical_rows(weight, rows)
+            design = recentred(design, typical, weight, rows)
+            y_shift = middle(data.y[:, typical].T).astype(weight.dtype)
         return cls(rows, weight, design, y_shift)
 
 

@@ -156,8 +156,7 @@ class Hessian(NamedTuple):
                 factor = weighted(roots, rows)
                 factor = factor.swapaxes(1, 2) if apart else factor
                 factor = factor.reshape(self.scale.size // width, -1, width)
-                # Threads take blocks if there are several. Cut any further, it is not symmetric.
-                return factor.mT @ factor if len(blocks) > 1 else matmul(factor.mT, factor)
+                return matmul(factor.mT, factor)
 
             blocks = self.loss._row_blocks(
                 max(4 * CACHED_ENTRIES // self.scale.size, 2 * width, 512)

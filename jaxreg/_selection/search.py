@@ -66,7 +66,7 @@ def search(
     kind.require_memory(data, -(-len(train) // len(chunks(len(train), size))), n_candidates)
 
     scores, kept, unmet_gap = [], [], 0.0
-    per_fold = n_candidates * (1 if getattr(kind, "joint", False) else len(data.y))
+    per_fold = n_candidates * (1 if kind.joint else len(data.y))
     expect(len(train) * per_fold)
     for chunk in chunks(len(train), size):
         problem = kind(data, train[chunk], test[chunk], options)
