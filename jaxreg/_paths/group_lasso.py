@@ -11,10 +11,11 @@ from jaxreg._devices import Settings
 from jaxreg._parallel import parallel_map
 from jaxreg._paths.blocks import Block, block_spans, walk
 from jaxreg._paths.grid import Grid
-from jaxreg._paths.group_block import Weights, evaluate_settled, solve_group_block
+from jaxreg._paths.group_block import GroupSteps, Weights, evaluate_settled
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.least_squares_block import Restrictions
 from jaxreg._paths.problem import FoldModels, PathModels
+from jaxreg._paths.refinement import refine
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather
@@ -149,7 +150,8 @@ def _scaled_path(
     restrict = Restrictions(loss, index)
 
     def solve(block: Block, l1: Array, l2: Array) -> Block:
-        return solve_group_block(restrict, weights, (l1, l2), block, options, finish)
+        steps = GroupSteps(restrict, weights, l1, l2, settings.working_dtype)
+        return refine(steps, l1, block, options, finish)
 
     _, n_targets, n_features = start.shape
     spans = block_spans(l1.shape[-1], n_targets, settings.block_width)
