@@ -15,13 +15,13 @@ from jaxreg._problem.groups import Groups
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class GroupCorrection:
-    """The counterpart of `Correction`, for which targets and features lie along one axis.
+    """The counterpart of `Correction`.
 
     The gradient nearly cancels the penalty's slope at an optimum. Their sum is taken in high
     precision, and all that is added to it is as small as the move, so float32 serves for the rest.
     """
 
-    coef: Array  # (..., targets × features)
+    coef: Array  # (..., targets, features)
     direction: Array  # `coef` over its group's norm, or zero
     net_slope: Array  # of the loss and the penalty at `coef`; in a zero group, of the loss
     norm: Array  # (..., groups)
@@ -30,61 +30,49 @@ class GroupCorrection:
     tolerance: Array  # the violation at which a group is solved
     groups: Groups = field(metadata={"static": True})  # all problems share them
 
-    def _unfolded(self, *arrays: Array) -> list[Array]:
-        return [array.reshape(*array.shape[:-1], -1, len(self.groups.labels)) for array in arrays]
-
-    def _lengths(self, length: Array, direction: Array, move: Array) -> tuple[Array, Array]:
+    def _lengths(self, length: Array, move: Array) -> tuple[Array, Array]:
         """Return the norm of `length * direction + move`, and without cancelling, its growth."""
-        along, squared = self.groups.dot(direction, move), self.groups.dot(move, move)
-        across = namespace(move).maximum(squared - along**2, 0)
-        norm = ((length + along) ** 2 + across) ** 0.5
+        along, squared = self.groups.dot(self.direction, move), self.groups.dot(move, move)
+        xp = namespace(move)
+        norm = xp.sqrt((length + along) ** 2 + xp.maximum(squared - along**2, 0))
         return norm, divide(2 * length * along + squared, norm + length)
 
     def prox(self, move: Array, step: Array) -> Array:
         """Shrink each group, whose members share a step. A move of `-coef` is an exact zero."""
         xp, spread = namespace(move), self.groups.spread
-        coef, direction, free = self._unfolded(
-            self.coef, self.direction, move - step * self.net_slope
-        )
-        if step.shape[-1:] not in ((), (1,)):
-            step = divide(self.groups.sums(step[..., : coef.shape[-1]]), self.groups.sizes)
+        free, step = move - step * self.net_slope, step[..., 0, :]
+        if step.shape[-1] > 1:
+            step = divide(self.groups.sums(step), self.groups.sizes)
         damping = 1 / (1 + step * self.l2)
         threshold = step * self.l1
         length = (self.norm / damping + threshold) * (self.norm > 0)
-        norm, growth = self._lengths(length, direction, free)
+        norm, growth = self._lengths(length, free)
         shrink = divide(threshold, norm)
         kept = xp.where(shrink < 1, damping * (1 - shrink), 0) * (norm > 0)
-        moved = spread(kept) * free + spread(damping * shrink * growth) * direction
-        return xp.where(spread(kept) > 0, moved, -coef).reshape(move.shape)
+        moved = spread(kept) * free + spread(damping * shrink * growth) * self.direction
+        return xp.where(spread(kept) > 0, moved, -self.coef)
 
-    def _slope(self, move: Array, curvature: Array) -> Array:
-        xp, spread = namespace(move), self.groups.spread
-        coef, direction, smooth, move = self._unfolded(
-            self.coef, self.direction, self.net_slope + curvature, move
-        )
-        smooth = smooth + spread(self.l2) * move
-        norm = self.groups.norms(coef + move)
-        _, growth = self._lengths(self.norm, direction, move)
+    def slope(self, move: Array, curvature: Array) -> Array:
+        """Return the subgradient nearest to zero, given the quadratic times the move."""
+        xp, spread, direction = namespace(move), self.groups.spread, self.direction
+        smooth = self.net_slope + curvature + spread(self.l2) * move
+        norm = self.groups.norms(self.coef + move)
+        _, growth = self._lengths(self.norm, move)
         turned = smooth + spread(divide(self.l1, norm)) * (move - spread(growth) * direction)
         at_zero = smooth - spread(self.l1) * direction
         pull = self.groups.norms(at_zero)
         at_zero *= spread(divide(xp.maximum(pull - self.l1, 0), pull))
         return xp.where(spread(norm) > 0, turned, at_zero)
 
-    def slope(self, move: Array, curvature: Array) -> Array:
-        """Return the subgradient nearest to zero, given the quadratic times the move."""
-        return self._slope(move, curvature).reshape(move.shape)
-
     def is_solved(self, move: Array, curvature: Array) -> Array:
-        return (self.groups.norms(self._slope(move, curvature)) <= self.tolerance).all(axis=-1)
+        return (self.groups.norms(self.slope(move, curvature)) <= self.tolerance).all(axis=-1)
 
     def change(self, move: Array, curvature: Array) -> Array:
         """Return by how much the move changes the objective."""
-        direction, unfolded = self._unfolded(self.direction, move)
-        along, squared = self.groups.dot(direction, unfolded), self.groups.dot(unfolded, unfolded)
-        _, growth = self._lengths(self.norm, direction, unfolded)
+        along, squared = self.groups.dot(self.direction, move), self.groups.dot(move, move)
+        _, growth = self._lengths(self.norm, move)
         penalty = self.l1 * (growth - along) + self.l2 * squared / 2
-        return (move * (self.net_slope + curvature / 2)).sum(axis=-1) + penalty.sum(axis=-1)
+        return (move * (self.net_slope + curvature / 2)).sum(axis=(-2, -1)) + penalty.sum(axis=-1)
 
 
 class GroupPenalty(NamedTuple):
@@ -101,8 +89,7 @@ class GroupPenalty(NamedTuple):
         """Return the problem of improving `coef`, where the loss has this gradient."""
         norm = self.groups.norms(coef)
         direction = coef * self.groups.spread(divide(1, norm))
-        arrays = coef, direction, self._net_slope(coef, gradient, norm)
-        coef, direction, slope = (array.reshape(*coef.shape[:-2], -1) for array in arrays)
+        slope = self._net_slope(coef, gradient, norm)
         return GroupCorrection(
             coef, direction, slope, norm, self.l1, self.l2, tolerance, self.groups
         )

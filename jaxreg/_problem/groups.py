@@ -48,7 +48,7 @@ class Groups:
         return self.sums(np.einsum("...tp,...tp->...p", left, right))
 
     def norms(self, values: Array) -> Array:
-        return self.dot(values, values) ** 0.5
+        return namespace(values, self.labels).sqrt(self.dot(values, values))
 
     def spread(self, values: Array) -> Array:
         """Give each feature its group's value: from (..., groups) to (..., 1, features)."""

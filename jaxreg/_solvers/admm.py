@@ -5,19 +5,31 @@ from typing import Any
 import jax.numpy as jnp
 
 from jaxreg._arrays import Array, divide, namespace
-from jaxreg._problem.penalty import Correction, Penalty
+from jaxreg._problem.group_penalty import GroupCorrection
+from jaxreg._problem.penalty import Penalty
 from jaxreg._problem.quadratic import Quadratic
-from jaxreg._solvers.rounds import Progress, batched, run_rounds
+from jaxreg._solvers.rounds import AnyCorrection, Progress, run_rounds, times
 
 # Towards 2 is faster on hard problems and oscillates on easy ones.
 _OVER_RELAXATION = 1.8
 # The best stiffness, in units of L1 weight per typical coefficient, is near 0.3 on wide data and
 # near 1.5 on tall data.
 _STIFFNESS = 0.85
+# The same for groups, in units of the curvature of their norms.
+_GROUP_STIFFNESS = 1.1
 # That of a coordinate which is held at zero. Other problems of its batch may need it free.
 _BARRED_STIFFNESS = 0.1
 # Roundings per feature that the shifted quadratic must exceed for its inverse to be of use.
 _LEAST_STIFFNESS = 8
+
+
+def _shared(curvature: Array, wanted: Array, n_features: int, dtype: Any) -> Array:
+    """Average (folds, problems, ...) over the `wanted` problems, which share one inverse."""
+    xp = namespace(curvature)
+    wanted = wanted | ~wanted.any(axis=1, keepdims=True)
+    share = (wanted / wanted.sum(axis=1, keepdims=True)).astype(curvature.dtype)
+    least = _LEAST_STIFFNESS * max(n_features, 32) * xp.finfo(dtype).eps
+    return xp.clip((share[:, None, :] @ curvature)[:, 0], least, 1e6).astype(dtype)
 
 
 def stiffness(penalty: Penalty, coef: Array, wanted: Array, dtype: Any) -> Array:
@@ -26,35 +38,39 @@ def stiffness(penalty: Penalty, coef: Array, wanted: Array, dtype: Any) -> Array
     per_size = divide((coef != 0).sum(axis=-1), abs(coef).sum(axis=-1))[..., None]
     curvature = _STIFFNESS * penalty.l1 * xp.where(per_size > 0, per_size, 1) + penalty.l2
     curvature = curvature + _BARRED_STIFFNESS * penalty.barred
-    wanted = wanted | ~wanted.any(axis=1, keepdims=True)
-    share = (wanted / wanted.sum(axis=1, keepdims=True)).astype(coef.dtype)
-    typical = (share[:, None, :] @ curvature)[:, 0]
-    least = _LEAST_STIFFNESS * max(coef.shape[-1], 32) * xp.finfo(dtype).eps
-    return xp.clip(typical, least, 1e6).astype(dtype)
+    return _shared(curvature.astype(coef.dtype), wanted, coef.shape[-1], dtype)
 
 
-def admm_step(shared: tuple[Any, Array], problem: Correction, anchor: Array) -> Array:
-    """Take one step on one problem. `anchor` is the sparse iterate plus the scaled multiplier."""
-    inverse, rho = shared
-    sparse = problem.prox(anchor, 1 / rho)
-    smooth = inverse.times(rho * (2 * sparse - anchor))
-    return anchor + _OVER_RELAXATION * (smooth - sparse)
+def group_stiffness(problem: GroupCorrection, wanted: Array, dtype: Any) -> Array:
+    """Do as `stiffness` for a group penalty."""
+    xp, weighted = namespace(problem.coef), problem.l1 * problem.norm
+    typical = divide(weighted.sum(axis=-1), (weighted > 0).sum(axis=-1))[..., None]
+    # Small and zero groups count as typical ones, as too stiff a group is slow to move.
+    bend = divide(problem.l1**2, xp.maximum(weighted, typical))
+    curvature = _GROUP_STIFFNESS * xp.where(typical > 0, bend, problem.l1) + problem.l2
+    return problem.groups.spread(_shared(curvature, wanted, problem.coef.shape[-1], dtype))[:, 0]
 
 
 def admm(
-    quadratic: Quadratic, inverse: Any, rho: Array, problem: Correction, max_rounds: Array
+    quadratic: Quadratic, inverse: Any, rho: Array, problem: AnyCorrection, max_rounds: Array
 ) -> Progress:
-    """Solve a batch of corrections, given the inverse of the quadratic plus `diag(rho)`."""
+    """Solve a batch of corrections, given the inverse of the quadratic plus `diag(rho)`.
 
-    def read(anchor: Array) -> tuple[Array, Array]:
-        move = problem.prox(anchor, 1 / rho[:, None])
-        return move, quadratic.times(move)
+    The state is the sparse iterate, and the anchor: that plus the scaled multiplier.
+    """
+    rho = jnp.expand_dims(rho, range(1, problem.coef.ndim - 1))
+
+    def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        sparse, anchor = state
+        smooth = times(inverse, rho * (2 * sparse - anchor))
+        anchor = anchor + _OVER_RELAXATION * (smooth - sparse)
+        return problem.prox(anchor, 1 / rho), anchor
 
     origin = jnp.zeros_like(problem.coef)
     return run_rounds(
-        lambda anchor: batched(admm_step)((inverse, rho), problem, anchor),
-        read,
-        problem.slope(origin, origin) / rho[:, None],
+        step,
+        lambda state: (state[0], times(quadratic, state[0])),
+        (origin, problem.slope(origin, origin) / rho),
         problem,
         max_rounds,
     )

@@ -1,5 +1,6 @@
 """Minimise a penalised quadratic, in the cheapest gear that is still making progress."""
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +9,9 @@ import numpy as np
 from jaxreg._arrays import Array, namespace, when
 from jaxreg._problem.penalty import Correction, Penalty
 from jaxreg._solvers.admm import admm, stiffness
-from jaxreg._solvers.fista import fista, host_fista
+from jaxreg._solvers.fista import fista
 from jaxreg._solvers.launch import Curvature, launch
-from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
+from jaxreg._solvers.rounds import STEPS_PER_ROUND, AnyCorrection, Progress, per_problem, times
 from jaxreg._solvers.support import support_newton
 
 # Rounds of FISTA that one round of ADMM is worth, on the problems where the choice is close.
@@ -20,11 +21,13 @@ _ADMM_ROUNDS = 20
 # Rounds of FISTA on a matrix-free quadratic before the caller may renew the working set.
 _PRODUCT_ROUNDS = 25
 # Newton steps before the caller may renew the working set.
-_NEWTON_ROUNDS = 12
+NEWTON_ROUNDS = 12
 # Newton steps that a problem typically needs after ADMM, times their inefficiency per flop.
 _NEWTON_COST = 50
 # The share of its starting violation that one solve can reach, in roundings of its dtype.
 _REACH = 64
+# A product with fewer vectors than this is no quicker.
+_LEAST_BATCH = 16
 
 
 class Gearbox(NamedTuple):
@@ -45,26 +48,54 @@ class Gearbox(NamedTuple):
         """
         return cls(np.float32(0), np.float32(1000 if one_step else 100))
 
+    def after(self, progress: Progress, fista_rounds: Array) -> "Gearbox":
+        """Expect `fista_rounds` from now on, and count the rounds of a solve that fell short."""
+        xp = namespace(progress.rounds)
+        stalled = self.stalled_rounds + progress.rounds.max() * ~progress.solved.all()
+        return Gearbox(xp.asarray(fista_rounds, xp.float32), xp.asarray(stalled, xp.float32))
+
     def renewed(self) -> "Gearbox":
         """Keep only what carries over to nearby problems."""
         return self._replace(stalled_rounds=0 * self.stalled_rounds)
 
 
 class Solved(NamedTuple):
-    coef: Array  # (folds, problems, features)
+    coef: Array  # (folds, problems, [targets], features)
     rounds: Array  # (folds, problems)
     gearbox: Gearbox
 
+    def moved_to(self, coef: Array, keep: Array, rounds: Array, gearbox: Gearbox) -> "Solved":
+        """Take the new coefficients of the problems to `keep`, unless they have overflowed."""
+        xp = namespace(coef)
+        keep = keep & xp.isfinite(coef).all(axis=tuple(range(2, coef.ndim)))
+        return Solved(xp.where(per_problem(keep, coef), coef, self.coef), rounds, gearbox)
 
-def _in_dtype(problem: Correction, worst: Array, dtype: Any) -> Correction:
-    xp = namespace(problem.coef)
-    limits = xp.finfo(dtype)
-    problem = problem._replace(
-        tolerance=xp.maximum(problem.tolerance, _REACH * limits.eps * worst),
-        l2=xp.minimum(problem.l2, limits.max**0.5),
-    )
-    with np.errstate(over="ignore"):  # An infinite slope holds its coordinate at zero.
-        return jax.tree.map(lambda array: array.astype(dtype), problem)
+
+def reachable(tolerance: Array, violation: Array, dtype: Any) -> Array:
+    """Loosen a tolerance to what one solve in `dtype` can reach from these violations."""
+    worst = violation.max(axis=-1, keepdims=True)
+    return namespace(worst).maximum(tolerance, _REACH * np.finfo(dtype).eps * worst)
+
+
+def round_flops(coef: Array) -> tuple[int, float]:
+    """Return how many vectors a fold's product is costed for, and the flops of a round."""
+    batch = max(math.prod(coef.shape[1:-1]), _LEAST_BATCH)
+    return batch, 2.0 * STEPS_PER_ROUND * len(coef) * batch * coef.shape[-1] ** 2
+
+
+def run_admm(
+    curvature: Curvature, problem: AnyCorrection, rho: Array, max_rounds: Array
+) -> tuple[Progress, Array]:
+    """Also returns which moves to keep. ADMM does not descend at every step, so some are not."""
+    dtype = rho.dtype.type
+    operands = curvature.loaded(dtype), *curvature.shifted_inverse(rho)
+    progress = launch(admm, operands, problem, namespace(rho).minimum(max_rounds, _ADMM_ROUNDS))
+
+    def or_descends(solved: Array) -> Array:
+        product = times(curvature.in_dtype(dtype), progress.move)
+        return solved | (problem.change(progress.move, product) < 0)
+
+    return progress, when(~progress.solved.all(), or_descends, progress.solved)
 
 
 def minimise(
@@ -85,76 +116,61 @@ def minimise(
     expected to share this quadratic, and so the cost of its inverse.
     """
     xp = namespace(coef)
-    precise = penalty.around(coef, gradient, tolerance)
     violation = penalty.violation(coef, gradient)
     wanted = (violation > tolerance).any(axis=-1)
-    worst = violation.max(axis=-1, keepdims=True)
-    n_folds, n_problems, n_features = coef.shape
 
-    def accept(problem: Correction, progress: Progress, keep: Array, *expected: Array) -> Solved:
+    def correction(dtype: Any) -> Correction:
+        problem = penalty.around(coef, gradient, reachable(tolerance, violation, dtype))
+        problem = problem._replace(l2=xp.minimum(problem.l2, np.finfo(dtype).max ** 0.5))
+        with np.errstate(over="ignore"):  # An infinite slope holds its coordinate at zero.
+            return jax.tree.map(lambda array: array.astype(dtype), problem)
+
+    def accept(problem: Correction, progress: Progress, keep: Array, after: Gearbox) -> Solved:
         moved = xp.where(progress.move == -problem.coef, 0, coef + progress.move)
         if penalty.bounds is not None and problem.limits is not None:
             for side, limit in zip(penalty.bounds, problem.limits, strict=True):
                 moved = xp.where(progress.move == limit, side, moved)
             moved = penalty.bounds.clip(moved)
-        keep = keep & wanted & xp.isfinite(moved).all(axis=-1)
-        gearbox = Gearbox(*(xp.asarray(value, xp.float32) for value in expected))
-        return Solved(xp.where(keep[..., None], moved, coef), progress.rounds * wanted, gearbox)
+        return start.moved_to(moved, keep & wanted, progress.rounds * wanted, after)
 
     def first_gear(_: Solved) -> Solved:
-        problem = _in_dtype(precise, worst, working_dtype)
-        budget = xp.minimum(max_rounds, patience)
+        problem, budget = correction(working_dtype), xp.minimum(max_rounds, patience)
         progress = launch(fista, (curvature.loaded(working_dtype),), problem, budget)
         needed = xp.where(progress.solved.all(), progress.rounds.max(), xp.inf)
-        return accept(problem, progress, wanted, needed, gearbox.stalled_rounds)
+        after = gearbox._replace(fista_rounds=needed.astype(xp.float32))
+        return accept(problem, progress, wanted, after)
 
     def by_products() -> Solved:
-        problem = _in_dtype(precise, worst, working_dtype)
-        budget = min(max_rounds, _PRODUCT_ROUNDS)
-        progress = host_fista(curvature.in_dtype(working_dtype), problem, budget)
-        stalled = gearbox.stalled_rounds + budget * ~progress.solved.all()
-        return accept(problem, progress, wanted, gearbox.fista_rounds, stalled)
+        problem, budget = correction(working_dtype), min(max_rounds, _PRODUCT_ROUNDS)
+        progress = fista(curvature.in_dtype(working_dtype), problem, budget)
+        return accept(problem, progress, wanted, gearbox.after(progress, gearbox.fista_rounds))
 
     def second_gear(_: Solved) -> Solved:
-        problem = _in_dtype(precise, worst, working_dtype)
-        operator = curvature.in_dtype(working_dtype)
-        rho = stiffness(penalty, coef, wanted, working_dtype)
-        budget = xp.minimum(max_rounds, _ADMM_ROUNDS)
-        operands = (curvature.loaded(working_dtype), *curvature.shifted_inverse(rho))
-        progress = launch(admm, operands, problem, budget)
-        # ADMM does not descend at every step, so an unfinished move may be worse than none.
-        keep = when(
-            ~progress.solved.all(),
-            lambda keep: keep | (problem.change(progress.move, operator.times(progress.move)) < 0),
-            progress.solved,
-        )
-        rounds = progress.rounds.max()
-        stalled = gearbox.stalled_rounds + rounds * ~progress.solved.all()
+        problem, rho = correction(working_dtype), stiffness(penalty, coef, wanted, working_dtype)
+        progress, keep = run_admm(curvature, problem, rho, max_rounds)
         # A short last solve does not show that the problems have become easy.
         needed = xp.maximum(
-            _ADMM_ADVANTAGE * rounds, xp.minimum(gearbox.fista_rounds, 2 * patience)
+            _ADMM_ADVANTAGE * progress.rounds.max(), xp.minimum(gearbox.fista_rounds, 2 * patience)
         )
-        return accept(problem, progress, keep, needed, stalled)
+        return accept(problem, progress, keep, gearbox.after(progress, needed))
 
     def last_gear(_: Solved) -> Solved:
-        problem = _in_dtype(precise, worst, coef.dtype)
-        budget = xp.minimum(max_rounds, _NEWTON_ROUNDS * uses)
+        problem, budget = correction(coef.dtype), xp.minimum(max_rounds, NEWTON_ROUNDS * uses)
         progress = support_newton(curvature.in_dtype(coef.dtype), problem, budget)
-        return accept(problem, progress, wanted, *gearbox)
+        return accept(problem, progress, wanted, gearbox)
 
-    solved = Solved(coef, xp.zeros(wanted.shape, xp.int32), gearbox)
+    start = Solved(coef, xp.zeros(wanted.shape, xp.int32), gearbox)
     if curvature.matrix_free:  # There is no inverse, and so no second gear.
         stalled = gearbox.stalled_rounds >= Gearbox.finishing().stalled_rounds
-        return last_gear(solved) if stalled else by_products()
+        return last_gear(start) if stalled else by_products()
 
     # Change gear once the rounds spent cost as much as the next gear's factorisations.
-    batch = max(n_problems, 16)
-    patience = 3 + round(3 * n_features / (uses * batch * STEPS_PER_ROUND))
-    round_cost = 2.0 * STEPS_PER_ROUND * n_folds * batch * n_features**2
+    batch, round_cost = round_flops(coef)
+    patience = 3 + round(3 * coef.shape[-1] / (uses * batch * STEPS_PER_ROUND))
     newton_cost = _NEWTON_COST * ((1.0 * (coef != 0).sum(axis=-1)) ** 3 * wanted).sum()
     use_last = gearbox.stalled_rounds * round_cost > newton_cost
     use_first = ~use_last & (gearbox.fista_rounds <= patience) & (curvature.shifted is None)
 
-    solved = when(use_first, first_gear, solved)
+    solved = when(use_first, first_gear, start)
     solved = when(~use_first & ~use_last, second_gear, solved)
     return when(use_last, last_gear, solved)

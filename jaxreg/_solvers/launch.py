@@ -10,12 +10,15 @@ import numpy as np
 
 from jaxreg._arrays import Array, chunks, concatenate, on_host, pad_to, select
 from jaxreg._parallel import parallel_map
-from jaxreg._problem.penalty import Correction
 from jaxreg._problem.quadratic import Quadratic
-from jaxreg._solvers.rounds import Progress
+from jaxreg._solvers.packing import bucket, pack
+from jaxreg._solvers.rounds import AnyCorrection, Progress
 
-# A third less time to compile, and no slower to run.
-COMPILER_OPTIONS = {"xla_backend_optimization_level": 1}
+# Less time to compile, and no slower to run. The pass would make three kernels of every sum.
+COMPILER_OPTIONS = {
+    "xla_backend_optimization_level": 1,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
 # An inverse is kept until the diagonal that it was made for is off by this factor.
 _STALE_SHIFT = 2.5
 # From this many features on, each fold has a launch of its own. Its matrix then stays in cache, and
@@ -23,23 +26,13 @@ _STALE_SHIFT = 2.5
 _ALONE = 128
 
 
-def bucket(size: int) -> int:
-    """Round a number of features up to one that programs are compiled for."""
-    return 32 if size <= 32 else -(-size // 64) * 64
-
-
-def _batch_bucket(size: int) -> int:
-    # XLA's product with a single vector is ten times slower than with four.
-    return 4 if size <= 4 else -(-size // 16) * 16
-
-
 @functools.cache
-def _compiled(solver: Callable[..., Progress], layout: Any) -> Callable[..., Progress]:
-    def unpack(operands: tuple[Any, ...], packed: Array, max_rounds: Array) -> Progress:
-        return solver(*operands, jax.tree.unflatten(layout, list(packed)), max_rounds)
+def _compiled(solver: Callable[..., Progress], unpack: Callable[..., Any]) -> Callable[..., Any]:
+    def run(operands: tuple[Any, ...], packed: tuple[Array, ...], max_rounds: Array) -> Progress:
+        return solver(*operands, unpack(*packed), max_rounds)
 
-    unpack.__name__ = solver.__name__
-    return jax.jit(unpack, compiler_options=COMPILER_OPTIONS)
+    run.__name__ = solver.__name__
+    return jax.jit(run, compiler_options=COMPILER_OPTIONS)
 
 
 def load(operand: Any) -> Any:
@@ -80,27 +73,25 @@ class Curvature:
 def launch(
     solver: Callable[..., Progress],
     operands: tuple[Any, ...],
-    problem: Correction,
+    problem: AnyCorrection,
     max_rounds: Array,
 ) -> Progress:
     """Run `solver(*operands, problem, max_rounds)`. The operands come from `load`."""
-    n_folds, n_problems, n_features = problem.coef.shape
+    n_folds, n_problems, *_, n_features = problem.coef.shape
     if on_host(problem):
-        shape = (n_folds, _batch_bucket(n_problems), bucket(n_features))
-        arrays, layout = jax.tree.flatten(problem)
-        packed = np.zeros((len(arrays), *shape), problem.coef.dtype)
-        for target, array in zip(packed, arrays, strict=True):
-            target[:, :n_problems, :n_features] = array
-        compiled = _compiled(solver, layout)
+        by_fold, shared, unpack = pack(problem)
+        compiled = _compiled(solver, unpack)
 
         def run(folds: slice) -> tuple[Array, ...]:
-            arguments = select(operands, folds), packed[:, folds], np.int32(max_rounds)
-            return tuple(map(np.asarray, compiled(*arguments)))
+            packed = select(by_fold, folds), *shared
+            progress = compiled(select(operands, folds), packed, np.int32(max_rounds))
+            return tuple(map(np.asarray, progress))
 
-        parts = chunks(n_folds, 1 if shape[2] >= _ALONE else n_folds)
+        parts = chunks(n_folds, 1 if bucket(n_features) >= _ALONE else n_folds)
         progress: Any = concatenate(list(parallel_map(run, parts, math.inf)))
     else:
-        shape = (n_folds, max(n_problems, 2), n_features)
-        progress = solver(*operands, jax.tree.map(lambda a: pad_to(a, shape), problem), max_rounds)
+        if problem.coef[0].size == n_features:  # XLA's product with a single vector is slow.
+            problem = jax.tree.map(lambda a: pad_to(a, (n_folds, 2, *a.shape[2:])), problem)
+        progress = solver(*operands, problem, max_rounds)
     move, rounds, solved = (array[:, :n_problems] for array in progress)
     return Progress(move[..., :n_features], rounds, solved)
