@@ -20,12 +20,6 @@ MSE = "neg_mean_squared_error"
 every_solver = pytest.mark.parametrize("solver", [F.ridge, F.lasso, F.elastic_net])
 
 
-@pytest.fixture
-def x64():
-    with jax.enable_x64(True):
-        yield
-
-
 def shapes_in(function, *arguments, skip=()):
     """Return the shape of every array in a function's program, but inside skipped primitives."""
 

@@ -54,3 +54,9 @@ def test_the_solvers_match_names_too():
 def test_a_dict_of_pairs_is_not_taken_for_the_pair_of_bounds():
     with pytest.raises(ValueError, match="bounds must be a pair"):
         Lasso(bounds={0: (-1, 1), 1: (-1, 1)}).fit(X[:, :2], y)
+
+
+def test_ridge_reports_the_solver_that_a_dict_of_factors_needs():
+    factors = dict.fromkeys(NAMES, 1.0)
+    assert Ridge(penalty_factor=factors | {"unused": 0}).fit(FRAME, y).solver_ == "direct"
+    assert Ridge(penalty_factor=factors | {"a": 0}).fit(FRAME, y).solver_ == "iterative"

@@ -38,8 +38,8 @@ class _SparseRegressor(Regressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
         posed = self._posed(X, y, sample_weight)
-        attributes, model, data = fit_one(self, *posed)
-        dual_gap = one_or_many(np.asarray(model.gap) * target_variances(posed.inputs, data))
+        attributes, model, problem = fit_one(self, *posed)
+        dual_gap = one_or_many(np.asarray(model.gap) * target_variances(posed.inputs, problem.data))
         n_iter = np.asarray(model.n_iter).tolist()
         return self._commit(
             **attributes, dual_gap_=dual_gap, n_iter_=n_iter[0] if len(n_iter) == 1 else n_iter

@@ -60,16 +60,18 @@ def one_penalty(parameters: Mapping[str, Any]) -> Grid:
 
 def fit_one(
     estimator: Any, kind: type[Problem], inputs: Inputs, grid: Grid
-) -> tuple[dict[str, Any], Path, Data]:
-    """Fit one penalty on all rows. Returns the attributes that prediction needs, and the model."""
+) -> tuple[dict[str, Any], Path, Problem]:
+    """Fit one penalty on all rows. Returns what prediction needs, the model and its problem."""
     parameters, start = estimator._parameters(), None
     with placed(inputs, parameters) as (data, options):
         if parameters.get("warm_start") and hasattr(estimator, "coef_"):
             name = "The coef_ that warm_start reuses"
             start = check_start(estimator.coef_, estimator.intercept_, name, data)
-        model = on_all_rows(kind, data, options).fit(grid, start).take(0)
+        problem = on_all_rows(kind, data, options)
+        model = problem.fit(grid, start).take(0)
         report_convergence(model.unmet_gap(), options)
-        return inputs.attributes(model.solution(data.design.shift), data.fit_intercept), model, data
+        solution = model.solution(data.design.shift)
+        return inputs.attributes(solution, data.fit_intercept), model, problem
 
 
 def target_variances(inputs: Inputs, data: Data) -> np.ndarray:

@@ -35,10 +35,10 @@ class GroupedAtOneAlpha(Regressor):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> tuple[dict[str, Any], float]:
         """Return the fitted attributes, and the weighted sum of squares of the centred targets."""
         posed = self._posed(X, y, sample_weight)
-        attributes, model, data = fit_one(self, *posed)
-        total = float(target_variances(posed.inputs, data).sum())
+        attributes, model, problem = fit_one(self, *posed)
+        total = float(target_variances(posed.inputs, problem.data).sum())
         attributes |= {"dual_gap_": float(model.gap[0]) * total, "n_iter_": int(model.n_iter[0])}
-        return attributes, total * len(data.weight)
+        return attributes, total * len(posed.inputs.y)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X (rows, features) to y, and return the estimator."""

@@ -47,9 +47,9 @@ class RidgeBase(LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
-        attributes, model, data = fit_one(self, *self._posed(X, y, sample_weight))
-        free = self.penalty_factor is not None and 0 in list(self.penalty_factor)
-        solver = "iterative" if self.positive or data.design.prefers_products or free else "direct"
+        attributes, model, problem = fit_one(self, *self._posed(X, y, sample_weight))
+        direct = isinstance(problem, RidgeProblem) and problem.is_direct
+        solver = "direct" if direct else "iterative"
         return self._commit(**attributes, n_iter_=np.asarray(model.n_iter), solver_=solver)
 
 

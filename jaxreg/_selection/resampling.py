@@ -61,7 +61,7 @@ def _fit_in_batches(
         return summarise(path.take(slice(len(own))), own)
 
     at_once = settings.chunk_bytes // (size * per_resample + data.design.copy_bytes)
-    n_models = grid.size * (1 if getattr(kind, "joint", False) else len(data.y))
+    n_models = grid.size * (1 if kind.joint else len(data.y))
     expect(len(counts) * n_models)
     for wave in chunks(len(batches), at_once):
         summaries = parallel_map(fit, batches[wave], math.inf)

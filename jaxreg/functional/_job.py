@@ -120,5 +120,4 @@ def prepared(model: Model, arguments: Arguments) -> Iterator[Job]:
         )
         grid = Grid.of(1 / strengths if name == "Cs" else strengths, l1_ratio, model.summed)
         options = read_options(given, data, settings, names)
-        joint = getattr(model.kind, "joint", False)
-        yield Job(data, grid, options, strengths, joint, y.shape[1:], deliver)
+        yield Job(data, grid, options, strengths, model.kind.joint, y.shape[1:], deliver)
