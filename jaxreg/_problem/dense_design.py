@@ -64,6 +64,16 @@ class DenseDesign:
         """Return X less another shift, which is typical of those of the rows that have weight."""
         return type(self)(self.X, shift)
 
+    def with_columns(self, features: np.ndarray) -> "DenseDesign":
+        """Return a copy of these columns of a host X."""
+        X = np.empty((self.shape[0], len(features)), self.X.dtype)
+
+        def fill(rows: Rows) -> None:
+            X[rows] = self.X[rows][:, features]
+
+        for_each(fill, self.row_blocks(ALL), 4 * PASS * X.size)
+        return DenseDesign(X, self.shift[features])
+
     def largest(self, features: Rows) -> Array:
         """Return the largest magnitude in each of these columns."""
         return abs(self.rows(features=features)).max(axis=0)
@@ -134,7 +144,14 @@ class DenseDesign:
         return self._sum_over_rows(weighted_sums, weights)
 
     def _sum_over_rows(self, product: Callable[..., Any], weights: Array) -> Any:
-        parts, flops = self._column_blocks(256), self.X.size * (2 * len(weights) + PASS)
+        flops = self.X.size * (2 * len(weights) + PASS)
+        if self.is_tall:
+            return sum_of(
+                lambda rows: self._apply(product, rows, ALL, weights[:, rows]),
+                self.row_blocks(ALL),
+                flops,
+            )
+        parts = self._column_blocks(256)
         sums = parallel_map(lambda part: self._apply(product, ALL, part, weights), parts, flops)
         return concatenate(list(sums), axis=-1)
 

@@ -174,6 +174,7 @@ class FoldSums:
             sets = [(slice(None), data.weight * count) for count in counts]
             membership = np.eye(len(counts))
         else:
+            cells = [rows for rows in cells if counts[:, rows[0]].any()]
             sets = [(as_slice(rows), data.weight) for rows in cells]
             membership = counts[:, [rows[0] for rows in cells]]
         self.train, self.test = np.split(membership.astype(data.weight.dtype), [len(train)])

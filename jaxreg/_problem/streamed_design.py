@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxreg._arrays import Array, chunks
-from jaxreg._parallel import PASS, sum_of
 from jaxreg._problem.dense_design import ALL, DenseDesign, Rows, weighted_moments
 from jaxreg._streamed import BLOCK_ENTRIES
 
@@ -55,16 +54,6 @@ class StreamedDesign(DenseDesign):
     def _block_side(self, other_side: int, least: int) -> int:
         entries = BLOCK_ENTRIES * (1 if self.X.device is None else _DEVICE_BLOCKS)
         return max(entries // other_side, min(least, _THICKEST))
-
-    def _sum_over_rows(self, product: Callable[..., Any], weights: Array) -> Any:
-        if not self.is_tall:
-            return super()._sum_over_rows(product, weights)
-        flops = self.X.size * (2 * len(weights) + PASS)
-        return sum_of(
-            lambda rows: self._apply(product, rows, ALL, weights[:, rows]),
-            self.row_blocks(ALL),
-            flops,
-        )
 
     def column_moments(self, share: Array) -> tuple[Array, Array]:
         return self._sum_over_rows(weighted_moments, share)
