@@ -1,6 +1,7 @@
 """Ridge, and its exact leave-one-out."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import linear_model
@@ -165,3 +166,11 @@ def test_one_row_more_than_a_power_of_two(n_rows):
     expected = reference(model).fit(X, y)
     assert_same_model(model, expected)
     assert_close(model.best_score_, expected.best_score_)
+
+
+@pytest.mark.parametrize(("factor", "solver"), [(0, "iterative"), (2, "direct")])
+def test_solver_names_the_route_for_factors_given_by_name(factor, solver):
+    X, y = regression()
+    frame = pd.DataFrame(X, columns=list("abcdefgh"))
+    factors = dict.fromkeys("abcdefgh", 1) | {"c": factor}
+    assert Ridge(penalty_factor=factors).fit(frame, y).solver_ == solver

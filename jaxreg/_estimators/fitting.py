@@ -16,7 +16,7 @@ from jaxreg._paths.placement import place
 from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
-from jaxreg._problem.moments import variance
+from jaxreg._problem.units import variance
 from jaxreg._progress import progress_bar
 from jaxreg.exceptions import ConvergenceWarning, warn
 

@@ -11,7 +11,7 @@ from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.problem import Problem, on_all_rows
-from jaxreg._problem.moments import variance
+from jaxreg._problem.units import variance
 from jaxreg._progress import expect
 from jaxreg._selection.grids import DEFAULT_ALPHAS, descending_grid
 

@@ -12,7 +12,7 @@ from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.parameters import check_parameters, check_ratios
 from jaxreg._estimators.tuning import Tuned, chosen_penalty
 from jaxreg._paths.problem import FoldModels, Problem
-from jaxreg._problem.moments import variance
+from jaxreg._problem.units import variance
 from jaxreg._selection.folds import Folds, make_folds
 from jaxreg._selection.grids import descending_grid
 from jaxreg._selection.scorers import RegressionScorer

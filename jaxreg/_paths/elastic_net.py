@@ -14,9 +14,9 @@ from jaxreg._paths.penalties import Penalties, Profile
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._paths.working_set import first_working_set, with_working_set
 from jaxreg._problem.features import gather, scatter
-from jaxreg._problem.moments import Units, is_finite
 from jaxreg._problem.squared_loss import GramLoss, RowsLoss, SquaredLoss
 from jaxreg._problem.twins import later_twins
+from jaxreg._problem.units import Units, is_finite
 from jaxreg._solvers.gears import Gearbox
 
 # From this share of the penalty on, the L2 term makes supports several times larger.

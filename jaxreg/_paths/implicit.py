@@ -17,9 +17,10 @@ from jaxreg._paths.grid import Grid
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
 from jaxreg._problem.losses import Loss
-from jaxreg._problem.moments import FoldSums, column_units
+from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.penalty import Bounds
 from jaxreg._problem.shaping import deviations
+from jaxreg._problem.units import column_units
 from jaxreg._solvers.hessian import CentredRows, Hessian, curvature_of, times_curvature
 
 # A coefficient within this many roundings of a bound is on it.

@@ -16,7 +16,7 @@ from jaxreg._paths.ridge_fold import TrainingSet, times
 from jaxreg._paths.ridge_models import SpectralModels
 from jaxreg._paths.ridge_shared import SharedProducts
 from jaxreg._problem.design import Data
-from jaxreg._problem.moments import fold_units, is_finite, variance
+from jaxreg._problem.units import fold_units, is_finite, variance
 
 # Up to this many coefficients in a fold, forming them is the quickest way to their scores.
 _FEW_COEFFICIENTS = 2**20

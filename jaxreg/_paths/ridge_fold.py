@@ -18,7 +18,7 @@ from jaxreg._parallel import matmul
 from jaxreg._paths.result import Path
 from jaxreg._paths.ridge_shared import SharedProducts, checked_kernel
 from jaxreg._problem.design import Rows
-from jaxreg._problem.moments import column_units
+from jaxreg._problem.units import column_units
 from jaxreg._solvers.spectral import (
     Spectrum,
     cholesky_solve,

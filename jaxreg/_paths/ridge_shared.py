@@ -4,8 +4,9 @@ from jaxreg._arrays import Array, divide, namespace
 from jaxreg._paths.result import Options
 from jaxreg._problem.design import Data
 from jaxreg._problem.magnitudes import check_squares
-from jaxreg._problem.moments import FoldSums, fold_units, shift_targets
+from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.shaping import deviations
+from jaxreg._problem.units import fold_units, shift_targets
 
 
 def checked_kernel(data: Data, stretch: Array | None) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 from jaxreg import _linalg
 from jaxreg._arrays import Array, divide, namespace, staged
 from jaxreg._problem.groups import Groups
-from jaxreg._problem.moments import Units
 from jaxreg._problem.quadratic import Factor, Gram, Quadratic
 from jaxreg._problem.squared_loss import GramLoss, SquaredLoss
+from jaxreg._problem.units import Units
 
 # Eigenvalues below this many roundings of the largest are those of dependent columns.
 _RANK_ROUNDINGS = 16

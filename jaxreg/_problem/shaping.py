@@ -2,7 +2,7 @@
 
 from jaxreg._arrays import Array, namespace
 from jaxreg._problem.design import Data, make_design
-from jaxreg._problem.moments import fold_units
+from jaxreg._problem.units import fold_units
 
 
 def deviations(data: Data, train: Array, known: Array | None = None) -> Array:

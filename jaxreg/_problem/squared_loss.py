@@ -8,10 +8,11 @@ from jaxreg._arrays import Array, divide, namespace, on_host, probes
 from jaxreg._parallel import PASS, matmul, stack_of
 from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather, scatter
-from jaxreg._problem.moments import FoldSums, Units, column_units, shift_targets, spread
+from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.quadratic import Factor, Gram, Quadratic
 from jaxreg._problem.sparse_design import SparseDesign
 from jaxreg._problem.sparse_squared_loss import SparseRowsLoss
+from jaxreg._problem.units import Units, column_units, shift_targets, spread
 
 
 def _by_target(array: Array, n_targets: int) -> Array:

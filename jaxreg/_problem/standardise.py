@@ -5,13 +5,14 @@ import numpy as np
 from jaxreg._arrays import Array, assign, chunks, divide, namespace, on_host
 from jaxreg._parallel import CACHED_ENTRIES, PASS, parallel_map, sum_of
 from jaxreg._problem.centred import Centred, csr, rescaled
+from jaxreg._problem.dense_design import weighted_moments
 from jaxreg._problem.design import Data
 from jaxreg._problem.losses import Loss
-from jaxreg._problem.magnitudes import check_squares, quietly
-from jaxreg._problem.moments import column_units, spread
+from jaxreg._problem.magnitudes import check_squares
 from jaxreg._problem.smooth_loss import SmoothLoss
 from jaxreg._problem.sparse_design import SparseDesign
 from jaxreg._problem.sparse_smooth_loss import SparseSmoothLoss
+from jaxreg._problem.units import column_units, spread
 
 # A sparse column whose mean is below this many standard deviations is left uncentred. Centring
 # would gain little, and would make it the intercept's twin in a fold that has none of its entries.
@@ -33,10 +34,8 @@ def standardise(data: Data) -> tuple[Array, Array, Array]:
     blocks = chunks(n_rows, max(CACHED_ENTRIES // n_features, 16) if on_host(share) else n_rows)
     flops = 4 * PASS * n_rows * n_features
 
-    @quietly
     def moments(rows: slice) -> tuple[Array, Array]:
-        block = data.design.rows(rows)
-        return share[rows] @ block, share[rows] @ block**2
+        return weighted_moments(data.design.rows(rows), share[rows])
 
     mean, second_moment = sum_of(moments, blocks, flops)
     check_squares("X", second_moment, data.design.largest)

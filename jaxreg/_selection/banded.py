@@ -13,8 +13,8 @@ from jaxreg._paths.banded.wide import wide_folds
 from jaxreg._paths.memory import require_memory
 from jaxreg._paths.result import Options
 from jaxreg._problem.design import Data
-from jaxreg._problem.moments import column_units
 from jaxreg._problem.shaping import deviations
+from jaxreg._problem.units import fold_units
 from jaxreg._progress import advance, expect
 from jaxreg._selection.choice import standard_error
 from jaxreg._selection.folds import Folds
@@ -183,7 +183,7 @@ def search_bands(
     train, test = (np.vstack([np.ones_like(sets[:1]), sets[scored]]) for sets in folds)
     _require_memory(data, len(train), codes.max() + 1)
     bands = _bands(data, train, codes, options)
-    scale = to_host(column_units(data, data.weight[None] / weight.sum())[1])[0]
+    scale = to_host(fold_units(data, train[:1])[1])[0]
     _refuse_dwarfed(scale, bands.stretch[0], codes)
     squares = np.bincount(codes, weight.sum() * (scale * bands.stretch[0]) ** 2)
     squares = np.where(squares > 0, squares, squares.max() or 1)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxreg._arrays import add_to_diagonal
 from jaxreg._paths.banded.systems import Bands, factorise, pseudo_inverse, shrunk_solutions
 from jaxreg._problem.design import Data
-from jaxreg._problem.moments import shift_targets
+from jaxreg._problem.units import shift_targets
 from jaxreg._sharding import to_host
 
 
