@@ -1,12 +1,13 @@
 """Lasso and elastic-net paths for every fold and target."""
 
 import itertools
+import math
 
 import numpy as np
 
 from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, staged
 from jaxreg._devices import Settings
-from jaxreg._parallel import CACHED_ENTRIES
+from jaxreg._parallel import CACHED_ENTRIES, parallel_map
 from jaxreg._paths.blocks import Block, block_spans, walk
 from jaxreg._paths.exact_starts import exact_starts, suits_homotopy
 from jaxreg._paths.least_squares_block import Restrictions, relax_block, solve_block
@@ -21,16 +22,22 @@ from jaxreg._solvers.gears import Gearbox
 
 # From this share of the penalty on, the L2 term makes supports several times larger.
 _DENSE_L2_SHARE = 0.7
+# l1_ratios that are solved as one batch. More wait for their slowest, and suit one inverse less.
+_RATIOS_TOGETHER = 3
 # A pull that was solved for is rounded up, or the first feature enters at the size of a rounding.
 _PULL_ROUNDINGS = 4096
 
 
-def _alike(l1: np.ndarray, l2: np.ndarray) -> list[slice]:
-    """Cut the l1_ratios into runs whose supports, on wide data, are of about the same size."""
+def _alike(l1: np.ndarray, l2: np.ndarray, wide: bool) -> list[slice]:
+    """Cut the l1_ratios into short runs with similar supports. The lasso is a kind of its own."""
     l1, l2 = l1[0, 0].sum(axis=-1), l2[0, 0].sum(axis=-1)
-    kind = l2 > _DENSE_L2_SHARE * (l1 + l2)
+    kind = np.where(l2 == 0, -1, wide & (l2 > _DENSE_L2_SHARE * (l1 + l2)))
     edges = [0, *(np.flatnonzero(np.diff(kind)) + 1), len(kind)]
-    return [slice(*pair) for pair in itertools.pairwise(edges)]
+    return [
+        slice(first + part.start, first + part.stop)
+        for first, last in itertools.pairwise(edges)
+        for part in chunks(last - first, _RATIOS_TOGETHER)
+    ]
 
 
 def _y_scale(units: Units) -> Array:
@@ -76,10 +83,13 @@ def elastic_net_path(
     (folds, targets, features).
     """
     xp, (l1, l2), n_features = namespace(units.total), strengths, scale.shape[1]
-    if on_host(l1) and not isinstance(loss, GramLoss) and len(groups := _alike(l1, l2)) > 1:
-        apart = [(l1[:, :, group], l2[:, :, group]) for group in groups]
-        paths = [elastic_net_path(loss, units, scale, one, options, start, finish) for one in apart]
-        return join_paths(paths, n_features, axis=1)
+    if on_host(l1) and len(runs := _alike(l1, l2, not isinstance(loss, GramLoss))) > 1:
+
+        def solve(run: slice) -> Path:
+            own = l1[:, :, run], l2[:, :, run]
+            return elastic_net_path(loss, units, scale, own, options, start, finish)
+
+        return join_paths(list(parallel_map(solve, runs, math.inf)), n_features, axis=1)
     n_folds, n_targets = units.y_scale.shape
     shape = (n_folds, n_targets, *np.broadcast_shapes(l1.shape, l2.shape)[-2:])
     y_scale, profile = _y_scale(units), _profile(units, scale, options)
