@@ -150,7 +150,7 @@ def add_into(total: Result, more: Result) -> Result:
 def matmul(left: Array, right: Array) -> Array:
     """Multiply two matrices, or two equal stacks of them, on several threads."""
     stop_if_abandoned()
-    flops = 2 * left.size * right.shape[-1]
+    flops = 2 * left.size * right.shape[-1] + PASS // 4 * right.size  # Few rows still read it all.
     if flops < _WORTH_THREADS or not type(left) is type(right) is np.ndarray:
         return left @ right
     result = np.empty((*left.shape[:-1], right.shape[-1]), np.result_type(left, right))
