@@ -20,7 +20,6 @@ from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather
 from jaxreg._problem.group_loss import FreeColumns, in_group_units, penalised_groups
-from jaxreg._problem.groups import Groups
 from jaxreg._problem.shaping import penalty_scale
 from jaxreg._problem.squared_loss import SquaredLoss
 from jaxreg._solvers.gears import Gearbox
@@ -69,9 +68,8 @@ class GroupProblem:
         self.groups, free = penalised_groups(labels, strength)
 
         scale = penalty_scale(data, train, x_scale, options.standardize)
-        penalty = self.groups.labels, strength.astype(x_scale.dtype), scale
         self.loss, self.to_coef, self.weights = in_group_units(
-            plain.loss, plain.units, penalty, n_groups=self.groups.count
+            plain.loss, plain.units, self.groups, strength.astype(x_scale.dtype), scale
         )
         self.free = FreeColumns.of(self.loss, free, x_scale) if len(free) else None
 
@@ -112,7 +110,7 @@ class GroupProblem:
         def solve_line(line: int) -> Path:
             features, coef, report, *_ = _scaled_path(
                 loss,
-                (self.groups.labels, *weights[1:]),
+                weights,
                 (l1[:, :, line], l2[:, :, line]),
                 first,
                 (options.tol, options.max_iter),
@@ -132,7 +130,7 @@ class GroupProblem:
 @staged("settings", "finish")
 def _scaled_path(
     loss: SquaredLoss,
-    penalties: tuple[Array, Array, Array, FreeColumns | None],
+    weights: Weights,
     strengths: tuple[Array, Array],
     start: Array,
     limits: tuple[Array, Array],
@@ -141,9 +139,7 @@ def _scaled_path(
     finish: bool,
 ) -> Block:
     """Walk down strengths (folds, 1, alphas) from a start (folds, targets, features)."""
-    (labels, per_l1, per_l2, free), (l1, l2) = penalties, strengths
-    weights = Weights(Groups(labels, per_l1.shape[1]), per_l1, per_l2, free)
-    options, index = Options(settings, *limits), None
+    (l1, l2), options, index = strengths, Options(settings, *limits), None
     if on_host(start) and l1.all():
         used = weights.groups.norms(start).any(axis=0)
         index = weights.working_set(used, np.zeros(len(used)))

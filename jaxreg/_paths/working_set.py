@@ -9,7 +9,7 @@ from jaxreg._arrays import Array, namespace, on_host, when
 from jaxreg._paths.blocks import Block
 from jaxreg._paths.penalties import Penalties, Profile
 from jaxreg._problem.features import gather
-from jaxreg._solvers.packing import bucket
+from jaxreg._solvers.padding import bucket
 
 # Features pulled by this share of the L1 weight get a place, as they often enter after all.
 _NEARLY = 0.9

@@ -38,18 +38,17 @@ def _rescaled(loss: SquaredLoss, by_feature: Array, by_target: Array) -> Squared
     return loss._replace(gram=gram, xy=xy, yy=loss.yy * by_target**2)
 
 
-@staged("n_groups")
+@staged()
 def in_group_units(
-    loss: SquaredLoss, units: Units, penalty: tuple[Array, Array, Array], *, n_groups: int
+    loss: SquaredLoss, units: Units, groups: Groups, strength: Array, scale: Array
 ) -> tuple[SquaredLoss, Array, tuple[Array, Array]]:
     """Scale the targets to a total variance of one, and the columns so that norms are plain.
 
-    The columns of a group get a mean variance of one. `penalty` holds each feature's group and
-    strength, and its `penalty_scale` in each fold. Returns the loss, what turns its coefficients
-    into the user's, (folds, features), and the L1 and L2 weights per alpha, (folds, groups).
+    The columns of a group get a mean variance of one. Each feature has a `strength`, and in each
+    fold a `penalty_scale`. Returns the loss, what turns its coefficients into the user's, (folds,
+    features), and the L1 and L2 weights per alpha, (folds, groups).
     """
-    labels, strength, scale = penalty
-    xp, groups = namespace(scale), Groups(labels, n_groups)
+    xp = namespace(scale)
     # How far each column spreads per unit of its coefficient's penalty.
     reach = scale / xp.where(strength > 0, strength, 1)
     largest = reach.max(axis=1, keepdims=True)

@@ -3,18 +3,14 @@
 Coefficients are (..., targets, features), and what belongs to a group is (..., groups).
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import NamedTuple
-
-import jax
 
 from jaxreg._arrays import Array, divide, namespace
 from jaxreg._problem.groups import Groups
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class GroupCorrection:
+class GroupCorrection(NamedTuple):
     """The counterpart of `Correction`.
 
     The gradient nearly cancels the penalty's slope at an optimum. Their sum is taken in high
@@ -28,7 +24,11 @@ class GroupCorrection:
     l1: Array
     l2: Array
     tolerance: Array  # the violation at which a group is solved
-    groups: Groups = field(metadata={"static": True})  # all problems share them
+    groups: Groups  # all problems share them
+
+    def map(self, function: Callable[[Array], Array]) -> "GroupCorrection":
+        """Apply a function to each array that has an entry for every problem."""
+        return self._make([*map(function, self[:-1]), self.groups])
 
     def _lengths(self, length: Array, move: Array) -> tuple[Array, Array]:
         """Return the norm of `length * direction + move`, and without cancelling, its growth."""

@@ -1,6 +1,7 @@
 """Features in groups, each of which also runs across all targets."""
 
 import functools
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +10,20 @@ import numpy as np
 from jaxreg._arrays import Array, namespace
 
 
+@jax.tree_util.register_dataclass
+@dataclass(eq=False)
 class Groups:
     """A number below `count` for each feature. On the host every number is in use.
 
     If there are as many groups as features, each feature must have its own position as its number.
     """
 
-    def __init__(self, labels: Array, count: int) -> None:
-        self.labels, self.count = labels, count
-        self.alone = count == len(labels)
+    labels: Array
+    count: int = field(metadata={"static": True})
+
+    @property
+    def alone(self) -> bool:
+        return self.count == len(self.labels)
 
     @property
     def sizes(self) -> Array:

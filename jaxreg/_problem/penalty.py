@@ -1,7 +1,9 @@
 """The elastic-net penalty: its slopes, proximal map, optimality conditions and dual."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg._arrays import Array, divide, namespace
@@ -59,6 +61,9 @@ class Correction(NamedTuple):
     l2: Array
     tolerance: Array  # the violation at which a coordinate is solved
     limits: Bounds | None = None  # of the move
+
+    def map(self, function: Callable[[Array], Array]) -> "Correction":
+        return jax.tree.map(function, self)
 
     def prox(self, move: Array, step: Array) -> Array:
         """Soft-threshold. A move of exactly `-coef` is an exact zero."""

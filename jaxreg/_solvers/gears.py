@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxreg._arrays import Array, namespace, when
@@ -123,7 +122,7 @@ def minimise(
         problem = penalty.around(coef, gradient, reachable(tolerance, violation, dtype))
         problem = problem._replace(l2=xp.minimum(problem.l2, np.finfo(dtype).max ** 0.5))
         with np.errstate(over="ignore"):  # An infinite slope holds its coordinate at zero.
-            return jax.tree.map(lambda array: array.astype(dtype), problem)
+            return problem.map(lambda array: array.astype(dtype))
 
     def accept(problem: Correction, progress: Progress, keep: Array, after: Gearbox) -> Solved:
         moved = xp.where(progress.move == -problem.coef, 0, coef + progress.move)

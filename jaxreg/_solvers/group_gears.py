@@ -1,9 +1,7 @@
 """Minimise a quadratic with a group penalty, in the cheapest gear that is still making progress."""
 
-from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxreg._arrays import Array, namespace, when
@@ -55,7 +53,7 @@ def minimise_groups(
     precise = penalty.around(coef, gradient, reachable(tolerance, violation, dtype))
     # Weights this large hold a group at zero, or nearly, and keep the products finite.
     l1, l2 = xp.minimum(penalty.l1, limits.max**0.25), xp.minimum(penalty.l2, limits.max**0.75)
-    problem = jax.tree.map(lambda array: array.astype(dtype), replace(precise, l1=l1, l2=l2))
+    problem = precise._replace(l1=l1, l2=l2).map(lambda array: array.astype(dtype))
 
     def accept(progress: Progress, moved: Array, keep: Array, needed: Array) -> Solved:
         after = gearbox.after(progress, needed)

@@ -11,7 +11,9 @@ import numpy as np
 from jaxreg._arrays import Array, chunks, concatenate, on_host, pad_to, select
 from jaxreg._parallel import parallel_map
 from jaxreg._problem.quadratic import Quadratic
-from jaxreg._solvers.packing import bucket, pack
+from jaxreg._solvers.admm import admm
+from jaxreg._solvers.fista import fista
+from jaxreg._solvers.padding import bucket, padded
 from jaxreg._solvers.rounds import AnyCorrection, Progress
 
 # Less time to compile, and no slower to run. The pass would make three kernels of every sum.
@@ -25,14 +27,9 @@ _STALE_SHIFT = 2.5
 # it stops when it is solved, which outweighs the cost of more calls.
 _ALONE = 128
 
-
-@functools.cache
-def _compiled(solver: Callable[..., Progress], unpack: Callable[..., Any]) -> Callable[..., Any]:
-    def run(operands: tuple[Any, ...], packed: tuple[Array, ...], max_rounds: Array) -> Progress:
-        return solver(*operands, unpack(*packed), max_rounds)
-
-    run.__name__ = solver.__name__
-    return jax.jit(run, compiler_options=COMPILER_OPTIONS)
+_COMPILED: dict[Any, Any] = {
+    solver: jax.jit(solver, compiler_options=COMPILER_OPTIONS) for solver in (fista, admm)
+}
 
 
 def load(operand: Any) -> Any:
@@ -79,19 +76,17 @@ def launch(
     """Run `solver(*operands, problem, max_rounds)`. The operands come from `load`."""
     n_folds, n_problems, *_, n_features = problem.coef.shape
     if on_host(problem):
-        by_fold, shared, unpack = pack(problem)
-        compiled = _compiled(solver, unpack)
+        problem = padded(problem)
 
         def run(folds: slice) -> tuple[Array, ...]:
-            packed = select(by_fold, folds), *shared
-            progress = compiled(select(operands, folds), packed, np.int32(max_rounds))
-            return tuple(map(np.asarray, progress))
+            arguments = *select(operands, folds), problem.map(lambda array: array[folds])
+            return tuple(map(np.asarray, _COMPILED[solver](*arguments, np.int32(max_rounds))))
 
         parts = chunks(n_folds, 1 if bucket(n_features) >= _ALONE else n_folds)
         progress: Any = concatenate(list(parallel_map(run, parts, math.inf)))
     else:
         if problem.coef[0].size == n_features:  # XLA's product with a single vector is slow.
-            problem = jax.tree.map(lambda a: pad_to(a, (n_folds, 2, *a.shape[2:])), problem)
+            problem = problem.map(lambda array: pad_to(array, (n_folds, 2, *array.shape[2:])))
         progress = solver(*operands, problem, max_rounds)
     move, rounds, solved = (array[:, :n_problems] for array in progress)
     return Progress(move[..., :n_features], rounds, solved)
