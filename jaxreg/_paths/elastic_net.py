@@ -10,15 +10,16 @@ from jaxreg._devices import Settings
 from jaxreg._parallel import CACHED_ENTRIES, parallel_map
 from jaxreg._paths.blocks import Block, block_spans, walk
 from jaxreg._paths.exact_starts import exact_starts, suits_homotopy
-from jaxreg._paths.least_squares_block import Restrictions, relax_block, solve_block
+from jaxreg._paths.least_squares_block import relax_block, solve_block
 from jaxreg._paths.penalties import Penalties, Profile
+from jaxreg._paths.restrictions import Restrictions
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._paths.working_set import first_working_set, with_working_set
 from jaxreg._problem.features import gather, scatter
 from jaxreg._problem.squared_loss import GramLoss, RowsLoss, SquaredLoss
 from jaxreg._problem.twins import later_twins
 from jaxreg._problem.units import Units, is_finite
-from jaxreg._solvers.gears import Gearbox
+from jaxreg._solvers.gearbox import Gearbox
 
 # From this share of the penalty on, the L2 term makes supports several times larger.
 _DENSE_L2_SHARE = 0.7

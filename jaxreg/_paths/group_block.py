@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, assign, divide, namespace, when
-from jaxreg._paths.least_squares_block import Restrictions
 from jaxreg._paths.refinement import Certificate, Goal, Iterate
+from jaxreg._paths.restrictions import Restrictions
 from jaxreg._paths.tolerances import AIM, demanding, l1_tolerance, rounding, strictest_elsewhere
 from jaxreg._paths.working_set import size_for
 from jaxreg._problem.features import gather
@@ -17,7 +17,7 @@ from jaxreg._problem.group_loss import FreeColumns, evaluate
 from jaxreg._problem.group_penalty import GroupPenalty
 from jaxreg._problem.groups import Groups
 from jaxreg._problem.squared_loss import SquaredLoss
-from jaxreg._solvers.gears import Solved
+from jaxreg._solvers.gearbox import Solved
 from jaxreg._solvers.group_gears import minimise_groups
 
 # Groups pulled by this share of their L1 weight get a place, as they often enter after all.

@@ -13,16 +13,16 @@ from jaxreg._paths.blocks import Block, block_spans, walk
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.group_block import GroupSteps, Weights, evaluate_settled
 from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._paths.least_squares_block import Restrictions
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.refinement import refine
+from jaxreg._paths.restrictions import Restrictions
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather
 from jaxreg._problem.group_loss import FreeColumns, in_group_units, penalised_groups
 from jaxreg._problem.shaping import penalty_scale
 from jaxreg._problem.squared_loss import SquaredLoss
-from jaxreg._solvers.gears import Gearbox
+from jaxreg._solvers.gearbox import Gearbox
 
 # Up to this many coefficients in a model, folds are solved together to share the host's overhead.
 # Beyond, each is better off with its own working set, step count and thread.

@@ -18,13 +18,10 @@ from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
 from jaxreg._problem.losses import Loss
 from jaxreg._problem.moments import FoldSums
-from jaxreg._problem.penalty import Bounds
+from jaxreg._problem.penalty import BOUND_ROUNDINGS, Bounds
 from jaxreg._problem.shaping import deviations
-from jaxreg._problem.units import column_units
+from jaxreg._problem.units import fold_units
 from jaxreg._solvers.hessian import CentredRows, Hessian, curvature_of, times_curvature
-
-# A coefficient within this many roundings of a bound is on it.
-_ROUNDINGS = 8
 
 
 class Columns(NamedTuple):
@@ -40,8 +37,7 @@ class Columns(NamedTuple):
             # These are the sums that the fit takes, so a compiled program takes them once.
             units, gram, _ = FoldSums(data, train, test).training_moments()
             return cls(units.x_mean, units.x_scale, gram)
-        weight = train * data.weight
-        return cls(*column_units(data, weight / weight.sum(axis=1, keepdims=True)), None)
+        return cls(*fold_units(data, train), None)
 
 
 @jax.custom_jvp
@@ -84,7 +80,7 @@ class _Terms(NamedTuple):
         )
         free, held = ~left_out & ((coef != 0) | (l1 == 0)), jnp.zeros_like(coef)
         for bound in self.bounds or ():
-            reached = abs(coef - bound) <= _ROUNDINGS * jnp.finfo(coef.dtype).eps * abs(coef)
+            reached = abs(coef - bound) <= BOUND_ROUNDINGS * jnp.finfo(coef.dtype).eps * abs(coef)
             free, held = free & ~reached, jnp.where(reached, bound, held)
         return l1 * unit, l2 * unit**2, free, held
 

@@ -9,38 +9,19 @@ from jaxreg._arrays import Array, divide, namespace, on_host, when
 from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.penalties import Penalties
 from jaxreg._paths.refinement import MOST_ROUNDINGS, Certificate, Goal, Iterate, refine
+from jaxreg._paths.restrictions import Restrictions
 from jaxreg._paths.result import Options
 from jaxreg._paths.tolerances import AIM, demanding, l1_tolerance, rounding, strictest_elsewhere
 from jaxreg._paths.working_set import next_working_set
 from jaxreg._problem.features import gather, regather, scatter
 from jaxreg._problem.penalty import Penalty, clip
 from jaxreg._problem.quadratic import solve_on_supports
-from jaxreg._problem.squared_loss import SquaredLoss
-from jaxreg._solvers.gears import Gearbox, Solved, minimise
-from jaxreg._solvers.launch import Curvature
+from jaxreg._solvers.curvature import Curvature
+from jaxreg._solvers.gearbox import Gearbox, Solved
+from jaxreg._solvers.gears import minimise
 
 # How much nearer than `tol` to optimal the unpenalised coordinates must be for a gap to hold.
 _FREE_MARGIN = 1e3
-
-
-class Restrictions:
-    """The loss and its curvature on working sets. The latest is kept, as it is often used again."""
-
-    def __init__(self, loss: SquaredLoss, index: Array | None) -> None:
-        self._loss = loss
-        self._latest = self._restrict(index)
-
-    def _restrict(self, index: Array | None) -> tuple[Array | None, SquaredLoss, Curvature]:
-        loss = self._loss.restrict(index)
-        return index, loss, Curvature(loss.quadratic, on_host(loss), loss.matrix_free)
-
-    def __call__(self, index: Array | None) -> tuple[SquaredLoss, Curvature]:
-        if index is self._latest[0]:
-            return self._latest[1:]
-        restricted = self._restrict(index)
-        if on_host(index):
-            self._latest = restricted
-        return restricted[1:]
 
 
 def _solve_free(

@@ -12,7 +12,7 @@ from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.result import Options
 from jaxreg._paths.working_set import has_room
 from jaxreg._problem.features import regather
-from jaxreg._solvers.gears import Gearbox, Solved
+from jaxreg._solvers.gearbox import Gearbox, Solved
 
 # A distant alpha is approached in stages, each this share of the last, to keep supports small.
 _STAGE = 0.2

@@ -14,7 +14,7 @@ from jaxreg._paths.smooth_block import SmoothBlock
 from jaxreg._paths.working_set import first_working_set, with_working_set
 from jaxreg._problem.features import gather
 from jaxreg._problem.smooth_loss import Batch, SmoothLoss
-from jaxreg._solvers.gears import Gearbox
+from jaxreg._solvers.gearbox import Gearbox
 
 # The largest ratio of alphas that share a Hessian. Beyond it they need more steps than it saves.
 _BLOCK_SPAN = 3.0

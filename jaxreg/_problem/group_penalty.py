@@ -28,7 +28,8 @@ class GroupCorrection(NamedTuple):
 
     def map(self, function: Callable[[Array], Array]) -> "GroupCorrection":
         """Apply a function to each array that has an entry for every problem."""
-        return self._make([*map(function, self[:-1]), self.groups])
+        *arrays, groups = self
+        return GroupCorrection._make([*map(function, arrays), groups])
 
     def _lengths(self, length: Array, move: Array) -> tuple[Array, Array]:
         """Return the norm of `length * direction + move`, and without cancelling, its growth."""

@@ -8,6 +8,9 @@ import numpy as np
 
 from jaxreg._arrays import Array, divide, namespace
 
+# A coefficient within this many roundings of a bound is on it.
+BOUND_ROUNDINGS = 8
+
 
 class Bounds(NamedTuple):
     """The least and the greatest value of each coefficient."""
@@ -26,7 +29,7 @@ class Bounds(NamedTuple):
     def snap(self, coef: Array) -> Array:
         """Clip, and return to its bound a coefficient that a change of units has moved off it."""
         xp = namespace(coef, *self)
-        margin = 8 * np.finfo(coef.dtype).eps * abs(coef)
+        margin = BOUND_ROUNDINGS * np.finfo(coef.dtype).eps * abs(coef)
         coef = xp.where(coef - margin <= self.lower, self.lower, coef)
         return xp.where(coef + margin >= self.upper, self.upper, coef)
 

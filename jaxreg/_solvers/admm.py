@@ -21,6 +21,8 @@ _GROUP_STIFFNESS = 1.1
 _BARRED_STIFFNESS = 0.1
 # Roundings per feature that the shifted quadratic must exceed for its inverse to be of use.
 _LEAST_STIFFNESS = 8
+# Beyond this, a step no longer feels the quadratic in float32.
+_MOST_STIFFNESS = 1e6
 
 
 def _shared(curvature: Array, wanted: Array, n_features: int, dtype: Any) -> Array:
@@ -29,7 +31,7 @@ def _shared(curvature: Array, wanted: Array, n_features: int, dtype: Any) -> Arr
     wanted = wanted | ~wanted.any(axis=1, keepdims=True)
     share = (wanted / wanted.sum(axis=1, keepdims=True)).astype(curvature.dtype)
     least = _LEAST_STIFFNESS * max(n_features, 32) * xp.finfo(dtype).eps
-    return xp.clip((share[:, None, :] @ curvature)[:, 0], least, 1e6).astype(dtype)
+    return xp.clip((share[:, None, :] @ curvature)[:, 0], least, _MOST_STIFFNESS).astype(dtype)
 
 
 def stiffness(penalty: Penalty, coef: Array, wanted: Array, dtype: Any) -> Array:

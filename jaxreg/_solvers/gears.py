@@ -1,100 +1,25 @@
 """Minimise a penalised quadratic, in the cheapest gear that is still making progress."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from jaxreg._arrays import Array, namespace, when
 from jaxreg._problem.penalty import Correction, Penalty
-from jaxreg._solvers.admm import admm, stiffness
+from jaxreg._solvers.admm import stiffness
+from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista
-from jaxreg._solvers.launch import Curvature, launch
-from jaxreg._solvers.rounds import STEPS_PER_ROUND, AnyCorrection, Progress, per_problem, times
+from jaxreg._solvers.gearbox import NEWTON_ROUNDS, Gearbox, Solved, reachable, round_flops
+from jaxreg._solvers.launch import launch_admm, launch_fista
+from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
 from jaxreg._solvers.support import support_newton
 
 # Rounds of FISTA that one round of ADMM is worth, on the problems where the choice is close.
 _ADMM_ADVANTAGE = 4
-# Rounds of ADMM before its stiffness is estimated afresh, and Newton steps are considered.
-_ADMM_ROUNDS = 20
 # Rounds of FISTA on a matrix-free quadratic before the caller may renew the working set.
 _PRODUCT_ROUNDS = 25
-# Newton steps before the caller may renew the working set.
-NEWTON_ROUNDS = 12
 # Newton steps that a problem typically needs after ADMM, times their inefficiency per flop.
 _NEWTON_COST = 50
-# The share of its starting violation that one solve can reach, in roundings of its dtype.
-_REACH = 64
-# A product with fewer vectors than this is no quicker.
-_LEAST_BATCH = 16
-
-
-class Gearbox(NamedTuple):
-    """What earlier solves showed about the next one."""
-
-    fista_rounds: Array  # () the rounds that FISTA is expected to need
-    stalled_rounds: Array  # () the rounds of ADMM that did not end in a solution
-
-    @classmethod
-    def first(cls) -> "Gearbox":
-        return cls(np.float32(0), np.float32(0))
-
-    @classmethod
-    def finishing(cls, one_step: bool = False) -> "Gearbox":
-        """Start in the last gear, unless the supports are so large that the others are cheaper.
-
-        They must be larger still if a single Newton step is expected to do.
-        """
-        return cls(np.float32(0), np.float32(1000 if one_step else 100))
-
-    def after(self, progress: Progress, fista_rounds: Array) -> "Gearbox":
-        """Expect `fista_rounds` from now on, and count the rounds of a solve that fell short."""
-        xp = namespace(progress.rounds)
-        stalled = self.stalled_rounds + progress.rounds.max() * ~progress.solved.all()
-        return Gearbox(xp.asarray(fista_rounds, xp.float32), xp.asarray(stalled, xp.float32))
-
-    def renewed(self) -> "Gearbox":
-        """Keep only what carries over to nearby problems."""
-        return self._replace(stalled_rounds=0 * self.stalled_rounds)
-
-
-class Solved(NamedTuple):
-    coef: Array  # (folds, problems, [targets], features)
-    rounds: Array  # (folds, problems)
-    gearbox: Gearbox
-
-    def moved_to(self, coef: Array, keep: Array, rounds: Array, gearbox: Gearbox) -> "Solved":
-        """Take the new coefficients of the problems to `keep`, unless they have overflowed."""
-        xp = namespace(coef)
-        keep = keep & xp.isfinite(coef).all(axis=tuple(range(2, coef.ndim)))
-        return Solved(xp.where(per_problem(keep, coef), coef, self.coef), rounds, gearbox)
-
-
-def reachable(tolerance: Array, violation: Array, dtype: Any) -> Array:
-    """Loosen a tolerance to what one solve in `dtype` can reach from these violations."""
-    worst = violation.max(axis=-1, keepdims=True)
-    return namespace(worst).maximum(tolerance, _REACH * np.finfo(dtype).eps * worst)
-
-
-def round_flops(coef: Array) -> tuple[int, float]:
-    """Return how many vectors a fold's product is costed for, and the flops of a round."""
-    batch = max(math.prod(coef.shape[1:-1]), _LEAST_BATCH)
-    return batch, 2.0 * STEPS_PER_ROUND * len(coef) * batch * coef.shape[-1] ** 2
-
-
-def run_admm(
-    curvature: Curvature, problem: AnyCorrection, rho: Array, max_rounds: Array
-) -> tuple[Progress, Array]:
-    """Also returns which moves to keep. ADMM does not descend at every step, so some are not."""
-    dtype = rho.dtype.type
-    operands = curvature.loaded(dtype), *curvature.shifted_inverse(rho)
-    progress = launch(admm, operands, problem, namespace(rho).minimum(max_rounds, _ADMM_ROUNDS))
-
-    def or_descends(solved: Array) -> Array:
-        product = times(curvature.in_dtype(dtype), progress.move)
-        return solved | (problem.change(progress.move, product) < 0)
-
-    return progress, when(~progress.solved.all(), or_descends, progress.solved)
 
 
 def minimise(
@@ -134,7 +59,7 @@ def minimise(
 
     def first_gear(_: Solved) -> Solved:
         problem, budget = correction(working_dtype), xp.minimum(max_rounds, patience)
-        progress = launch(fista, (curvature.loaded(working_dtype),), problem, budget)
+        progress = launch_fista(curvature, problem, budget)
         needed = xp.where(progress.solved.all(), progress.rounds.max(), xp.inf)
         after = gearbox._replace(fista_rounds=needed.astype(xp.float32))
         return accept(problem, progress, wanted, after)
@@ -146,7 +71,7 @@ def minimise(
 
     def second_gear(_: Solved) -> Solved:
         problem, rho = correction(working_dtype), stiffness(penalty, coef, wanted, working_dtype)
-        progress, keep = run_admm(curvature, problem, rho, max_rounds)
+        progress, keep = launch_admm(curvature, problem, rho, max_rounds)
         # A short last solve does not show that the problems have become easy.
         needed = xp.maximum(
             _ADMM_ADVANTAGE * progress.rounds.max(), xp.minimum(gearbox.fista_rounds, 2 * patience)

@@ -8,10 +8,11 @@ from jaxreg._arrays import Array, namespace, when
 from jaxreg._problem.group_loss import as_matrices
 from jaxreg._problem.group_penalty import GroupPenalty
 from jaxreg._solvers.admm import group_stiffness
+from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista
-from jaxreg._solvers.gears import NEWTON_ROUNDS, Gearbox, Solved, reachable, round_flops, run_admm
+from jaxreg._solvers.gearbox import NEWTON_ROUNDS, Gearbox, Solved, reachable, round_flops
 from jaxreg._solvers.group_newton import group_newton
-from jaxreg._solvers.launch import Curvature, launch
+from jaxreg._solvers.launch import launch_admm, launch_fista
 from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress
 
 # Rounds of FISTA before ADMM takes over, unless its inverse costs more than those.
@@ -65,20 +66,18 @@ def minimise_groups(
 
     def first_gear(_: Solved) -> Solved:
         if compiled:
-            budget = xp.minimum(max_rounds, 2 * patience)
-            progress = launch(fista, (curvature.loaded(dtype),), problem, budget)
+            progress = launch_fista(curvature, problem, xp.minimum(max_rounds, 2 * patience))
         else:
             budget = min(max_rounds, _UNCOMPILED_ROUNDS)
             progress = fista(curvature.in_dtype(dtype), problem, budget)
         needed = xp.where(progress.solved.all(), progress.rounds.max() * compiled, xp.inf)
         # A short last solve does not show that the problems have become easy.
-        return accept(
-            progress, corrected(progress), wanted, xp.maximum(needed, gearbox.fista_rounds)
-        )
+        needed = xp.maximum(needed, gearbox.fista_rounds)
+        return accept(progress, corrected(progress), wanted, needed)
 
     def second_gear(_: Solved) -> Solved:
         rho = group_stiffness(precise, wanted, dtype)
-        progress, keep = run_admm(curvature, problem, rho, max_rounds)
+        progress, keep = launch_admm(curvature, problem, rho, max_rounds)
         return accept(progress, corrected(progress), keep, gearbox.fista_rounds)
 
     def last_gear(_: Solved) -> Solved:

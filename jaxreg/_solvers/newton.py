@@ -13,8 +13,9 @@ import numpy as np
 from jaxreg._arrays import Array, assign, namespace, on_host, select, while_loop
 from jaxreg._problem.penalty import Bounds, Penalty, clip
 from jaxreg._problem.smooth_loss import Batch, Hessian, SmoothLoss
-from jaxreg._solvers.gears import Gearbox, minimise
-from jaxreg._solvers.launch import Curvature
+from jaxreg._solvers.curvature import Curvature
+from jaxreg._solvers.gearbox import Gearbox
+from jaxreg._solvers.gears import minimise
 from jaxreg._solvers.steering import Steering
 
 # The share of the present violation to which a quadratic model is solved, and the most rounds.

@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg._arrays import Array, namespace, on_host
 from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Hessian, SmoothLoss
 from jaxreg._solvers.anderson import Anderson
-from jaxreg._solvers.launch import Curvature
+from jaxreg._solvers.curvature import Curvature
 
 # Steps that remain even with a new Hessian.
 _FRESH_STEPS = 3

@@ -1,0 +1,49 @@
+"""A working set's quadratic in the forms that the gears need."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxreg._arrays import Array, on_host
+from jaxreg._problem.quadratic import Quadratic
+from jaxreg._solvers.padding import bucket
+
+# An inverse is kept until the diagonal that it was made for is off by this factor.
+_STALE_SHIFT = 2.5
+
+
+def _load(operand: Any) -> Any:
+    """Pad an operator, or a positive array (folds, features), to its bucket."""
+    if not on_host(operand):
+        return operand
+    if isinstance(operand, np.ndarray):
+        n_folds, size = operand.shape
+        return np.hstack([operand, np.ones((n_folds, bucket(size) - size), operand.dtype)])
+    return operand.padded(bucket(operand.size))
+
+
+class Curvature:
+    """The quadratic of a working set, built once in each form that a solver asks for."""
+
+    def __init__(
+        self, build: Callable[[Any], Quadratic], remember: bool, matrix_free: bool
+    ) -> None:
+        # What is built inside a traced loop may not outlive it.
+        memoise: Any = functools.cache if remember else lambda function: function
+        in_dtype = self.in_dtype = memoise(build)
+        self.loaded = memoise(lambda dtype: _load(in_dtype(dtype)))
+        self._remember, self.matrix_free = remember, matrix_free
+        self.shifted: tuple[Any, Array] | None = None
+
+    def shifted_inverse(self, rho: Array) -> tuple[Any, Array]:
+        """Return the inverse of the quadratic plus a diagonal near `rho`, and that diagonal."""
+        if self.shifted is not None:
+            drift = np.log(self.shifted[1][:, : rho.shape[1]] / rho).mean(axis=1)
+            if abs(drift).max() < np.log(_STALE_SHIFT):
+                return self.shifted
+        shifted = _load(self.in_dtype(rho.dtype.type).inverse(rho)), _load(rho)
+        if self._remember:
+            self.shifted = shifted
+        return shifted
