@@ -7,6 +7,7 @@ from sklearn import linear_model
 import jaxreg
 from benchmarks.certificates import relative_gap
 from jaxreg import ConvergenceWarning, ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, enet_path
+from jaxreg._paths import anchors
 from tests.support import (
     EXACT,
     TIGHT,
@@ -134,3 +135,14 @@ def test_dual_gap_has_scikit_learns_unit():
     assert_close(
         model.dual_gap_, relative_gap(X, y, model.coef_, model.intercept_, 0.01)[0] * y.var()
     )
+
+
+@both_shapes
+@pytest.mark.parametrize("tol", [1e-4, 1e-8])
+def test_interpolated_points_meet_tol(shape, tol, monkeypatch):
+    monkeypatch.setattr(anchors, "_WORTH_ANCHORS", 0)
+    X, y = regression(shape)
+    model = ElasticNetCV(l1_ratio=[0.3, 0.8], cv=3, tol=tol, store_path=True).fit(X, y)
+    for l1_ratio, alphas, coefs in zip([0.3, 0.8], model.alphas_, model.coef_path_, strict=True):
+        intercepts = y.mean() - coefs @ X.mean(axis=0)
+        assert relative_gap(X, y, coefs, intercepts, alphas, l1_ratio).max() <= tol

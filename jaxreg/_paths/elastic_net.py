@@ -8,6 +8,7 @@ import numpy as np
 from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, on_host, staged
 from jaxreg._devices import Settings
 from jaxreg._parallel import CACHED_ENTRIES, parallel_map
+from jaxreg._paths.anchors import by_anchors
 from jaxreg._paths.blocks import Block, block_spans, walk
 from jaxreg._paths.exact_starts import exact_starts, suits_homotopy
 from jaxreg._paths.least_squares_block import relax_block, solve_block
@@ -151,6 +152,7 @@ def _standardised_path(
     xp, options, n_features = namespace(start), Options(settings, *limits), start.shape[-1]
     n_folds, _, n_ratios, n_alphas = strengths[0].shape
     l1, l2 = (array.reshape(n_folds, -1, n_alphas) for array in strengths)
+    n_lines = l1.shape[1]
     from_zero = on_host(l2) and n_ratios == 1 and not l2.any() and not start.any()
 
     def solve_path(size: int | None) -> Block:
@@ -164,13 +166,18 @@ def _standardised_path(
         spans = _spans(n_exact, l1.shape, n_features, width)
         restrict = Restrictions(loss, index)
 
-        def solve(block: Block, l1: Array, l2: Array) -> Block:
+        def solve_each(block: Block, l1: Array, l2: Array, options: Options) -> Block:
             penalties = Penalties(l1, l2, profile.for_problems(l1.shape[1]))
-            if n_exact and l1[0, 0] >= strengths[0][0, 0, 0, n_exact - 1]:
-                block = block._replace(memory=Gearbox.finishing())
             if relax:
                 return relax_block(restrict, penalties, block, options)
             return solve_block(restrict, penalties, block, options, finish)
+
+        def solve(block: Block, l1: Array, l2: Array) -> Block:
+            if n_exact and l1[0, 0] >= strengths[0][0, 0, 0, n_exact - 1]:
+                block = block._replace(memory=Gearbox.finishing())
+            elif not (finish or relax):
+                return by_anchors(solve_each, block, (l1, l2), n_lines, options)
+            return solve_each(block, l1, l2, options)
 
         coef = xp.stack([coef, coef], axis=3) if relax else coef
         path = walk(solve, Block(index, coef, None, Gearbox.first()), l1, l2, spans, n_features)
