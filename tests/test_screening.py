@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import ElasticNet
 
+from jaxreg import Lasso
 from jaxreg._devices import fitting
 from jaxreg._paths import screening
 from jaxreg._paths.grid import Grid
@@ -61,3 +62,9 @@ def test_names_the_column_that_is_out_of_range():
     X[1, 15] = 1e200
     with pytest.raises(ValueError, match="column 15, has values too large"):
         fit(X, y, 0.5)
+
+
+def test_the_estimator_screens(monkeypatch):
+    monkeypatch.delattr(screening.ScreenedProblem, "_whole")
+    X, y = regression(SHAPE)
+    assert_close(Lasso().fit(X, y).coef_, ElasticNet(l1_ratio=1, **TIGHT).fit(X, y).coef_)

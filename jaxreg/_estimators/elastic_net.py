@@ -9,7 +9,7 @@ from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, one_penalty,
 from jaxreg._estimators.inputs import regression_inputs
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.path_functions import enet_path
-from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.screening import ScreenedProblem
 
 
 @dataclass(repr=False, eq=False)
@@ -33,7 +33,7 @@ class _SparseRegressor(Regressor):
 
     def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
         grid = one_penalty(self._parameters())
-        return Posed(LeastSquaresProblem, regression_inputs(X, y, sample_weight), grid)
+        return Posed(ScreenedProblem, regression_inputs(X, y, sample_weight), grid)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""

@@ -36,8 +36,14 @@ class ScreenedProblem:
     """
 
     joint = False
-    bytes_per_fold = staticmethod(LeastSquaresProblem.bytes_per_fold)
-    require_memory = staticmethod(LeastSquaresProblem.require_memory)
+
+    @staticmethod
+    def bytes_per_fold(data: Data, n_candidates: int) -> int:
+        return LeastSquaresProblem.bytes_per_fold(data, n_candidates)
+
+    @staticmethod
+    def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
+        LeastSquaresProblem.require_memory(data, n_folds, n_candidates)
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.train, self.test, self.options = data, train, test, options
