@@ -255,3 +255,10 @@ def test_a_bootstrap_keeps_the_lone_target_of_a_multi_task_model():
     X, y = regression(targets=(1,))
     models = bootstrap(MultiTaskLasso(), X, y, n_resamples=2)
     assert (models.coef.shape, models.intercept.shape) == ((2, 1, 8), (2, 1))
+
+
+def test_a_bootstrap_of_rare_counts_always_draws_one():
+    X, y = np.random.default_rng(0).normal(size=(30, 2)), np.eye(30)[4]
+    models = bootstrap(jaxreg.PoissonRegressor(), X, y, n_resamples=16, random_state=0)
+    assert models.counts[:, 4].all()
+    assert models.intercept.min() > -5

@@ -15,6 +15,7 @@ from jaxreg._paths.grid import Grid
 from jaxreg._selection.draws import bootstrap_counts, generator, subsample_counts
 from jaxreg._selection.grids import is_count
 from jaxreg._selection.resampling import count_selections, resampled_models, selection_alphas
+from jaxreg._sharding import to_host
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,8 @@ def bootstrap(
     X, y, sample_weight, offset
         As in the estimator's `fit`. Rows of weight zero are never drawn.
     n_resamples : int, default=200
-        A resample that lacks one of a classifier's classes is drawn again.
+        A resample that lacks one of a classifier's classes, or has only counts of zero, is drawn
+        again.
     random_state : int or NumPy random generator, optional
 
     Returns
@@ -101,7 +103,13 @@ def bootstrap(
     """
     check_parameters(locals())
     kind, inputs, grid = _posed(estimator, X, y, sample_weight, offset)
-    counts = bootstrap_counts(generator(random_state), n_resamples, *_population(inputs))
+    usable, codes = _population(inputs)
+    needed = np.zeros((0, len(usable)), bool)
+    if codes is not None:
+        needed = np.unique(codes)[:, None] == codes
+    elif estimator._positive_y:
+        needed = np.atleast_2d(to_host(inputs.y).T > 0)
+    counts = bootstrap_counts(generator(random_state), n_resamples, usable, needed)
     with placed(inputs, estimator._parameters()) as (data, options):
         models = resampled_models(kind, data, counts, grid, options)
         report_convergence(np.where(models.converged, 0, models.gap).max(), options, "A resample")

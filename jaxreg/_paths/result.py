@@ -96,6 +96,14 @@ class Solution(NamedTuple):
         Rounds spent on each problem, at least 1.
     converged : array of shape ([alphas], [targets])
         Whether the gap is within `tol`, or as small as rounding allows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from jaxreg import functional as F
+    >>> solution = F.lasso(np.eye(3), np.arange(3.0), np.array([0.5, 0.1]))
+    >>> solution.coef.shape, bool(solution.converged.all())
+    ((2, 3), True)
     """
 
     coef: Array

@@ -16,20 +16,19 @@ def generator(random_state: Any) -> np.random.Generator:
 
 
 def bootstrap_counts(
-    rng: np.random.Generator, n_resamples: int, usable: np.ndarray, codes: np.ndarray | None
+    rng: np.random.Generator, n_resamples: int, usable: np.ndarray, needed: np.ndarray
 ) -> np.ndarray:
     """Draw as many of the `usable` rows as there are, with replacement: (resamples, rows).
 
-    A resample that misses one of the classes in `codes` has no model, and is drawn again.
+    A resample that misses one of the `needed` sets, (sets, rows), has no model and is drawn again.
     """
     rows = np.flatnonzero(usable)
-    codes = np.zeros(len(usable), np.intp) if codes is None else codes
-    n_classes = len(np.unique(codes[rows]))
+    needed = needed[needed[:, rows].any(axis=1)]
 
     def draw() -> np.ndarray:
         for _ in range(_ATTEMPTS):
             drawn = rows[rng.integers(len(rows), size=len(rows))]
-            if np.count_nonzero(np.bincount(codes[drawn])) == n_classes:
+            if needed[:, drawn].any(axis=1).all():
                 return np.bincount(drawn, minlength=len(usable)).astype(np.uint8)
         raise ValueError(
             "y has so many rare classes that hardly any resample holds them all. "
