@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, chunks, concatenate, namespace, on_host, pad_to, select, when
-from jaxreg._parallel import parallel_map
+from jaxreg._arrays import Array, chunks, namespace, on_host, pad_to, select, when
+from jaxreg._parallel import for_each
 from jaxreg._solvers.admm import admm
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista
@@ -22,9 +22,9 @@ COMPILER_OPTIONS = {
 }
 # Rounds of ADMM before its stiffness is estimated afresh, and Newton steps are considered.
 _ADMM_ROUNDS = 20
-# From this many features on, each fold has a launch of its own. Its matrix then stays in cache, and
-# it stops when it is solved, which outweighs the cost of more calls.
-_ALONE = 128
+# From this many features on, this many problems of a fold have a launch of their own. Its matrix
+# then stays in cache, and it stops when they are solved, which outweighs the cost of more calls.
+_ALONE, _BATCH = 128, 16
 
 _COMPILED: dict[Any, Any] = {
     solver: jax.jit(solver, compiler_options=COMPILER_OPTIONS) for solver in (fista, admm)
@@ -40,20 +40,51 @@ def _launch(
     """Run `solver(*operands, problem, max_rounds)`. The operands come padded."""
     n_folds, n_problems, *_, n_features = problem.coef.shape
     if on_host(problem):
-        problem = padded(problem)
+        call = _in_batches if bucket(n_features) >= _ALONE else _call
+        return call(solver, operands, problem, max_rounds)
+    if problem.coef[0].size == n_features:  # XLA's product with a single vector is slow.
+        problem = problem.map(lambda array: pad_to(array, (n_folds, 2, *array.shape[2:])))
+    return select(solver(*operands, problem, max_rounds), np.s_[:, :n_problems])
 
-        def run(folds: slice) -> tuple[Array, ...]:
-            arguments = *select(operands, folds), problem.map(lambda array: array[folds])
-            return tuple(map(np.asarray, _COMPILED[solver](*arguments, np.int32(max_rounds))))
 
-        parts = chunks(n_folds, 1 if bucket(n_features) >= _ALONE else n_folds)
-        progress: Any = concatenate(list(parallel_map(run, parts, math.inf)))
-    else:
-        if problem.coef[0].size == n_features:  # XLA's product with a single vector is slow.
-            problem = problem.map(lambda array: pad_to(array, (n_folds, 2, *array.shape[2:])))
-        progress = solver(*operands, problem, max_rounds)
-    move, rounds, solved = (array[:, :n_problems] for array in progress)
+def _call(
+    solver: Callable[..., Progress],
+    operands: tuple[Any, ...],
+    problem: AnyCorrection,
+    max_rounds: Array,
+) -> Progress:
+    _, n_problems, *_, n_features = problem.coef.shape
+    progress = _COMPILED[solver](*operands, padded(problem), np.int32(max_rounds))
+    move, rounds, solved = (np.asarray(array)[:, :n_problems] for array in progress)
     return Progress(move[..., :n_features], rounds, solved)
+
+
+def _in_batches(
+    solver: Callable[..., Progress],
+    operands: tuple[Any, ...],
+    problem: AnyCorrection,
+    max_rounds: Array,
+) -> Progress:
+    """Solve the problems that have a finite tolerance, a few of one fold at a time."""
+    wanted = np.isfinite(problem.tolerance).any(axis=-1)
+    result = Progress(np.zeros_like(problem.coef), np.zeros(wanted.shape, np.int32), ~wanted)
+
+    def solve(batch: tuple[int, np.ndarray]) -> None:
+        # A short batch repeats its problems, since each size of batch has its own programs.
+        fold, problems = batch[0], np.resize(batch[1], min(wanted.shape[1], _BATCH))
+        own = problem.map(lambda array: array[fold, problems][None])
+        progress = _call(solver, select(operands, np.s_[fold, None]), own, max_rounds)
+        for whole, part in zip(result, progress, strict=True):
+            whole[fold, problems] = part[0]
+
+    batches = [
+        (fold, problems[part])
+        for fold, problems in enumerate(map(np.flatnonzero, wanted))
+        if len(problems)
+        for part in chunks(len(problems), _BATCH)
+    ]
+    for_each(solve, batches, math.inf)
+    return result
 
 
 def launch_fista(curvature: Curvature, problem: AnyCorrection, max_rounds: Array) -> Progress:
