@@ -1,5 +1,8 @@
 """Lasso paths that start from the homotopy."""
 
+import tracemalloc
+
+import jax
 import numpy as np
 import pytest
 
@@ -119,3 +122,29 @@ def test_a_homotopy_gone_astray_is_repaired(shape, factor, monkeypatch):
     X, y = design("plain", shape)
     alphas, coefs, _ = lasso_path(X, y)
     assert gaps(X, y, coefs.T, alphas, positive=False).max() <= TOL
+
+
+@shapes
+@pytest.mark.parametrize("unit", [1e-110, 1e110])
+def test_the_unit_of_x_does_not_matter(shape, unit):
+    X, y = design("plain", shape)
+    scaled, plain = lasso_path(X * unit, y)[1], lasso_path(X, y)[1]
+    np.testing.assert_allclose(scaled * unit, plain, atol=1e-7)
+
+
+def test_a_constant_column_makes_no_nan():
+    X, y = design("plain", TALL)
+    X[:, 0] = 1
+    with jax.debug_nans(True), jax.debug_infs(True):
+        assert Lasso(0.1).fit(X, y).coef_[0] == 0
+
+
+def test_many_folds_hold_few_tableaux_at_a_time():
+    X, y = design("plain", (24, 500))
+    folds = [(np.delete(np.arange(24), row), [row]) for row in range(24)] * 4
+    model = LassoCV(cv=folds, alphas=3, eps=0.3).fit(X, y)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(folds) * 8 * 500**2 / 3

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxreg._arrays import Array, chunks
 from jaxreg._parallel import for_each, parallel_map
-from jaxreg._paths.lines import LARGEST_TABLEAU, Line, WideLine
+from jaxreg._paths.lines import LARGEST_TABLEAU, Line, Piece, WideLine
 from jaxreg._paths.penalties import Profile
 from jaxreg._paths.working_set import first_working_set
 from jaxreg._problem.features import scatter
@@ -53,38 +53,56 @@ def _weights(profile: Profile) -> np.ndarray:
         return 1 / hold
 
 
-def _follow_all_features(loss: GramLoss, weights: Array, alphas: Array) -> list[Line]:
-    features, paths = np.arange(weights.shape[-1]), list(np.ndindex(alphas.shape[:2]))
-
-    def follow(part: slice) -> list[Line]:
-        lines = [
-            Line(Tableau(loss.gram[at[0]], loss.xy[at], weights[at[0]]), features, alphas[at])
-            for at in paths[part]
-        ]
-        while running := [line for line in lines if line.is_open]:
-            for line in running:
-                line.step()
-        return lines
-
-    threaded = len(features) >= _THREADED_SIDE
-    parts = chunks(len(paths), 1 if threaded else _TAKING_TURNS)
-    return list(itertools.chain(*parallel_map(follow, parts, math.inf if threaded else 0)))
-
-
-def _follow_candidates(loss: RowsLoss, weights: Array, alphas: Array) -> list[Line]:
-    """Follow the folds in step, so that they share each pass over X."""
-    xy = -loss.gradient_at_zero()[:, 0]
-    flops = math.inf if min(loss.columns.shape) >= _THREADED_SIDE else 0
+def _follow_all_features(loss: GramLoss, weights: Array, alphas: Array, paths: Array) -> list[Line]:
+    features = np.arange(weights.shape[-1])
     lines = [
-        WideLine(loss, fold, xy[fold], weights[fold], alphas[fold, 0]) for fold in range(len(xy))
+        Line(Tableau(loss.gram[fold], loss.xy[fold, target], weights[fold]), features, own)
+        for (fold, target), own in zip(paths, alphas[*paths.T], strict=True)
+    ]
+    while running := [line for line in lines if line.is_open]:
+        for line in running:
+            line.step()
+    return lines
+
+
+def _follow_candidates(loss: RowsLoss, weights: Array, alphas: Array, paths: Array) -> list[Line]:
+    """Follow folds in step, so that they share each pass over X."""
+    folds, flops = paths[:, 0], math.inf if min(loss.columns.shape) >= _THREADED_SIDE else 0
+    xys = -loss.part(folds, slice(None)).gradient_at_zero()[:, 0]
+    lines = [
+        WideLine(loss, fold, xy, weights[fold], alphas[fold, 0])
+        for fold, xy in zip(folds, xys, strict=True)
     ]
     while running := [line for line in lines if line.is_open]:
         residuals = np.stack([line.residuals() for line in running])
         pulls = loss.part([line.fold for line in running], slice(None)).project(residuals)
-        for_each(
-            lambda pair: pair[0].settle(pair[1]), list(zip(running, pulls, strict=True)), flops
-        )
+        checked = list(zip(running, pulls, strict=True))
+        for_each(lambda pair: WideLine.settle(*pair), checked, flops)
     return list(lines)
+
+
+def _follow(
+    loss: GramLoss | RowsLoss, weights: Array, alphas: Array
+) -> tuple[list[tuple[int, int, Piece]], int]:
+    """Return the pieces of each fold and target, and the number of alphas that all reached."""
+    paths = np.indices(alphas.shape[:2]).reshape(2, -1).T
+    threaded = isinstance(loss, GramLoss) and weights.shape[-1] >= _THREADED_SIDE
+
+    def follow(part: slice) -> list[tuple[list[Piece], int]]:
+        if isinstance(loss, GramLoss):
+            lines = _follow_all_features(loss, weights, alphas, paths[part])
+        else:
+            lines = _follow_candidates(loss, weights, alphas, paths[part])
+        return [(line.pieces, line.n_reached) for line in lines]
+
+    parts = chunks(len(paths), 1 if threaded else _TAKING_TURNS)
+    found = list(itertools.chain(*parallel_map(follow, parts, math.inf if threaded else 0)))
+    pieces = [
+        (fold, target, piece)
+        for (fold, target), (own, _) in zip(paths, found, strict=True)
+        for piece in own
+    ]
+    return pieces, min(n_reached for _, n_reached in found)
 
 
 def exact_starts(
@@ -94,17 +112,9 @@ def exact_starts(
 
     They cover the alphas that every path reached before its pivots were spent, and at least one.
     """
-    (n_folds, n_targets, _), weights = alphas.shape, _weights(profile)
-    if isinstance(loss, GramLoss):
-        lines = _follow_all_features(loss, weights, alphas)
-    else:
-        lines = _follow_candidates(loss, weights, alphas)
-    pieces = [
-        (number // n_targets, number % n_targets, piece)
-        for number, line in enumerate(lines)
-        for piece in line.pieces
-    ]
-    used = np.zeros((n_folds, 1, n_features := weights.shape[-1]), bool)
+    n_folds, _, n_features = profile.hold.shape
+    pieces, n_reached = _follow(loss, _weights(profile), alphas)
+    used = np.zeros((n_folds, 1, n_features), bool)
     for fold, _, piece in pieces:
         used[fold, 0, piece.features] |= piece.coef.any(axis=0)
     index = first_working_set(used, profile, None)
@@ -114,4 +124,4 @@ def exact_starts(
     starts = np.zeros((*alphas.shape, 1 + size))
     for fold, target, piece in pieces:
         starts[fold, target, piece.alphas][:, place[fold, piece.features]] = piece.coef
-    return index, starts[:, :, : max(min(line.n_reached for line in lines), 1), 1:]
+    return index, starts[:, :, : max(n_reached, 1), 1:]

@@ -54,8 +54,6 @@ class Line:
         if self.is_open:
             self.pivots_left -= PIVOTS
             self.tableau.launch(self.alphas[-1])
-        else:
-            del self.tableau
 
     def _accept(self, run: Run) -> None:
         coef, alpha = run.coef[-1], run.alphas[-1]

@@ -91,7 +91,7 @@ class RowsLoss(NamedTuple):
     def matrix_free(self) -> bool:
         return False
 
-    def part(self, folds: slice | list[int], targets: slice) -> "RowsLoss":
+    def part(self, folds: slice | Array, targets: slice) -> "RowsLoss":
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]
         return RowsLoss(self.columns, *per_fold, self.y[folds, targets])
 

@@ -67,7 +67,7 @@ def _events(segment: Segment, weights: Array) -> Array:
     """Return the alpha at which each feature would enter or leave, or zero."""
     base, rate, sign, diagonal = segment
     weight = jnp.where(sign == 0, jnp.where(base > 0, weights[0], weights[1]), 0)
-    speed = jnp.maximum(jnp.where(base > 0, rate, -rate) + weight, 1e-100)
+    speed = jnp.maximum(jnp.where(base > 0, rate, -rate) + weight, 1e-250)
     possible = jnp.where(sign == 0, diagonal > _DEPENDENT, sign * base < 0)
     return jnp.where(possible, abs(base), 0) / speed
 
@@ -75,12 +75,13 @@ def _events(segment: Segment, weights: Array) -> Array:
 def _pivot(
     segment: Segment, weights: Array, feature: Array, row: Array, chosen: Array
 ) -> tuple[Segment, Array, Array]:
-    """Let a feature enter or leave, unless `chosen` marks none. Also returns the outer product."""
+    """Let a feature enter or leave, unless it is -1. Also returns the outer product."""
     base, rate, sign, diagonal = (_at(array, feature) for array in segment)
     enters = sign == 0
     side = jnp.where(enters, jnp.sign(base), sign)
-    pull = side * jnp.where(side > 0, *_at(weights, feature, axis=1))
-    factor = 1 / diagonal
+    upward, downward = _at(weights, feature, axis=1)
+    pull = jnp.where(feature < 0, 0, jnp.where(side > 0, upward, -downward))
+    factor = jnp.where(feature < 0, 0, 1 / diagonal)
     step, turn = base * factor, (rate + enters * pull) * factor
     own = Segment(
         jnp.where(enters, step, -step), jnp.where(enters, turn, -turn - pull), side - sign, -factor
@@ -108,7 +109,8 @@ def homotopy(swept: Array, weights: Array, segment: Array, limits: Array) -> Run
         events = _events(segment, weights)
         feature = _position_of_largest(events)
         alpha = jnp.clip(_at(events, feature), last, alpha)
-        chosen = features == jnp.where(alpha > last, feature, -1)
+        feature = jnp.where(alpha > last, feature, -1)
+        chosen = features == feature
         coef = jnp.where((segment.sign == 0) | chosen, 0, segment.base - alpha * segment.rate)
         pending = (_at(run.vectors, feature, axis=1) * run.factors) @ run.vectors
         row = _at(swept, feature)[:n_features] - pending

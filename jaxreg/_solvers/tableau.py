@@ -35,7 +35,7 @@ class Tableau:
     """One lasso problem at the alpha that it has reached. Its features lie in slots."""
 
     def __init__(self, gram: np.ndarray, xy: np.ndarray, weights: np.ndarray) -> None:
-        self.size, self.alpha, self.swept = 0, 1e100, np.zeros((0, 0))
+        self.size, self.alpha, self.swept = 0, np.inf, np.zeros((0, 0))
         self.segment, self.weights, self.coef = np.zeros((4, 0)), np.zeros((2, 0)), np.zeros(0)
         self._grow(size := len(xy))
         self.swept[:size, :size], self.weights[:, :size] = gram, weights
