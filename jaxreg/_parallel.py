@@ -55,6 +55,7 @@ class _Blas:
                 counts = [library.num_threads for library in self.libraries.lib_controllers]
                 self.n_threads = min(counts, default=1)
                 self.limit = self.libraries.limit(limits=1)
+                self._let_go()
             self.holders += 1
         try:
             yield
@@ -63,6 +64,12 @@ class _Blas:
                 self.holders -= 1
                 if not self.holders:
                     self.limit.restore_original_limits()
+                    self._let_go()
+
+    def _let_go(self) -> None:
+        """Let other threads set limits. threadpoolctl ignores them until a `with` block ends."""
+        with self.libraries.limit(limits=None):
+            pass
 
 
 _BLAS = _Blas()
@@ -150,8 +157,10 @@ def add_into(total: Result, more: Result) -> Result:
 def matmul(left: Array, right: Array) -> Array:
     """Multiply two matrices, or two equal stacks of them, on several threads."""
     stop_if_abandoned()
+    if not type(left) is type(right) is np.ndarray:
+        return left @ right
     flops = 2 * left.size * right.shape[-1] + PASS // 4 * right.size  # Few rows still read it all.
-    if flops < _WORTH_THREADS or not type(left) is type(right) is np.ndarray:
+    if flops < _WORTH_THREADS:
         return left @ right
     result = np.empty((*left.shape[:-1], right.shape[-1]), np.result_type(left, right))
     *stack, n_rows, n_columns = result.shape

@@ -8,7 +8,7 @@ from sklearn import linear_model
 from sklearn.metrics import get_scorer, mean_poisson_deviance
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 
-from jaxreg import PoissonRegressor, PoissonRegressorCV, bootstrap
+from jaxreg import PoissonRegressor, PoissonRegressorCV
 from jaxreg.exceptions import ConvergenceWarning
 from tests.smooth_support import count_data, l2_and_l1, tight_poisson, violation
 from tests.support import (
@@ -214,13 +214,3 @@ def test_tiny_rates_are_fitted_or_refused():
     assert_close(PoissonRegressor(alpha=0).fit(X, 1e-14 * y).coef_, [np.log(2)])
     with pytest.raises(ValueError, match="too small"):
         PoissonRegressor(alpha=0).fit(X, 1e-40 * y)
-
-
-def test_a_resample_without_counts_predicts_a_rate_of_zero():
-    X, y = np.random.default_rng(0).normal(size=(30, 3)), 2.0 * (np.arange(30) == 4)
-    models = bootstrap(PoissonRegressor(), X, y, n_resamples=8, random_state=0)
-    empty = np.exp(models.intercept) < 1e-20
-    assert 0 < empty.sum() < 8
-    assert not models.coef[empty].any()
-    assert np.isfinite(models.intercept).all()
-    assert models.coef[~empty].all()

@@ -156,14 +156,13 @@ def _standardised_path(
     from_zero = on_host(l2) and n_ratios == 1 and not l2.any() and not start.any()
 
     def solve_path(size: int | None) -> Block:
-        n_exact, width = 0, settings.block_width
+        n_exact = 0
         if size is None and from_zero and suits_homotopy(loss, l1, profile):
-            index, coef = exact_starts(loss, l1, profile)
-            n_exact = coef.shape[2]
+            index, coef, n_exact = exact_starts(loss, l1, profile)
         else:
             index = first_working_set(start, profile, size)
             coef = xp.repeat(gather(start, index), n_ratios, axis=1)[:, :, None]
-        spans = _spans(n_exact, l1.shape, n_features, width)
+        spans = _spans(n_exact, l1.shape, n_features, settings.block_width)
         restrict = Restrictions(loss, index)
 
         def solve_each(block: Block, l1: Array, l2: Array, options: Options) -> Block:

@@ -19,11 +19,12 @@ from jaxreg._problem.squared_loss import GramLoss, RowsLoss, SquaredLoss
 from jaxreg._solvers.tableau import Tableau
 
 # Several targets share the products of an iteration, which then wins on shorter grids than this.
-_LONG_GRID = 10
+_LONG_GRID = 50
 # An unpenalised feature is proposed with this many times less penalty than any other.
 _FREE_STRETCH = 1e6
 # From this side of X on, lines have threads of their own. Smaller ones would only fight over the
-# GIL, so this many take turns in one thread, each while the others' runs are under way.
+# GIL, so this many take turns in one thread, each while the others' runs are under way. That also
+# bounds the tableaux in memory.
 _THREADED_SIDE, _TAKING_TURNS = 384, 8
 
 
@@ -107,10 +108,11 @@ def _follow(
 
 def exact_starts(
     loss: GramLoss | RowsLoss, alphas: Array, profile: Profile
-) -> tuple[Array | None, Array]:
+) -> tuple[Array | None, Array, int]:
     """Return a working set, and coefficients (folds, targets, alphas, size), for descending alphas.
 
-    They cover the alphas that every path reached before its pivots were spent, and at least one.
+    Also returns how many alphas every path reached before its pivots were spent. The coefficients
+    cover those. If there are none, they hold the point nearest to the first.
     """
     n_folds, _, n_features = profile.hold.shape
     pieces, n_reached = _follow(loss, _weights(profile), alphas)
@@ -124,4 +126,4 @@ def exact_starts(
     starts = np.zeros((*alphas.shape, 1 + size))
     for fold, target, piece in pieces:
         starts[fold, target, piece.alphas][:, place[fold, piece.features]] = piece.coef
-    return index, starts[:, :, : max(n_reached, 1), 1:]
+    return index, starts[:, :, : max(n_reached, 1), 1:], n_reached

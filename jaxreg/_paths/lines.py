@@ -12,7 +12,7 @@ from jaxreg._solvers.tableau import Tableau
 # The most features in a tableau.
 LARGEST_TABLEAU = 4096
 # Pivots that cost as much as solving one alpha by iteration, and as its overhead.
-_PIVOTS_PER_ALPHA, _LEAST_PIVOTS = 48, 256
+_PIVOTS_PER_ALPHA, _LEAST_PIVOTS = 48, 192
 # A tableau of wide data starts with the first number of features, or with all up to the second.
 _FIRST_FEATURES, _FEW_FEATURES = 256, 512
 # Candidates beside the support. With fewer, more runs miss a feature and must be repeated.

@@ -67,6 +67,7 @@ def _events(segment: Segment, weights: Array) -> Array:
     """Return the alpha at which each feature would enter or leave, or zero."""
     base, rate, sign, diagonal = segment
     weight = jnp.where(sign == 0, jnp.where(base > 0, weights[0], weights[1]), 0)
+    # A feature that rounding has let overshoot has no speed left, and so changes at once.
     speed = jnp.maximum(jnp.where(base > 0, rate, -rate) + weight, 1e-250)
     possible = jnp.where(sign == 0, diagonal > _DEPENDENT, sign * base < 0)
     return jnp.where(possible, abs(base), 0) / speed
@@ -92,6 +93,7 @@ def _pivot(
         segment.sign,
         segment.diagonal - factor * row * row,
     )
+    # With this entry, the same outer product also divides the pivot's row and column by it.
     vector = jnp.where(chosen, diagonal - jnp.sign(diagonal), row)
     return jax.tree.map(functools.partial(jnp.where, chosen), own, others), vector, factor
 
@@ -115,10 +117,10 @@ def homotopy(swept: Array, weights: Array, segment: Array, limits: Array) -> Run
         pending = (_at(run.vectors, feature, axis=1) * run.factors) @ run.vectors
         row = _at(swept, feature)[:n_features] - pending
         segment, vector, factor = _pivot(segment, weights, feature, row, chosen)
-        knots = jax.tree.map(
-            functools.partial(_put, run.n_knots), run[1:5], (alpha, coef, vector, factor)
-        )
-        return alpha, segment, Run._make((run.n_knots + 1, *knots, None))
+        put = functools.partial(_put, run.n_knots)
+        knots = put(run.alphas, alpha), put(run.coef, coef)
+        products = put(run.vectors, vector), put(run.factors, factor)
+        return alpha, segment, Run(run.n_knots + 1, *knots, *products, None)
 
     numbers, rows = jnp.zeros(PIVOTS), jnp.zeros((PIVOTS, n_features))
     _, segment, run = lax.while_loop(

@@ -39,7 +39,8 @@ class Tableau:
         self.segment, self.weights, self.coef = np.zeros((4, 0)), np.zeros((2, 0)), np.zeros(0)
         self._grow(size := len(xy))
         self.swept[:size, :size], self.weights[:, :size] = gram, weights
-        self.segment[0, :size], self.segment[3, :size] = xy, gram.diagonal()
+        segment = Segment(*self.segment)
+        segment.base[:size], segment.diagonal[:size] = xy, gram.diagonal()
 
     def _grow(self, size: int) -> None:
         while size > len(self.swept):
@@ -97,6 +98,8 @@ class Tableau:
         support, segment = self.support, Segment(*self.segment)
         self.swept[support, support] = segment.diagonal[support]
         shared, swept = gram[:, support], self.swept[support, :size]
+        # Swept rows hold the new columns' regressions on the support, and elsewhere what those
+        # leave of their products.
         rows = gram.copy()
         rows[:, support] = 0
         rows -= matmul(shared, swept)
