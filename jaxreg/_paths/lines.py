@@ -13,10 +13,11 @@ from jaxreg._solvers.tableau import Tableau
 LARGEST_TABLEAU = 4096
 # Pivots that cost as much as solving one alpha by iteration, and as its overhead.
 _PIVOTS_PER_ALPHA, _LEAST_PIVOTS = 48, 192
-# A tableau of wide data starts with the first number of features, or with all up to the second.
-_FIRST_FEATURES, _FEW_FEATURES = 256, 512
-# Candidates beside the support. With fewer, more runs miss a feature and must be repeated.
-_CANDIDATES, _CANDIDATES_PER_FEATURE = 192, 0.25
+# Candidates beside the support: one for each row, within these limits, and more for each feature in
+# use. With fewer, more runs miss a feature and must be repeated.
+_CANDIDATES, _CANDIDATES_PER_FEATURE = (96, 192), 0.25
+# The first run has the least to go by, and takes this many times more.
+_FIRST_CANDIDATES = 4 / 3
 # A candidate gives way only to one that is pulled harder by this share of its L1 weight.
 _STAY = 0.02
 # Points of a run at which the other features are checked. A miss between them needs a repair.
@@ -79,7 +80,8 @@ class WideLine(Line):
     ) -> None:
         self.loss, self.fold, self.xy, self.weights = loss, fold, xy, weights
         self.rows, self.hold = np.flatnonzero(loss.root[fold]), np.array([[1], [-1]]) / weights
-        features = _top(self._holding(xy), len(xy) if len(xy) <= _FEW_FEATURES else _FIRST_FEATURES)
+        self.n_candidates = int(np.clip(len(self.rows), *_CANDIDATES))
+        features = _top(self._holding(xy), int(_FIRST_CANDIDATES * self.n_candidates))
         self.columns, self.needed = self._standardised(features), np.zeros(len(xy), bool)
         tableau = Tableau(self.columns @ self.columns.T, xy[features], weights[:, features])
         super().__init__(tableau, features, alphas)
@@ -116,7 +118,9 @@ class WideLine(Line):
 
     def _renew_candidates(self, priority: np.ndarray) -> None:
         self.needed[self.features[self.tableau.support]] = True
-        size = int((1 + _CANDIDATES_PER_FEATURE) * np.count_nonzero(self.needed)) + _CANDIDATES
+        size = (
+            int((1 + _CANDIDATES_PER_FEATURE) * np.count_nonzero(self.needed)) + self.n_candidates
+        )
         if size > LARGEST_TABLEAU:
             self.is_open = False
             return
