@@ -12,7 +12,7 @@ from jaxreg._parallel import parallel_map
 from jaxreg._paths.blocks import Block, block_spans, walk
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.group_block import GroupSteps, Weights, evaluate_settled
-from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.least_squares import LeastSquaresProblem, SquaredLossMemory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.refinement import refine
 from jaxreg._paths.restrictions import Restrictions
@@ -29,7 +29,7 @@ from jaxreg._solvers.gearbox import Gearbox
 _SMALL_MODEL = 256
 
 
-class GroupProblem:
+class GroupProblem(SquaredLossMemory):
     """Minimises half the mean squared residual, summed over targets, plus a group penalty.
 
     A group is some features of all targets. Here each feature is its own, and `with_groups` gives
@@ -40,14 +40,6 @@ class GroupProblem:
     group_weights: ClassVar[np.ndarray | None] = None  # (groups,)
 
     joint = True  # All targets are one model.
-
-    @staticmethod
-    def bytes_per_fold(data: Data, n_candidates: int) -> int:
-        return LeastSquaresProblem.bytes_per_fold(data, n_candidates)
-
-    @staticmethod
-    def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
-        LeastSquaresProblem.require_memory(data, n_folds, n_candidates)
 
     @classmethod
     def with_groups(cls, labels: np.ndarray, weights: np.ndarray) -> type["GroupProblem"]:

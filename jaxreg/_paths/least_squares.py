@@ -37,20 +37,8 @@ def _uses_gram(data: Data, n_folds: int) -> bool:
     return n_features <= min(n_rows, max(cheap, _STREAMED_GRAM * has_slow_passes(data.design.X)))
 
 
-class LeastSquaresProblem:
-    """Minimises half the mean squared residual plus an elastic-net penalty; see `Problem`."""
-
-    loss: SquaredLoss
-    joint = False
-
-    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
-        self.data, self.options, self.sums = data, options, None
-        if _uses_gram(data, len(train)):
-            self.sums = FoldSums(data, train, test)
-            self.loss, self.units = gram_loss(self.sums)
-        else:
-            self.loss, self.units = rows_loss(data, train)
-        self.scale = penalty_scale(data, train, self.units.x_scale, options.standardize)
+class SquaredLossMemory:
+    """The memory estimates of every `Problem` that iterates on a `SquaredLoss`."""
 
     @staticmethod
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
@@ -71,6 +59,22 @@ class LeastSquaresProblem:
             needed += item * n_folds * len(data.y) * (n_rows + n_features)
             needed += _VECTORS * item * n_features
         require_memory(needed, data, ADVICE)
+
+
+class LeastSquaresProblem(SquaredLossMemory):
+    """Minimises half the mean squared residual plus an elastic-net penalty; see `Problem`."""
+
+    loss: SquaredLoss
+    joint = False
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        self.data, self.options, self.sums = data, options, None
+        if _uses_gram(data, len(train)):
+            self.sums = FoldSums(data, train, test)
+            self.loss, self.units = gram_loss(self.sums)
+        else:
+            self.loss, self.units = rows_loss(data, train)
+        self.scale = penalty_scale(data, train, self.units.x_scale, options.standardize)
 
     def largest_pull(self) -> Array:
         loss, units = self.loss.part(slice(1), slice(None)), select(self.units, slice(1))

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxreg._arrays import Array, on_host
 from jaxreg._paths.grid import Grid
-from jaxreg._paths.least_squares import LeastSquaresProblem
+from jaxreg._paths.least_squares import LeastSquaresProblem, SquaredLossMemory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.dense_design import DenseDesign
@@ -28,7 +28,7 @@ _MOST_KEPT, _MOST_ATTEMPTS = 0.35, 3
 _TIED = 1 - 1e-6
 
 
-class ScreenedProblem:
+class ScreenedProblem(SquaredLossMemory):
     """`LeastSquaresProblem`, which for one model first tries the columns that a trial fit uses.
 
     If no other column is pulled harder than the L1 weight, the model and its duality gap are those
@@ -36,14 +36,6 @@ class ScreenedProblem:
     """
 
     joint = False
-
-    @staticmethod
-    def bytes_per_fold(data: Data, n_candidates: int) -> int:
-        return LeastSquaresProblem.bytes_per_fold(data, n_candidates)
-
-    @staticmethod
-    def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
-        LeastSquaresProblem.require_memory(data, n_folds, n_candidates)
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.train, self.test, self.options = data, train, test, options
