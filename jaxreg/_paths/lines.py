@@ -63,8 +63,9 @@ class Line:
             self.is_open = False
             return
         passed = slice(self.n_reached, int(np.count_nonzero(self.alphas >= alpha)))
-        self.n_reached, self.is_open = passed.stop, passed.stop < len(self.alphas)
-        if not passed.stop and self.pivots_left <= 0:
+        self.n_reached = passed.stop
+        self.is_open = self.n_reached < len(self.alphas) and self.pivots_left > 0
+        if not self.n_reached and not self.is_open:
             passed = slice(1)  # The last knot is still the best start for the first alpha.
         coef = self.tableau.coef_along(run, self.alphas[passed])
         self.pieces.append(Piece(passed, self.features.copy(), coef))
