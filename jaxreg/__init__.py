@@ -1,6 +1,6 @@
 """Regularised linear models in JAX, fitted over whole alpha grids and CV folds at once."""
 
-from jaxreg import functional, plot
+from jaxreg import functional, plot, testing
 from jaxreg._estimators.banded_ridge import BandedRidgeCV
 from jaxreg._estimators.elastic_net import ElasticNet, Lasso
 from jaxreg._estimators.elastic_net_cv import ElasticNetCV, LassoCV
@@ -51,4 +51,5 @@ __all__ = [
     "lasso_path",
     "plot",
     "stability_selection",
+    "testing",
 ]

@@ -8,7 +8,7 @@ Given JAX arrays it is traced into one program with static shapes.
 import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,7 @@ import numpy as np
 from jax import lax
 
 # A NumPy array, a JAX array or a tracer. Their stubs share too little to check as a union.
-Array: TypeAlias = Any
-State = TypeVar("State")
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Array = Any
 
 
 def namespace(*arrays: Any) -> ModuleType:
@@ -44,7 +42,7 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def staged(*static: str) -> Callable[[Function], Function]:
+def staged[Function: Callable[..., Any]](*static: str) -> Callable[[Function], Function]:
     """Compile a function when it is given JAX arrays, and call it as it is otherwise."""
 
     def decorate(function: Any) -> Any:
@@ -59,7 +57,7 @@ def staged(*static: str) -> Callable[[Function], Function]:
     return decorate
 
 
-def while_loop(
+def while_loop[State](
     keep_going: Callable[[State], Array], step: Callable[[State], State], state: State
 ) -> State:
     """Run `lax.while_loop`, or a Python loop on the host."""
@@ -70,7 +68,7 @@ def while_loop(
     return state
 
 
-def repeat(count: int, step: Callable[[State], State], state: State) -> State:
+def repeat[State](count: int, step: Callable[[State], State], state: State) -> State:
     """Run `lax.fori_loop`, or a Python loop on the host."""
     if not on_host(state):
         return lax.fori_loop(0, count, lambda _, state: step(state), state)
@@ -79,7 +77,7 @@ def repeat(count: int, step: Callable[[State], State], state: State) -> State:
     return state
 
 
-def when(condition: Array, change: Callable[[State], State], state: State) -> State:
+def when[State](condition: Array, change: Callable[[State], State], state: State) -> State:
     """Return `change(state)` if the condition holds, and `state` otherwise."""
     if not is_traced(condition):
         return change(state) if condition else state
@@ -89,24 +87,26 @@ def when(condition: Array, change: Callable[[State], State], state: State) -> St
     )[1]
 
 
-def branch(condition: Array, if_true: Callable[[], State], if_false: Callable[[], State]) -> State:
+def branch[State](
+    condition: Array, if_true: Callable[[], State], if_false: Callable[[], State]
+) -> State:
     """Run `lax.cond`, or a Python `if` when the condition is known."""
     if is_traced(condition):
         return lax.cond(condition, if_true, if_false)
     return if_true() if condition else if_false()
 
 
-def select(tree: State, position: Any) -> State:
+def select[State](tree: State, position: Any) -> State:
     """Index every array of a tree in the same way."""
     return jax.tree.map(lambda leaf: leaf[position], tree)
 
 
-def stack(trees: Sequence[State]) -> State:
+def stack[State](trees: Sequence[State]) -> State:
     """Stack equal trees along a new first axis."""
     return jax.tree.map(lambda *leaves: namespace(*leaves).stack(leaves), *trees)
 
 
-def concatenate(trees: Sequence[State], axis: int = 0) -> State:
+def concatenate[State](trees: Sequence[State], axis: int = 0) -> State:
     """Join equal trees along an axis."""
     if len(trees) == 1:
         return trees[0]

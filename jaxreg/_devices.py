@@ -35,13 +35,21 @@ SETTINGS = {
     "tpu": Settings(False, 50, np.float32, np.float32, 2**32),
 }
 
+# The platform whose route a CPU takes in place of its own. `jit` keeps a program for each value.
+imitated_platform = jax.make_user_context(default_value=None)
+
 
 def device_of(array: Any = None) -> Any:
     """Return this process's first device that holds a JAX array, or else JAX's default device."""
     if isinstance(array, jax.Array) and not is_traced(array):
         return min(array.sharding.addressable_devices, key=operator.attrgetter("id"))
-    default = jax.config.jax_default_device  # type: ignore[attr-defined]
+    default = jax.config.jax_default_device
     return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
+
+
+def platform_of(array: Any = None) -> str:
+    """Return the kind of device whose route and settings a fit of this array takes."""
+    return imitated_platform.value or device_of(array).platform
 
 
 def _stays_on_host(X: Any) -> bool:
@@ -57,8 +65,8 @@ def _leader(X: Any, y: Any) -> Any:
 def settings_for(X: Any = None, y: Any = None) -> Settings:
     """Return the settings of the devices that will fit these arrays."""
     if _stays_on_host(X):
-        return SETTINGS["cpu"]._replace(host_arrays=True, precise_dtype=np.float64)
-    settings = SETTINGS[device_of(_leader(X, y)).platform]
+        return SETTINGS["cpu"]
+    settings = SETTINGS[platform_of(_leader(X, y))]
     return settings._replace(host_arrays=False) if is_sharded(X, y) else settings
 
 

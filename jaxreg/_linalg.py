@@ -4,14 +4,13 @@ None of them raises on a matrix that is not positive definite: the result is NaN
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_batching import sequential_vmap
 from jax.sharding import NamedSharding, PartitionSpec
+lazy import scipy.linalg
 
 from jaxreg._arrays import Array, chunks, namespace
 from jaxreg._parallel import blas_threads, for_each, parallel_map
@@ -21,37 +20,14 @@ from jaxreg._sharding import is_sharded, mesh_of
 _SMALL_FACTORISATION = 64
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _one_at_a_time(function: Callable[..., Any], *arrays: Array) -> Any:
-    # Batched LAPACK calls can deadlock on the CPU (jax-ml/jax#39292). The function may not close
-    # over an array: `sequential_vmap` then fails to compile inside a batched loop.
-    on_cpu = sequential_vmap(function)
-    for _ in range(arrays[0].ndim - 2):
-        on_cpu, function = jax.vmap(on_cpu), jax.vmap(function)
-    return jax.lax.platform_dependent(*arrays, cpu=on_cpu, default=function)
-
-
 def _lapack(name: str, matrix: np.ndarray) -> Any:
-    from scipy.linalg import get_lapack_funcs
-
-    return get_lapack_funcs(name, (matrix,))
+    return scipy.linalg.get_lapack_funcs(name, (matrix,))
 
 
-def _inverse_root_of_one(matrix: Array) -> Array:
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrix).T, identity)
-
-
-def _eigh_of_one(matrix: Array) -> tuple[Array, ...]:
-    return tuple(jnp.linalg.eigh(matrix))
-
-
-def _svd_of_one(matrix: Array) -> tuple[Array, ...]:
-    return tuple(jnp.linalg.svd(matrix, full_matrices=False))
-
-
-def _qr_of_one(matrix: Array) -> tuple[Array, ...]:
-    return tuple(jnp.linalg.qr(matrix))
+@jax.jit
+def _inverse_roots(matrices: Array) -> Array:
+    identity = jnp.broadcast_to(jnp.eye(matrices.shape[-1], dtype=matrices.dtype), matrices.shape)
+    return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrices).mT, identity)
 
 
 @jax.jit
@@ -63,10 +39,10 @@ def _svd_by_shards(matrix: Array) -> tuple[Array, Array, Array]:
         jax.shard_map, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False
     )
     matrix = jnp.pad(matrix, ((0, -n_rows % mesh.size), (0, 0)))
-    bases, triangles = by_shard(functools.partial(_one_at_a_time, _qr_of_one))(matrix)
+    bases, triangles = by_shard(lambda rows: tuple(jnp.linalg.qr(rows)))(matrix)
     whole = NamedSharding(mesh, PartitionSpec())
     turns, singular, right = jax.lax.with_sharding_constraint(
-        _one_at_a_time(_svd_of_one, triangles), whole
+        tuple(jnp.linalg.svd(triangles, full_matrices=False)), whole
     )
     return by_shard(jnp.matmul)(bases, turns)[:n_rows], singular, right
 
@@ -95,7 +71,7 @@ def _fill_inverse_root(matrix: np.ndarray, root: np.ndarray) -> None:
 def inverse_root(matrices: Array) -> Array:
     """Return R with `inverse(matrix) == R @ R.T`, for a stack of positive definite matrices."""
     if namespace(matrices) is jnp:
-        return _one_at_a_time(_inverse_root_of_one, matrices)
+        return _inverse_roots(matrices)
     roots = np.zeros_like(matrices)
     pairs = list(zip(matrices, roots, strict=True))
     for_each(lambda pair: _fill_inverse_root(*pair), pairs, _flops(matrices, 2))
@@ -120,7 +96,7 @@ def solve_positive(matrix: Array, *rights: Array) -> list[Array]:
     """Solve `solution @ matrix == right` for each, by Cholesky. A host matrix is overwritten."""
     if namespace(matrix, *rights) is jnp:
         # Kept apart, so that `vmap` over one of them does not batch the others.
-        lower = _one_at_a_time(jnp.linalg.cholesky, matrix)
+        lower = jnp.linalg.cholesky(matrix)
         return [jax.scipy.linalg.cho_solve((lower, True), right.T).T for right in rights]
     right = np.concatenate(rights)
     with blas_threads(_flops(matrix, 1)):
@@ -134,7 +110,7 @@ def solve_positive(matrix: Array, *rights: Array) -> list[Array]:
 def solve(matrices: Array, right: Array) -> Array:
     """Solve a stack of systems, one vector each, that rounding may have left indefinite."""
     if namespace(matrices, right) is jnp:
-        return _one_at_a_time(jnp.linalg.solve, matrices, right)
+        return jnp.linalg.solve(matrices, right[..., None])[..., 0]
     flops = _flops(matrices, 2)
     parts = chunks(len(right), int(len(right) * 2e7 / flops))
     solved = parallel_map(
@@ -146,19 +122,17 @@ def solve(matrices: Array, right: Array) -> Array:
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """Return the ascending eigenvalues and the eigenvectors of a symmetric matrix."""
     if namespace(matrix) is jnp:
-        return _one_at_a_time(_eigh_of_one, matrix)
+        return jnp.linalg.eigh(matrix)
     with blas_threads(_flops(matrix, 10)):
         return np.linalg.eigh(matrix)
 
 
-def svd(matrix: Array, *, graded: bool = False) -> tuple[Array, Array, Array]:
+def svd(matrix: Array, *, graded: bool = False) -> tuple[Array, ...]:
     """Return the thin SVD. `graded` is slower, but keeps the digits of tiny singular values."""
     if namespace(matrix) is jnp:
         if is_sharded(matrix) and len(matrix) > mesh_of(matrix).size * matrix.shape[1]:
             return _svd_by_shards(matrix)
-        return _one_at_a_time(_svd_of_one, matrix)
-    import scipy.linalg
-
+        return tuple(jnp.linalg.svd(matrix, full_matrices=False))
     driver = "gesvd" if graded else "gesdd"
     with blas_threads(_flops(matrix, 10)):
         return scipy.linalg.svd(

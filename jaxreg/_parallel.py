@@ -14,16 +14,14 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxreg._arrays import Array, chunks, namespace
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Scope = Callable[[], contextlib.AbstractContextManager[Any]]
+type Scope = Callable[[], contextlib.AbstractContextManager[Any]]
 
 # Flops below which handing work to another thread costs more than it saves.
 _WORTH_THREADS, _WORTH_BLAS_THREADS = 3e7, 3e10
@@ -114,7 +112,7 @@ def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_threads, thread_name_prefix="jaxreg")
 
 
-def parallel_map(
+def parallel_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], flops: float
 ) -> Iterator[Result]:
     """Map in order, on several threads if the work, `flops` in all, is worth it."""
@@ -133,7 +131,7 @@ def parallel_map(
     return _pool(n_threads, os.getpid()).map(task, items)
 
 
-def for_each(function: Callable[[Item], Any], items: Sequence[Item], flops: float) -> None:
+def for_each[Item](function: Callable[[Item], Any], items: Sequence[Item], flops: float) -> None:
     """Run `parallel_map` for its effects."""
     for _ in parallel_map(function, items, flops):
         pass
@@ -145,12 +143,14 @@ def stack_of(function: Callable[[int], Array], count: int, flops: float) -> Arra
     return namespace(*parts).stack(parts)
 
 
-def sum_of(function: Callable[[Item], Result], items: Sequence[Item], flops: float) -> Result:
+def sum_of[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], flops: float
+) -> Result:
     """Sum `parallel_map`, whose results are new arrays or tuples of them, in place."""
     return functools.reduce(add_into, parallel_map(function, items, flops))
 
 
-def add_into(total: Result, more: Result) -> Result:
+def add_into[Result](total: Result, more: Result) -> Result:
     return jax.tree.map(operator.iadd, total, more)
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+lazy from tqdm import tqdm
+
 # Seconds before a bar appears, and between its updates.
 _DELAY, _INTERVAL = 2.0, 0.2
 # Shown while there is nothing to count: in a fit of one model, and before the first of many.
@@ -52,8 +54,6 @@ def _is_watched() -> bool:
 def _draw(tally: _Tally, ended: threading.Event) -> None:
     if ended.wait(_DELAY):
         return
-    from tqdm import tqdm
-
     with tqdm(
         desc="jaxreg",
         total=tally.total,

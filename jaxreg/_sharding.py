@@ -5,13 +5,14 @@ on explicit axes is relabelled on the way in, which moves no data.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from jaxreg._arrays import Array, Function, is_traced
+from jaxreg._arrays import Array, is_traced
 
 
 def mesh_of(*arrays: Any) -> Any:
@@ -78,7 +79,7 @@ def rows_for_columns(array: Array, rows: int, columns: int) -> Array:
     return array
 
 
-def on_automatic_axes(function: Function) -> Function:
+def on_automatic_axes[Function: Callable[..., Any]](function: Function) -> Function:
     """Let a function take tracers on explicit axes. Every device gets the whole result."""
 
     @functools.wraps(function)

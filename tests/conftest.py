@@ -1,5 +1,6 @@
 """Fixtures that any test may use."""
 
+import contextlib
 import gc
 import os
 from pathlib import Path
@@ -10,13 +11,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from jaxreg._devices import SETTINGS
-
-# The least that XLA can spend on a program. JAX 0.11 refuses the last of these options.
-QUICK_COMPILER = {
-    "xla_backend_optimization_level": 0,
-    "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_cpu_use_fusion_emitters": False,
-}
+from jaxreg.testing import as_device
 
 
 def pytest_collection_modifyitems(items):
@@ -39,25 +34,6 @@ def _one_blas_thread():
         yield
 
 
-@pytest.fixture(autouse=True)
-def _quick_compilation(request, monkeypatch):
-    """Compile traced code without optimising it, which takes a sixth of the time on JAX 0.10.
-
-    The estimators' programs bring options of their own, and are compiled as they are for users.
-    So is everything in a test marked `optimised`, in a new process, or on a later JAX.
-    """
-    if jax.__version_info__ >= (0, 11) or request.node.get_closest_marker("optimised"):
-        return
-    # JAX's public setting, XLA_FLAGS, holds for a whole process.
-    original = jax._src.compiler.get_compile_options
-
-    def quick(*args, env_options_overrides=None, **kwargs):
-        options = env_options_overrides or dict(QUICK_COMPILER)
-        return original(*args, env_options_overrides=options, **kwargs)
-
-    monkeypatch.setattr(jax._src.compiler, "get_compile_options", quick)
-
-
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):
@@ -73,10 +49,18 @@ def load():
 
 
 @pytest.fixture
-def use_settings(monkeypatch):
-    """Return a function that gives the CPU the settings of a platform, with changes."""
+def use_device():
+    """Return a function that enters `as_device` for the rest of the test."""
+    with contextlib.ExitStack() as scopes:
+        yield lambda platform: scopes.enter_context(as_device(platform))
 
-    def use(platform="cpu", **changes):
-        monkeypatch.setitem(SETTINGS, "cpu", SETTINGS[platform]._replace(**changes))
 
-    return use
+@pytest.fixture
+def shrink(monkeypatch):
+    """Return a function that lowers limits on every device, so that small data is cut up."""
+
+    def lower(**limits):
+        for platform, settings in SETTINGS.items():
+            monkeypatch.setitem(SETTINGS, platform, settings._replace(**limits))
+
+    return lower

@@ -17,9 +17,9 @@ from jax.sharding import PartitionSpec as P
 
 import jaxreg
 from jaxreg import functional as F
-from jaxreg._devices import SETTINGS
 from jaxreg._problem.quadratic import Factor
 from jaxreg._problem.sharded_design import ShardedDesign
+from jaxreg.testing import as_device
 
 # No other axis of any array in these fits has the length of X's columns, or one more.
 ROWS, COLUMNS = 408, 13
@@ -108,7 +108,7 @@ def most_rows_of_x(programs):
 
 
 def on_second_device():
-    """Fit with the GPU's settings. JAX logs each transfer to standard error."""
+    """Fit as on a GPU. JAX logs each transfer to standard error."""
     first, second = jax.devices()[:2]
     plain, reads = jaxreg.Ridge().fit(X, y), []
 
@@ -122,7 +122,7 @@ def on_second_device():
     # The transfer guard does not see reads from a CPU device, which need no copy.
     spies = {name: spy(getattr(np, name)) for name in ("array", "asarray", "flatnonzero")}
     placed = jax.device_put((X, y), second)
-    with mock.patch.dict(SETTINGS, cpu=SETTINGS["gpu"]), mock.patch.multiple(np, **spies):
+    with as_device("gpu"), mock.patch.multiple(np, **spies):
         with jax.transfer_guard("log_explicit"), jax.default_device(second):
             from_host = jaxreg.Ridge().fit(X, y)
         with jax.transfer_guard_device_to_device("disallow"):
@@ -136,7 +136,7 @@ def on_second_device():
 
 
 def without_float64():
-    """Fit the smooth losses with the TPU's settings. They compile faster in this process."""
+    """Fit the smooth losses as on a TPU. They compile faster in this process."""
     single = X.astype(np.float32)
     jobs = [
         (jaxreg.LogisticRegression(l1_ratio=1), y > 3),
@@ -144,7 +144,7 @@ def without_float64():
         (jaxreg.PoissonRegressor(alpha=0.1), COUNTS),
     ]
     plain = [stored(model.fit(single, target)) for model, target in jobs]
-    with mock.patch.dict(SETTINGS, cpu=SETTINGS["tpu"]):
+    with as_device("tpu"):
         return error([stored(model.fit(single, target)) for model, target in jobs], plain)
 
 
@@ -199,9 +199,7 @@ def main(dump, *cluster):
 
     report, seen = {}, set()
     for name, run in cases.items():
-        # The GPU's settings, but only sharding may take a fit off the host.
-        with mock.patch.dict(SETTINGS, cpu=SETTINGS["gpu"]._replace(host_arrays=True)):
-            outcome = run()
+        outcome = run()
         programs = set(Path(dump).glob("*after_optimizations.txt")) - seen
         report[name] = {"outcome": outcome, "rows": most_rows_of_x(programs)}
         seen |= programs

@@ -30,7 +30,6 @@ def refitted_scores(single, X, y, **options):
     return np.transpose([selection.cross_val_score(model, X, y, **options) for model in models])
 
 
-@pytest.mark.solver
 @both_shapes
 @with_and_without_intercept
 @pytest.mark.parametrize("weighted", [False, True])
@@ -138,17 +137,16 @@ def test_the_refit_is_finished_whatever_tol(shape):
     assert_same_model(model, reference(ElasticNet(model.alpha_)).fit(X, y))
 
 
-@pytest.mark.solver
 @both_shapes
 @pytest.mark.parametrize("chunk_bytes", [1, 60_000])
 @pytest.mark.parametrize("model", [tuned for tuned, _ in PAIRS], ids=repr)
-def test_chunks_of_folds_and_targets_change_nothing(model, shape, chunk_bytes, use_settings):
+def test_chunks_of_folds_and_targets_change_nothing(model, shape, chunk_bytes, shrink):
     X, y = regression(shape, (5,))
     model = clone(model).set_params(
         cv=4, alpha_per_target=True, store_path=True, store_cv_predictions=True
     )
     whole = clone(model).fit(X, y)
-    use_settings(chunk_bytes=chunk_bytes)
+    shrink(chunk_bytes=chunk_bytes)
     model.fit(X, y)
     for name in ("alpha_", "coef_", "intercept_", "cv_scores_", "coef_path_", "cv_predictions_"):
         assert_close(getattr(model, name), getattr(whole, name))

@@ -103,7 +103,6 @@ def test_a_coefficient_on_a_bound_moves_only_with_it():
     assert_close(by_bound, (coef(0.1, 0.7 + 1e-5) - found) / 1e-5, 1e-6)
 
 
-@pytest.mark.solver
 def test_identical_and_constant_columns_under_jit_and_vmap():
     X, y = regression()
     X[:, 3], X[:, 4], y = X[:, 0], 7, y + 2 * X[:, 0]
@@ -128,7 +127,6 @@ def test_a_loose_grid_is_finished_before_it_is_differentiated(l1_ratio):
     assert_close(slope, (ahead - exact) / 1e-7, 1e-5)
 
 
-@pytest.mark.solver
 def test_second_derivatives_with_equal_eigenvalues():
     X, y = 2 * np.eye(*TALL), regression()[1]
 

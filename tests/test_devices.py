@@ -20,7 +20,6 @@ COMPARED = {"alpha_", "coef_", "intercept_", "cv_scores_", "coef_path_", "cv_pre
 RIDGES = [Ridge(), Ridge(0), RidgeCV(**KEEP), RidgeCV(cv=2, **KEEP)]
 
 
-@pytest.mark.solver
 @pytest.mark.parametrize(
     ("platform", "shape", "model"),
     [
@@ -32,13 +31,13 @@ RIDGES = [Ridge(), Ridge(0), RidgeCV(**KEEP), RidgeCV(cv=2, **KEEP)]
     ],
     ids=str,
 )
-def test_results_equal_the_hosts(platform, shape, model, use_settings):
+def test_results_equal_the_hosts(platform, shape, model, use_device):
     X, y = regression(shape)
     X[:, -1] = X[:, 0]
     weight = counts(len(y))
     X = X.astype(np.float32) if platform == "tpu" else X
     expected = clone(model).fit(X, y, weight)
-    use_settings(platform)
+    use_device(platform)
     model = clone(model).fit(X, y, weight)
     for name in COMPARED & vars(expected).keys():
         assert_close(
@@ -50,14 +49,14 @@ def test_results_equal_the_hosts(platform, shape, model, use_settings):
 
 
 @pytest.mark.parametrize("fit", [Ridge().fit, functools.partial(F.ridge, alphas=1.0)])
-def test_a_tpu_refuses_float64(fit, use_settings):
-    use_settings("tpu")
+def test_a_tpu_refuses_float64(fit, use_device):
+    use_device("tpu")
     with pytest.raises(ValueError, match=r"float64.*astype\('float32'\).*default_device\('cpu'\)"):
         fit(*regression())
 
 
-def test_a_fit_on_a_tpu_cannot_make_float64(use_settings):
-    use_settings("tpu")
+def test_a_fit_on_a_tpu_cannot_make_float64(use_device):
+    use_device("tpu")
     with jax.enable_x64(True), fitting(np.ones((2, 2), np.float32)):
         assert (jax.numpy.ones(2) * np.ones(2)).dtype == np.float32
 
@@ -71,8 +70,8 @@ def test_a_fit_on_a_tpu_cannot_make_float64(use_settings):
         (F.logistic, True),
     ],
 )
-def test_solvers_lower_for_accelerators(solver, x64, use_settings):
-    use_settings("tpu" if x64 else "gpu")
+def test_solvers_lower_for_accelerators(solver, x64, use_device):
+    use_device("tpu" if x64 else "gpu")
     shapes = TALL, (TALL[0], 3), (2,)
     with jax.enable_x64(x64):
         export = jax.export.export(jax.jit(solver), platforms=["cuda", "tpu"])

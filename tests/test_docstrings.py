@@ -8,7 +8,7 @@ import jaxreg
 
 PUBLIC = {
     f"{module.__name__}.{name}": value
-    for module in (jaxreg, jaxreg.functional, jaxreg.plot)
+    for module in (jaxreg, jaxreg.functional, jaxreg.plot, jaxreg.testing)
     for name in module.__all__
     if inspect.isfunction(value := getattr(module, name)) or hasattr(value, "fit")
 }

@@ -21,8 +21,6 @@ from tests.support import (
     with_and_without_intercept,
 )
 
-pytestmark = pytest.mark.solver
-
 
 @both_shapes
 @with_and_without_intercept

@@ -14,7 +14,6 @@ from jaxreg import ElasticNet, LassoCV, Ridge, RidgeCV
 from jaxreg import functional as F
 from tests.support import TALL, WIDE, assert_close, both_shapes, counts, reference, regression
 
-pytestmark = pytest.mark.solver
 ALPHAS = np.array([0.1, 1.0, 0.01])
 MSE = "neg_mean_squared_error"
 every_solver = pytest.mark.parametrize("solver", [F.ridge, F.lasso, F.elastic_net])
@@ -81,7 +80,6 @@ def test_elastic_net_with_every_value_traced(x64):
     assert spoilt.converged.tolist() == [True, False]
 
 
-@pytest.mark.optimised
 def test_float32_under_jit_with_one_row_more_than_a_power_of_two():
     X, y = (array.astype(np.float32) for array in regression((2**14 + 1, 8)))
     X[-1] *= 30
@@ -98,7 +96,6 @@ def test_float32_under_jit_with_one_row_more_than_a_power_of_two():
 
 
 @pytest.mark.parametrize("name", ["tecator", "riboflavin", "wide"])
-@pytest.mark.optimised
 def test_lasso_meets_tol_under_jit(name, request, x64):
     if name == "wide":
         source, eps = REGRESSIONS[name]

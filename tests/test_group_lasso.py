@@ -75,8 +75,8 @@ def test_weights_and_factors_of_zero_and_infinity(shape):
 
 @both_shapes
 @pytest.mark.parametrize("first_weight", [0.0, 1.0])
-def test_every_point_of_a_path_meets_tol(shape, first_weight, use_settings):
-    use_settings(block_width=8)
+def test_every_point_of_a_path_meets_tol(shape, first_weight, shrink):
+    shrink(block_width=8)
     (X, y), labels = regression(shape), LABELS[shape]
     weights = np.r_[first_weight, np.sqrt(np.bincount(labels))[1:]]
     model = tuned(shape, alphas=24, group_weights=weights, store_path=True).fit(X, y)
@@ -225,12 +225,11 @@ def test_collinear_spectra_converge(name, load):
         assert violation(X, y, parts(model), alpha, labels) < 1e-7
 
 
-@pytest.mark.solver
-def test_the_route_of_accelerators_equals_the_hosts(use_settings):
+def test_the_route_of_accelerators_equals_the_hosts(use_device):
     X, y = regression(WIDE)
     factor = np.r_[0, np.inf, np.ones(48)]
     model = GroupLasso(0.01, feature_groups=LABELS[WIDE], penalty_factor=factor, standardize=True)
     expected = clone(model).fit(X, y)
-    use_settings("gpu")
+    use_device("gpu")
     assert_same_model(model.fit(X, y), expected)
     np.testing.assert_array_equal(model.coef_ != 0, expected.coef_ != 0)

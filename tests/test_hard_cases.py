@@ -240,7 +240,7 @@ def test_inputs_are_left_alone(model, shape, layout, tmp_path):
     originals = (*regression(shape), counts(shape[0]) + 0.5)
     given = [arrange(array, tmp_path / f"{i}.npy") for i, array in enumerate(originals)]
     assert_same_model(model.fit(*given), clone(model).fit(*originals))
-    assert all(map(np.array_equal, given, originals))
+    assert all(map(np.array_equal, given, originals, strict=False))
 
 
 @both_shapes

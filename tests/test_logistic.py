@@ -57,7 +57,6 @@ def test_class_weights_agree_with_scikit_learn(n_classes, class_weight):
     assert_same_model(ours, theirs)
 
 
-@pytest.mark.solver
 @both_shapes
 @binary_and_multinomial
 @l2_and_l1

@@ -85,7 +85,6 @@ def test_attributes_are_scikit_learns(n_classes, legacy, parameters):
             np.testing.assert_allclose(actual, expected, atol=1e-5, rtol=0, err_msg=name)
 
 
-@pytest.mark.solver
 @both_shapes
 @binary_and_multinomial
 @l2_and_l1

@@ -66,8 +66,8 @@ def test_refusal_without_a_cap():
         RidgeCV().fit(sparse.eye_array(10**6), np.arange(10**6))
 
 
-def test_refusal_on_a_device(use_settings, monkeypatch):
-    use_settings("gpu")
+def test_refusal_on_a_device(use_device, monkeypatch):
+    use_device("gpu")
     stats = {"bytes_limit": 1000, "bytes_in_use": 900}
     device = SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
     monkeypatch.setattr(memory, "device_of", lambda _: device)

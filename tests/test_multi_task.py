@@ -100,7 +100,6 @@ def test_an_l2_term_on_a_tiny_column(unit):
     assert_same_model(model, linear_model.Ridge(0.1 * len(X)).fit(X, Y), 1e-10)
 
 
-@pytest.mark.solver
 def test_tuning_equals_scikit_learns():
     X, Y = targets()
     model = MultiTaskElasticNetCV(l1_ratio=[0.5, 1.0], alphas=8, cv=2, tol=0, store_path=True)

@@ -340,11 +340,11 @@ def test_bad_options_are_named(model, message):
 @pytest.mark.parametrize(
     "model", [Lasso(0.3, relax=True), PoissonRegressor(l1_ratio=0.9, alpha=0.1)], ids=repr
 )
-def test_the_accelerators_route_gives_the_same(model, use_settings):
+def test_the_accelerators_route_gives_the_same(model, use_device):
     X, y = regression((20, 150) if isinstance(model, Lasso) else TALL)
     model = clone(model).set_params(**options("all", X.shape[1]))
     expected = clone(model).fit(X / 4, abs(y)).coef_
-    use_settings("gpu")
+    use_device("gpu")
     assert_close(model.fit(X / 4, abs(y)).coef_, expected)
 
 

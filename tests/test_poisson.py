@@ -50,7 +50,6 @@ def test_agrees_with_scikit_learn(shape, fit_intercept):
     assert type(ours.n_iter_) is int
 
 
-@pytest.mark.solver
 @both_shapes
 @with_and_without_intercept
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])

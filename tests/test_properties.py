@@ -1,7 +1,6 @@
 """What must hold for any data, over a few fixed shapes so that little is compiled."""
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,7 +8,6 @@ from benchmarks.certificates import relative_gap, ridge_residual
 from jaxreg import ElasticNet, Ridge
 from tests.support import TALL, WIDE, assert_close, counts, regression
 
-pytestmark = pytest.mark.solver
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 2**16)
 data = st.builds(regression, st.sampled_from([TALL, WIDE]), seed=seeds, noise=st.floats(0, 3))

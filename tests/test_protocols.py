@@ -223,7 +223,6 @@ def test_a_new_process_loads_and_refits_without_scikit_learn_or_global_changes(t
     run_python(code, tmp_path / "saved")
 
 
-@pytest.mark.solver
 def test_threads_and_repeats_give_the_same_bits():
     def fit(model):
         model = clone(model).fit(*regression(WIDE))

@@ -36,7 +36,6 @@ def dataset(request, load, name):
     return data["X"] if request.param == "raw" else standardised(data["X"]), data["y"]
 
 
-@pytest.mark.solver
 @pytest.mark.parametrize("name", QR_DIGITS)
 def test_nist(load, name):
     data = load(f"nist_{name}")

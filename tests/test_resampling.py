@@ -73,7 +73,6 @@ def test_an_offset_follows_its_rows():
     assert_bootstrap_equals(result, refits(model, X, VISITS, result, offset=np.log(exposure)))
 
 
-@pytest.mark.solver
 @both_shapes
 def test_frequencies_equal_scikit_learns_on_the_same_subsets(shape):
     X, y = regression(shape)
@@ -155,9 +154,9 @@ def test_a_count_of_alphas_starts_where_nothing_is_selected():
     assert alphas[0] == pytest.approx(abs(((LABELS == "high") - 0.5) @ X).max() / 2)
 
 
-def test_results_depend_on_the_seed_and_not_on_the_batches(use_settings):
+def test_results_depend_on_the_seed_and_not_on_the_batches(shrink):
     first, other = (bootstrap(Ridge(), X, y, n_resamples=11, random_state=s) for s in (0, 1))
-    use_settings(chunk_bytes=1)
+    shrink(chunk_bytes=1)
     assert_close(bootstrap(Ridge(), X, y, n_resamples=11, random_state=0).coef, first.coef)
     assert not np.allclose(first.coef, other.coef)
     states = (np.random.RandomState(3) for _ in range(2))

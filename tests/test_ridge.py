@@ -20,7 +20,6 @@ from tests.support import (
     with_and_without_intercept,
 )
 
-pytestmark = pytest.mark.solver
 ALPHAS = np.array([1e-3, 0.1, 3.0, 100.0])
 shapes = pytest.mark.parametrize("shape", [TALL, (20, 19), (20, 20), WIDE], ids=str)
 

@@ -9,16 +9,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import jax
-
 from tests.several_devices import COLUMNS, ROWS
 
 
 def run(dump, n_devices, *cluster):
     """Return a process's report and its log."""
     flags = f"--xla_dump_to={dump} --xla_dump_hlo_as_text --xla_backend_optimization_level=0"
-    if jax.__version_info__ < (0, 11):  # It halves the time to compile, and later ones refuse it.
-        flags += " --xla_cpu_use_fusion_emitters=false"
     settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": n_devices, "JAX_ENABLE_X64": "1"}
     # gRPC would send even a call to the loopback address through a proxy.
     direct = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}

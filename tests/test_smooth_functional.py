@@ -67,8 +67,8 @@ def test_each_point_of_a_shuffled_grid_meets_tol(solver, shape, l1_ratio, x64):
 @both_shapes
 @l2_and_l1
 @pytest.mark.parametrize("solver", [F.logistic, F.poisson])
-def test_many_columns_are_independent_problems(solver, shape, l1_ratio, x64, use_settings):
-    use_settings(chunk_bytes=2**19)
+def test_many_columns_are_independent_problems(solver, shape, l1_ratio, x64, shrink):
+    shrink(chunk_bytes=2**19)
     X, _ = classification(shape=shape)
     rng = np.random.default_rng(0)
     Y = rng.random((len(X), 100)) < special.expit(X @ rng.normal(size=(shape[1], 100)) / 9)
@@ -83,7 +83,7 @@ def test_many_columns_are_independent_problems(solver, shape, l1_ratio, x64, use
 @pytest.mark.parametrize(
     ("solver", "shape"),
     [
-        pytest.param(F.logistic, WIDE, marks=pytest.mark.solver),
+        (F.logistic, WIDE),
         (F.multinomial, TALL),
         (F.poisson, TALL),
     ],
@@ -112,7 +112,6 @@ def test_under_jit_and_vmap(solver, shape, x64):
         assert worst(solver, X, y, [array[member] for array in solution], l1_ratio, **rows) < 1e-8
 
 
-@pytest.mark.optimised
 def test_float32_under_jit_and_no_optimum():
     X, y = classification()
     X = (X + 100).astype(np.float32)
@@ -186,10 +185,10 @@ def test_cross_validation_of_label_columns_under_jit(x64):
     ],
     ids=["logistic", "multinomial"],
 )
-def test_the_settings_of_a_gpu_give_the_same_fit(model, data, use_settings):
+def test_the_settings_of_a_gpu_give_the_same_fit(model, data, use_device):
     rows = {"sample_weight": counts(len(data[1])), "offset": np.linspace(0, 1, len(data[1]))}
     expected = clone(model).fit(*data, **rows)
-    use_settings("gpu")
+    use_device("gpu")
     assert_same_model(model.fit(*data, **rows), expected, 1e-7)
     assert_close(getattr(model, "cv_scores_", 0), getattr(expected, "cv_scores_", 0), 1e-7)
 

@@ -150,10 +150,10 @@ def test_a_trace_is_refused():
         jax.jit(lambda y: F.lasso(sparse.csr_array(X), y, 0.1))(y)
 
 
-def test_stays_on_the_host_whatever_the_device(use_settings):
+def test_stays_on_the_host_whatever_the_device(use_device):
     X, y = problem((120, 20))
     dense = Lasso(0.05).fit(X, y)
-    use_settings("tpu")
+    use_device("tpu")
     assert_same_model(Lasso(0.05).fit(sparse.csr_array(X), y), dense)
 
 

@@ -202,25 +202,26 @@ def test_a_tall_file_is_read_once(model, stream, mapped, monkeypatch):
 @pytest.mark.parametrize("platform", ["gpu", "tpu"])
 @pytest.mark.parametrize("model", [RidgeCV([1e2, 1e4]), LASSO_CV], ids=["ridge", "lasso"])
 def test_blocks_go_to_a_device_that_is_too_small(
-    model, platform, shape, stream, use_settings, sent_blocks
+    model, platform, shape, stream, use_device, shrink, sent_blocks
 ):
     X, y = integers(shape)
     weight = counts(len(y)) + 1
     expected = clone(model).fit(X.astype(float), y, weight)
     stream(8)
-    use_settings(platform, chunk_bytes=X.size)
+    use_device(platform)
+    shrink(chunk_bytes=X.size)
     assert_same_model(clone(model).fit(X, y, weight), expected)
     assert sum(block.size for block in sent_blocks) >= X.size
     assert {block.dtype for block in sent_blocks} == {X.dtype}
 
 
-def test_only_what_exceeds_the_device_stays_on_the_host(stream, use_settings, sent_blocks):
+def test_only_what_exceeds_the_device_stays_on_the_host(stream, use_device, shrink, sent_blocks):
     X, y = integers(TALL)
     expected = Ridge().fit(X, y)
     stream()
-    use_settings("gpu")
+    use_device("gpu")
     assert_same_model(Ridge().fit(X, y), expected)
     assert not sent_blocks
-    use_settings("gpu", chunk_bytes=X.size)
+    shrink(chunk_bytes=X.size)
     assert_same_model(Ridge().fit(X.astype(float), y), expected)
     assert sent_blocks

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
+lazy from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 
 from jaxreg._estimators.routing import MetadataRouting
 from jaxreg.exceptions import NotFittedError, compatible
@@ -119,8 +120,6 @@ class Estimator(MetadataRouting):
         return clone
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
-
         return Tags(
             estimator_type=self._kind,
             input_tags=InputTags(sparse=True),

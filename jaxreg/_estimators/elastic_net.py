@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, one_penalty, target_variances
 from jaxreg._estimators.inputs import regression_inputs
@@ -48,8 +49,6 @@ class _SparseRegressor(Regressor):
     @property
     def sparse_coef_(self) -> Any:
         """`coef_` as a sparse array of shape (targets, features)."""
-        from scipy.sparse import csr_array
-
         self._check_fitted()
         return csr_array(np.atleast_2d(np.asarray(self.coef_)))
 

@@ -74,7 +74,7 @@ def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
         if isinstance(given, Mapping):
             raise TypeError
         lower, upper = (None, None) if given is None else given
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"bounds must be a pair (lower, upper); got {reprlib.repr(given)}."
         ) from None

@@ -15,7 +15,7 @@ class Rule:
     allowed: str  # completes "alpha must be ..."
     accepts: Callable[[Any], Any]
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(
             f"{self.allowed}, or {other.allowed}",
             lambda value: self.accepts(value) or other.accepts(value),

@@ -3,6 +3,8 @@
 import inspect
 from typing import Any, Self
 
+lazy from sklearn.utils.metadata_routing import MetadataRequest
+
 from jaxreg._selection.folds import uses_groups
 
 _METADATA = ("sample_weight", "groups", "offset")
@@ -46,8 +48,6 @@ class MetadataRouting:
         -------
         sklearn.utils.metadata_routing.MetadataRequest
         """
-        from sklearn.utils.metadata_routing import MetadataRequest
-
         routing = MetadataRequest(owner=type(self).__name__)
         for method in ("fit", "score", *_PREDICTIONS):
             for name, alias in self._requested(method).items():

@@ -52,7 +52,7 @@ def _profile(units: Units, scale: Array, options: Options) -> Profile:
 
 
 def largest_pull(loss: SquaredLoss, units: Units, scale: Array, options: Options) -> Array:
-    """Return the least L1 weight at which no penalised coefficient moves from its rest."""
+    """Return each target's least L1 weight at which no penalised coefficient moves."""
     xp, profile = namespace(scale), _profile(units, scale, options)
     gradient = loss.gradient_at_zero()
     coef = xp.broadcast_to(profile.nearest_zero(), gradient.shape)
@@ -66,7 +66,7 @@ def largest_pull(loss: SquaredLoss, units: Units, scale: Array, options: Options
         index = first_working_set(coef, profile, None) if on_host(coef) else None
         gradient, _ = loss.restrict(index).evaluate(gather(coef, index))
         gradient = gradient * (1 + _PULL_ROUNDINGS * np.finfo(np.float64).eps)
-    return (profile.pulls(coef, gradient) * units.y_scale[..., None]).max()
+    return (profile.pulls(coef, gradient) * units.y_scale[..., None]).max(axis=(0, 2))
 
 
 def elastic_net_path(

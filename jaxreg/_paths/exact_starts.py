@@ -100,7 +100,7 @@ def _follow(
     found = list(itertools.chain(*parallel_map(follow, parts, math.inf if threaded else 0)))
     pieces = [
         (fold, target, piece)
-        for (fold, target), (own, _) in zip(paths, found, strict=True)
+        for (fold, target), (own, _) in zip(paths.tolist(), found, strict=True)
         for piece in own
     ]
     return pieces, min(n_reached for _, n_reached in found)

@@ -15,7 +15,7 @@ class Grid(NamedTuple):
     summed: bool = False  # whether alpha weighs against the sum of the losses, or their mean
 
     @classmethod
-    def of(cls, alphas: Array, l1_ratios: Array, summed: bool = False) -> "Grid":
+    def of(cls, alphas: Array, l1_ratios: Array, summed: bool = False) -> Grid:
         """Build a grid that all targets share, from alphas (alphas,) or (l1_ratios, alphas)."""
         xp = namespace(alphas, l1_ratios)
         alphas, l1_ratios = xp.atleast_1d(alphas), xp.atleast_1d(l1_ratios)
@@ -23,7 +23,7 @@ class Grid(NamedTuple):
         return cls(xp.broadcast_to(alphas, shape), l1_ratios[None], summed)
 
     @classmethod
-    def per_target(cls, alphas: Array, l1_ratios: Array, summed: bool = False) -> "Grid":
+    def per_target(cls, alphas: Array, l1_ratios: Array, summed: bool = False) -> Grid:
         """Build a grid of one candidate, from scalars or one value for each target."""
         xp = namespace(alphas, l1_ratios)
         return cls(xp.reshape(alphas, (-1, 1, 1)), xp.reshape(l1_ratios, (-1, 1)), summed)
@@ -32,14 +32,14 @@ class Grid(NamedTuple):
     def size(self) -> int:
         return self.alphas.shape[1] * self.alphas.shape[2]
 
-    def pick(self, candidates: Array) -> "Grid":
+    def pick(self, candidates: Array) -> Grid:
         """Return the grid of one candidate for all targets, or one for each."""
         xp = namespace(self.alphas, self.l1_ratios, candidates)
         alphas, l1_ratios = xp.asarray(self.alphas).ravel(), xp.asarray(self.l1_ratios).ravel()
         ratio = candidates // self.alphas.shape[2]
         return Grid.per_target(alphas[candidates], l1_ratios[ratio], self.summed)
 
-    def for_targets(self, targets: slice) -> "Grid":
+    def for_targets(self, targets: slice) -> Grid:
         alphas, l1_ratios = (array[targets] if len(array) > 1 else array for array in self[:2])
         return Grid(alphas, l1_ratios, self.summed)
 

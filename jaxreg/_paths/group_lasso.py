@@ -42,7 +42,7 @@ class GroupProblem(SquaredLossMemory):
     joint = True  # All targets are one model.
 
     @classmethod
-    def with_groups(cls, labels: np.ndarray, weights: np.ndarray) -> type["GroupProblem"]:
+    def with_groups(cls, labels: np.ndarray, weights: np.ndarray) -> type[GroupProblem]:
         """Return the kind of problem that has these groups. It takes no L2 term."""
         return type(cls.__name__, (cls,), {"labels": labels, "group_weights": weights})
 

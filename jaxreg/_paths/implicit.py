@@ -32,7 +32,7 @@ class Columns(NamedTuple):
     gram: Array | None  # (folds, features, features) for a squared loss on tall data
 
     @classmethod
-    def of(cls, loss: Loss | None, data: Data, train: Array, test: Array) -> "Columns":
+    def of(cls, loss: Loss | None, data: Data, train: Array, test: Array) -> Columns:
         if loss is None and data.design.shape[1] <= len(data.weight):
             # These are the sums that the fit takes, so a compiled program takes them once.
             units, gram, _ = FoldSums(data, train, test).training_moments()

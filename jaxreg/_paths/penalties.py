@@ -25,7 +25,7 @@ class Profile(NamedTuple):
     bounds: Bounds | None
 
     @classmethod
-    def of(cls, scale: Array, unit: Array | None, options: Options) -> "Profile":
+    def of(cls, scale: Array, unit: Array | None, options: Options) -> Profile:
         """Build it from each column's scale in the penalty's units, (folds, features).
 
         `unit` turns a bound into a standardised one, (folds, problems or 1, features).
@@ -46,14 +46,14 @@ class Profile(NamedTuple):
         """Return the coefficients that an endless penalty leaves to the penalised features."""
         return 0 * self.hold if self.bounds is None else self.bounds.clip(0.0)
 
-    def pinned(self) -> "Profile":
+    def pinned(self) -> Profile:
         """Let only the unpenalised features move."""
         xp, rest = namespace(self.hold), self.nearest_zero()
         sides = (-np.inf, np.inf) if self.bounds is None else self.bounds
         free = False if self.free is None else self.free
         return self._replace(bounds=Bounds(*(xp.where(free, side, rest) for side in sides)))
 
-    def for_problems(self, n_problems: int) -> "Profile":
+    def for_problems(self, n_problems: int) -> Profile:
         """Repeat what is given for each run of equal problems, such as a target's."""
 
         def repeated(array: Array) -> Array:
@@ -67,7 +67,7 @@ class Profile(NamedTuple):
         hold = self.hold if self.free is None else self.hold * ~self.free
         return pull(gradient, coef, self.bounds) * hold
 
-    def on(self, index: Array | None) -> "Profile":
+    def on(self, index: Array | None) -> Profile:
         return jax.tree.map(lambda array: gather(array, index), self)
 
 

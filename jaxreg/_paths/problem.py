@@ -1,7 +1,7 @@
 """What choosing an alpha needs from a kind of model."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -53,7 +53,10 @@ class Problem(Protocol):
         """Refuse a problem whose largest arrays cannot fit, with this many folds at a time."""
 
     def largest_pull(self) -> Array:
-        """Return the least L1 weight, against the mean loss, that leaves every coefficient zero."""
+        """Return the least L1 weight, against the mean loss, that leaves every coefficient zero.
+
+        It is a scalar, or (targets,) where each target may have a grid of its own.
+        """
 
     def fit_folds(
         self, grid: Grid, finish: bool = False
@@ -72,10 +75,7 @@ class ScoredByRow(Protocol):
         """Return that of the mean score of the fitted grid, (candidates, targets or 1)."""
 
 
-Kind = TypeVar("Kind", bound=Problem)
-
-
-def on_all_rows(kind: type[Kind], data: Data, options: Options) -> Kind:
+def on_all_rows[Kind: Problem](kind: type[Kind], data: Data, options: Options) -> Kind:
     """Set up a problem with one training set and nothing held out."""
     kind.require_memory(data, 1, 1)
     everything = np.ones((1, len(data.weight)), np.uint8)

@@ -32,11 +32,11 @@ class Path(NamedTuple):
     converged: Array
     features: Any = slice(None)  # the features in use; on wide data most never are
 
-    def take(self, *position: Any) -> "Path":
+    def take(self, *position: Any) -> Path:
         """Index the leading axes."""
         return Path(*(array[position] for array in self[:-1]), self.features)  # type: ignore[call-arg]
 
-    def reordered(self, candidates: Array) -> "Path":
+    def reordered(self, candidates: Array) -> Path:
         """Put the candidates of every fold in another order."""
         if on_host(candidates) and (np.diff(candidates) > 0).all():
             return self
@@ -49,7 +49,7 @@ class Path(NamedTuple):
         zeros = np.zeros((*self.coef.shape[:-1], n_features), self.coef.dtype)
         return assign(zeros, (..., self.features), self.coef)
 
-    def within(self, bounds: Bounds | None) -> "Path":
+    def within(self, bounds: Bounds | None) -> Path:
         """Put coefficients exactly on the bounds that they reach, those of constant columns too."""
         if bounds is None:
             return self
@@ -62,7 +62,7 @@ class Path(NamedTuple):
         """Return the largest gap of a problem that did not converge, or zero."""
         return namespace(self.gap).where(self.converged, 0, self.gap).max()
 
-    def solution(self, shift: Array) -> "Solution":
+    def solution(self, shift: Array) -> Solution:
         """Return the models on all features, for the unshifted design."""
         intercept = self.level - self.coef @ shift[self.features]
         return Solution(self.dense(len(shift)), intercept, self.gap, self.n_iter, self.converged)

@@ -1,14 +1,15 @@
 """A sparse matrix whose columns are centred without being filled."""
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from jaxreg._arrays import Array, chunks
 
 # A SciPy CSR array. SciPy's module is imported only once one has been met.
-Csr: TypeAlias = Any
+type Csr = Any
 
 # A multiplication in a product of two sparse matrices costs as much as this many in a dense one.
 _SPARSE_COST = 200
@@ -17,8 +18,6 @@ DENSE_ENTRIES = 2**21
 
 
 def csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Csr:
-    from scipy.sparse import csr_array
-
     return csr_array((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
 
 
@@ -62,12 +61,12 @@ class Centred:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, position: tuple[slice, Any]) -> "Centred":
+    def __getitem__(self, position: tuple[slice, Any]) -> Centred:
         """Return `self[:, features]`."""
         _, features = position
         return Centred(self.columns[features], self.mean[features], self.root)
 
-    def scaled(self, by_row: Array, by_feature: Array | None = None) -> "Centred":
+    def scaled(self, by_row: Array, by_feature: Array | None = None) -> Centred:
         columns = rescaled(self.columns, by_feature, by_row)
         if not columns.data.all():  # A fold leaves rows out, and products need not read them.
             columns = columns.copy()
@@ -75,7 +74,7 @@ class Centred:
         mean = self.mean if by_feature is None else self.mean * by_feature
         return Centred(columns, mean, self.root * by_row)
 
-    def astype(self, dtype: Any) -> "Centred":
+    def astype(self, dtype: Any) -> Centred:
         columns = with_entries(self.columns, self.columns.data.astype(dtype, copy=False))
         return Centred(columns, self.mean.astype(dtype), self.root.astype(dtype))
 
@@ -111,7 +110,7 @@ class Centred:
         cross = (self.columns @ rooted.T).T
         return squares.T + self.mean * (np.outer(rooted @ self.root, self.mean) - 2 * cross)
 
-    def gram(self, other: "Centred") -> np.ndarray:
+    def gram(self, other: Centred) -> np.ndarray:
         """Return `self.T @ other`."""
         gram = inner_products(self.columns, other.columns)
         left = np.stack([self.columns @ other.root, self.mean])

@@ -60,11 +60,11 @@ class DenseDesign:
         """Return a few rows of X itself."""
         return self.X[rows]
 
-    def shifted(self, shift: Array, weight: Array, rows: Rows) -> "DenseDesign":
+    def shifted(self, shift: Array, weight: Array, rows: Rows) -> DenseDesign:
         """Return X less another shift, which is typical of those of the rows that have weight."""
         return type(self)(self.X, shift)
 
-    def with_columns(self, features: np.ndarray) -> "DenseDesign":
+    def with_columns(self, features: np.ndarray) -> DenseDesign:
         """Return a copy of these columns of a host X."""
         X = np.empty((self.shape[0], len(features)), self.X.dtype)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg._arrays import Array, is_csr, namespace, on_host
-from jaxreg._devices import device_of
+from jaxreg._devices import platform_of
 from jaxreg._problem.compiled_design import CompiledDesign
 from jaxreg._problem.dense_design import DenseDesign, Rows
 from jaxreg._problem.sharded_design import ShardedDesign
@@ -54,7 +54,7 @@ def _kind_of(X: Array) -> type[Design]:
         return StreamedDesign
     if is_sharded(X):
         return ShardedDesign
-    return DenseDesign if on_host(X) or device_of(X).platform != "cpu" else CompiledDesign
+    return DenseDesign if on_host(X) or platform_of(X) != "cpu" else CompiledDesign
 
 
 def make_design(X: Array, weight: Array, fit_intercept: bool) -> Design:

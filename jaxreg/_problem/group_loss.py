@@ -90,7 +90,7 @@ class FreeColumns(NamedTuple):
     inverse: Array  # (folds, free, free) the pseudo-inverse of their Gram matrix
 
     @classmethod
-    def of(cls, loss: SquaredLoss, features: Array, like: Array) -> "FreeColumns":
+    def of(cls, loss: SquaredLoss, features: Array, like: Array) -> FreeColumns:
         """`like` is an array of the loss's kind and dtype, with a row for each fold."""
         xp = namespace(like)
         index = xp.broadcast_to(xp.asarray(features), (len(like), len(features)))

@@ -26,7 +26,7 @@ class GroupCorrection(NamedTuple):
     tolerance: Array  # the violation at which a group is solved
     groups: Groups  # all problems share them
 
-    def map(self, function: Callable[[Array], Array]) -> "GroupCorrection":
+    def map(self, function: Callable[[Array], Array]) -> GroupCorrection:
         """Apply a function to each array that has an entry for every problem."""
         *arrays, groups = self
         return GroupCorrection._make([*map(function, arrays), groups])

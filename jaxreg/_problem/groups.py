@@ -62,7 +62,7 @@ class Groups:
             values = namespace(values, self.labels).take(values, self.labels, axis=-1, mode="clip")
         return values[..., None, :]
 
-    def on(self, index: Array | None) -> tuple["Groups", Array]:
+    def on(self, index: Array | None) -> tuple[Groups, Array]:
         """Return the groups of a working set that all folds share, and their numbers here."""
         if index is None:
             return self, slice(None)

@@ -55,7 +55,7 @@ class Cell(NamedTuple):
     y_shift: Array  # (targets,)
 
     @classmethod
-    def of(cls, data: Data, rows: Rows, weight: Array) -> "Cell":
+    def of(cls, data: Data, rows: Rows, weight: Array) -> Cell:
         design, y_shift = data.design, namespace(weight).zeros(len(data.y), weight.dtype)
         if data.fit_intercept:
             typical = typical_rows(weight, rows)

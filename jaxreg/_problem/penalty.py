@@ -65,7 +65,7 @@ class Correction(NamedTuple):
     tolerance: Array  # the violation at which a coordinate is solved
     limits: Bounds | None = None  # of the move
 
-    def map(self, function: Callable[[Array], Array]) -> "Correction":
+    def map(self, function: Callable[[Array], Array]) -> Correction:
         return jax.tree.map(function, self)
 
     def prox(self, move: Array, step: Array) -> Array:

@@ -35,10 +35,10 @@ class Gram(NamedTuple):
     def size(self) -> int:
         return self.matrix.shape[1]
 
-    def padded(self, size: int) -> "Gram":
+    def padded(self, size: int) -> Gram:
         return Gram(pad_to(self.matrix, (len(self.matrix), size, size)))
 
-    def inverse(self, shift: Array) -> "Gram":
+    def inverse(self, shift: Array) -> Gram:
         """Return the inverse of the quadratic plus `diag(shift)`."""
         return Gram(_linalg.inverse(add_to_diagonal(self.matrix.copy(), shift)))
 
@@ -68,7 +68,7 @@ class Woodbury(NamedTuple):
     def size(self) -> int:
         return self.factor.shape[1]
 
-    def padded(self, size: int) -> "Woodbury":
+    def padded(self, size: int) -> Woodbury:
         diagonal = pad_to(self.diagonal, (len(self.diagonal), 1, size))
         return Woodbury(diagonal, Factor(self.factor).padded(size).columns)
 
@@ -85,7 +85,7 @@ class Factor(NamedTuple):
     def size(self) -> int:
         return self.columns.shape[1]
 
-    def padded(self, size: int) -> "Factor":
+    def padded(self, size: int) -> Factor:
         n_folds, _, n_rows = self.columns.shape
         return Factor(pad_to(self.columns, (n_folds, size, -(-n_rows // 32) * 32)))
 

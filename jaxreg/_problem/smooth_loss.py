@@ -29,7 +29,7 @@ class SmoothLoss(NamedTuple):
     share: Array  # (folds, rows) weights that sum to one
     offset: Array | None
 
-    def restrict(self, index: Array | None) -> "SmoothLoss":
+    def restrict(self, index: Array | None) -> SmoothLoss:
         """Keep the intercept and a working set of features, (1, size)."""
         if index is None:
             return self
@@ -81,7 +81,7 @@ class SmoothLoss(NamedTuple):
         """Whether a Hessian costs no more than a few evaluations, whatever its size."""
         return False
 
-    def hessian(self, coef: Array, share: Array) -> "Hessian":
+    def hessian(self, coef: Array, share: Array) -> Hessian:
         """Return the Hessians at (groups, outputs, columns), for weights (groups, rows)."""
         own, cross = self.loss.curvature(self.linear(coef))
         own = own * share[:, None, :]

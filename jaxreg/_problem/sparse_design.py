@@ -48,7 +48,7 @@ class SparseDesign:
     def sample(self, rows: Array) -> Array:
         return self.X[rows].toarray()
 
-    def shifted(self, shift: Array, weight: Array, rows: Rows) -> "SparseDesign":
+    def shifted(self, shift: Array, weight: Array, rows: Rows) -> SparseDesign:
         if shift.any():
             X, weighted = _block(self.X, rows), weight[rows] > 0
             features = X.indices[np.repeat(weighted, np.diff(X.indptr))]

@@ -55,6 +55,8 @@ class SparseHessian(Hessian):
         root = np.sqrt(self.own)
         root *= root > np.finfo(dtype).eps * self.scale.min(axis=-1, keepdims=True)
         coupling = None if self.cross is None else divide(self.cross, root).astype(dtype)
-        factors = [list(map(weighted, *group)) for group in zip(root, self.scale, strict=True)]
+        factors = [
+            list(map(weighted, *group, strict=True)) for group in zip(root, self.scale, strict=True)
+        ]
         factor = SparseFactor(factors, coupling)
         return factor if self.matrix_free else Gram(factor.matrices())

@@ -21,14 +21,14 @@ class SparseRowsLoss(NamedTuple):
     y: Array
     chosen: tuple[Centred, ...] = ()
 
-    def part(self, folds: slice, targets: slice) -> "SparseRowsLoss":
+    def part(self, folds: slice, targets: slice) -> SparseRowsLoss:
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]
         return SparseRowsLoss(self.columns, *per_fold, self.y[folds, targets])
 
     def gradient_at_zero(self) -> Array:
         return -self._project(self.y)
 
-    def restrict(self, index: Array | None) -> "SparseRowsLoss":
+    def restrict(self, index: Array | None) -> SparseRowsLoss:
         def standardised(fold: int) -> Centred:
             features = slice(None) if index is None else index[fold]
             root = self.root[fold]

@@ -33,13 +33,13 @@ class GramLoss(NamedTuple):
         """Whether `quadratic` offers only products, on the host."""
         return False
 
-    def part(self, folds: slice, targets: slice) -> "GramLoss":
+    def part(self, folds: slice, targets: slice) -> GramLoss:
         return GramLoss(self.gram[folds], self.xy[folds, targets], self.yy[folds, targets])
 
     def gradient_at_zero(self) -> Array:
         return -self.xy
 
-    def restrict(self, index: Array | None) -> "GramLoss":
+    def restrict(self, index: Array | None) -> GramLoss:
         """Return the loss as a function of a working set alone."""
         return self._replace(working_set=index)
 
@@ -91,7 +91,7 @@ class RowsLoss(NamedTuple):
     def matrix_free(self) -> bool:
         return False
 
-    def part(self, folds: slice | Array, targets: slice) -> "RowsLoss":
+    def part(self, folds: slice | Array, targets: slice) -> RowsLoss:
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]
         return RowsLoss(self.columns, *per_fold, self.y[folds, targets])
 
@@ -106,7 +106,7 @@ class RowsLoss(NamedTuple):
         chosen *= self.root[fold]
         return chosen
 
-    def restrict(self, index: Array | None) -> "RowsLoss":
+    def restrict(self, index: Array | None) -> RowsLoss:
         """Return the loss as a function of a working set alone."""
         everything = np.arange(len(self.columns))
 

@@ -59,7 +59,7 @@ class StreamedDesign(DenseDesign):
         return self._sum_over_rows(weighted_moments, share)
 
     @property
-    def columns(self) -> "StreamedColumns":
+    def columns(self) -> StreamedColumns:
         return StreamedColumns(self)
 
     __array_ufunc__ = None  # so that NumPy leaves `array @ self` to `__rmatmul__`

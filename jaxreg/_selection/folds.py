@@ -67,7 +67,7 @@ def _blocks(n_folds: int, n_rows: int, stratify: np.ndarray | None) -> Folds:
 def _count_pair(pair: Any, fold: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     try:
         train, test = pair
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"Fold {fold} of cv must be a (train, test) pair of indices.") from None
     return (
         _count(train, f"The train set of fold {fold} of cv", n_rows),

@@ -19,6 +19,7 @@ _NOTHING_TO_FIT = np.finfo(np.float64).resolution
 
 def automatic_alphas(largest_pull: Array, l1_ratios: np.ndarray, eps: float, count: int) -> Array:
     """Return (l1_ratios, count) alphas, from the least that zeroes the model to `eps` times it."""
+    largest_pull = np.max(largest_pull)
     if not largest_pull > 0:
         return np.full((len(l1_ratios), count), _NOTHING_TO_FIT)
     smooth = l1_ratios == 0

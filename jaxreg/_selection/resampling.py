@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,6 @@ from jaxreg._selection.grids import automatic_alphas
 # wait for their slowest.
 _HOST_BATCH = 8
 
-Summary = TypeVar("Summary")
-
 
 class Selections(NamedTuple):
     """How often features had a coefficient other than zero, for any target."""
@@ -35,7 +33,7 @@ class Selections(NamedTuple):
     unmet_gap: float  # the largest gap among the models that did not converge, or zero
 
 
-def _fit_in_batches(
+def _fit_in_batches[Summary](
     kind: type[Problem],
     data: Data,
     counts: np.ndarray,
@@ -134,7 +132,7 @@ def count_selections(
         selected[..., path.features] = np.asarray(path.coef).any(axis=2)
         if share_twins:
             _share_among_twins(selected, data, train, options)
-        return selected.sum(axis=0), selected.any(axis=1).sum(), float(path.unmet_gap())
+        return selected.sum(axis=0), int(selected.any(axis=1).sum()), float(path.unmet_gap())
 
     times, n_selected, unmet_gap = np.zeros((grid.size, n_features)), 0, 0.0
     # Relaxing moves the coefficients on a support, and leaves the support as it is.

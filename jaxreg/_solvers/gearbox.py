@@ -23,24 +23,24 @@ class Gearbox(NamedTuple):
     stalled_rounds: Array  # () the rounds of ADMM that did not end in a solution
 
     @classmethod
-    def first(cls) -> "Gearbox":
+    def first(cls) -> Gearbox:
         return cls(np.float32(0), np.float32(0))
 
     @classmethod
-    def finishing(cls, one_step: bool = False) -> "Gearbox":
+    def finishing(cls, one_step: bool = False) -> Gearbox:
         """Start in the last gear, unless the supports are so large that the others are cheaper.
 
         They must be larger still if a single Newton step is expected to do.
         """
         return cls(np.float32(0), np.float32(1000 if one_step else 100))
 
-    def after(self, progress: Progress, fista_rounds: Array) -> "Gearbox":
+    def after(self, progress: Progress, fista_rounds: Array) -> Gearbox:
         """Expect `fista_rounds` from now on, and count the rounds of a solve that fell short."""
         xp = namespace(progress.rounds)
         stalled = self.stalled_rounds + progress.rounds.max() * ~progress.solved.all()
         return Gearbox(xp.asarray(fista_rounds, xp.float32), xp.asarray(stalled, xp.float32))
 
-    def renewed(self) -> "Gearbox":
+    def renewed(self) -> Gearbox:
         """Keep only what carries over to nearby problems."""
         return self._replace(stalled_rounds=0 * self.stalled_rounds)
 
@@ -50,7 +50,7 @@ class Solved(NamedTuple):
     rounds: Array  # (folds, problems)
     gearbox: Gearbox
 
-    def moved_to(self, coef: Array, keep: Array, rounds: Array, gearbox: Gearbox) -> "Solved":
+    def moved_to(self, coef: Array, keep: Array, rounds: Array, gearbox: Gearbox) -> Solved:
         """Take the new coefficients of the problems to `keep`, unless they have overflowed."""
         xp = namespace(coef)
         keep = keep & xp.isfinite(coef).all(axis=tuple(range(2, coef.ndim)))

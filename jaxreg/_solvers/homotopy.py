@@ -98,6 +98,16 @@ def _pivot(
     return jax.tree.map(functools.partial(jnp.where, chosen), own, others), vector, factor
 
 
+def _swept_row(row: Array, run: Run, feature: Array) -> Array:
+    """Apply a run's pivots to one row. Inside a loop, XLA's vector-matrix product is far slower."""
+    multiples = _at(run.vectors, feature, axis=1) * run.factors
+
+    def apply(pivot: Array, row: Array) -> Array:
+        return row - _at(multiples, pivot) * _at(run.vectors, pivot)
+
+    return lax.fori_loop(0, run.n_knots, apply, row)
+
+
 def homotopy(swept: Array, weights: Array, segment: Array, limits: Array) -> Run:
     """Lower alpha from the first of `limits` to the second, or until `PIVOTS` are spent.
 
@@ -114,8 +124,7 @@ def homotopy(swept: Array, weights: Array, segment: Array, limits: Array) -> Run
         feature = jnp.where(alpha > last, feature, -1)
         chosen = features == feature
         coef = jnp.where((segment.sign == 0) | chosen, 0, segment.base - alpha * segment.rate)
-        pending = (_at(run.vectors, feature, axis=1) * run.factors) @ run.vectors
-        row = _at(swept, feature)[:n_features] - pending
+        row = _swept_row(_at(swept, feature)[:n_features], run, feature)
         segment, vector, factor = _pivot(segment, weights, feature, row, chosen)
         put = functools.partial(_put, run.n_knots)
         knots = put(run.alphas, alpha), put(run.coef, coef)

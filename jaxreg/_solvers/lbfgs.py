@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy import optax
 
 from jaxreg._arrays import Array
 
@@ -30,7 +31,6 @@ def _directions(
     state: Any, point: Array, gradient: Array, moved: Array, afresh: Array
 ) -> tuple[Array, Any]:
     """Return each problem's quasi-Newton step, and its memory, which changes only if it moved."""
-    import optax
 
     def either(condition: Array, this: Any, that: Any) -> Any:
         return jax.tree.map(lambda a, b: jnp.where(condition, a, b), this, that)

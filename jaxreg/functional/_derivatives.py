@@ -1,18 +1,17 @@
 """Telling JAX to differentiate a fit's result, and never its iterations."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax.custom_derivatives import SymbolicZero
 
 from jaxreg._arrays import is_traced
 
-Result = TypeVar("Result")
 Arguments = dict[str, Any]
 
 
-def differentiable(
+def differentiable[Result](
     plain: Callable[[Arguments], Result],
     finished: Callable[[Arguments], Callable[[Arguments], Result]],
     arguments: Arguments,

@@ -60,7 +60,7 @@ class Job(NamedTuple):
         report = [a[..., 0].reshape(grid_shape) if self.joint else a.reshape(shape) for a in report]
         return Solution(coef.reshape(*shape, -1), intercept.reshape(shape), *report)
 
-    def finishing(self, model: Model) -> "Job":
+    def finishing(self, model: Model) -> Job:
         """Return the job with a `tol` at which a whole grid is as good as finished."""
         tol = float(np.finfo(self.data.weight.dtype).eps) ** _FINISHED_DIGITS
         if model.loss is None:  # Without an L1 term its gap is the square of its error.
@@ -68,7 +68,7 @@ class Job(NamedTuple):
         tol = namespace(tol, self.options.tol).minimum(tol, self.options.tol)
         return self._replace(options=self.options._replace(tol=tol))
 
-    def shifted(self, shift: Array) -> "Job":
+    def shifted(self, shift: Array) -> Job:
         """Return the job with the shift of another, to which that one's models refer."""
         design = type(self.data.design)(
             self.data.design.X, jnp.asarray(shift, self.data.weight.dtype)

@@ -1,14 +1,12 @@
 """The coefficients of one model, or of several side by side."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg.plot._drawing import PLAIN, axes, check_count, legend, names_of, pick_output, shortened
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Outputs that get a bar each. There are no more colours than this to tell them apart.
 _MOST_OUTPUTS = 10
@@ -24,12 +22,12 @@ class Bars(NamedTuple):
 
 def coefficients(
     models: Any,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     feature_names: Any = None,
     output: int | None = None,
     n_features: int = 20,
-) -> "Axes":
+) -> Axes:
     """Draw coefficients as bars, the largest first. A feature that is zero throughout comes last.
 
     Parameters

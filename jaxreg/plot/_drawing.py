@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from matplotlib import pyplot, ticker
+lazy from matplotlib.axes import Axes
 
 # A name is data, in which `$` and `_` are not markup.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -15,15 +14,15 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LONGEST_NAME = 32
 
 
-def axes(ax: "Axes | None", height: float = 4.0) -> "Axes":
+def axes(ax: Axes | None, height: float = 4.0) -> Axes:
     """Return the caller's axes, or those of a new figure."""
     if ax is not None:
         return ax
     try:
-        from matplotlib import pyplot
+        subplots = pyplot.subplots
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("Plots need matplotlib: pip install 'jaxreg[plot]'.") from error
-    _, ax = pyplot.subplots(figsize=(7, height), layout="constrained")
+    _, ax = subplots(figsize=(7, height), layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -61,7 +60,7 @@ def shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str]) -> None:
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Put a legend beside the axes, where it hides no line."""
     if not handles:
         return
@@ -73,10 +72,8 @@ def legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str]) -> None:
         text.set(text=shortened(label), fontsize="small", **PLAIN)
 
 
-def penalty_axis(ax: "Axes", values: np.ndarray, name: str) -> None:
+def penalty_axis(ax: Axes, values: np.ndarray, name: str) -> None:
     """Make the horizontal axis logarithmic, with a linear stretch down to a penalty of zero."""
-    from matplotlib import ticker
-
     if values.all():
         if values.min() == values.max():  # A lone penalty spans no range to scale to.
             ax.set_xlim(values.min() / 2, values.max() * 2)

@@ -1,14 +1,14 @@
 """One line for each feature, along the penalty."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import LineCollection
+lazy from matplotlib.lines import Line2D
 
 from jaxreg.plot._drawing import axes, check_count, legend, names_of, penalty_axis, pick_output
 from jaxreg.plot._tuned import read_tuning
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Grey lines beyond this many grow fainter, so that their density shows.
 _CROWD = 100
@@ -18,11 +18,11 @@ def path(
     model: Any,
     coefs: Any = None,
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     feature_names: Any = None,
     output: int | None = None,
     n_named: int = 10,
-) -> "Axes":
+) -> Axes:
     """Draw each coefficient against the penalty.
 
     Parameters
@@ -88,12 +88,12 @@ def path(
 
 def stability(
     result: Any,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     feature_names: Any = None,
     threshold: float | None = None,
     n_named: int = 10,
-) -> "Axes":
+) -> Axes:
     """Draw how often each feature was selected, against the penalty.
 
     Parameters
@@ -154,7 +154,7 @@ def _given_path(alphas: Any, coefs: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _draw_features(
-    ax: "Axes",
+    ax: Axes,
     values: np.ndarray,
     curves: np.ndarray,
     order: np.ndarray,
@@ -170,9 +170,6 @@ def _draw_features(
     handles = [ax.plot(values, curves[:, j], marker=marker, zorder=3)[0] for j in named]
     labels = [names[j] for j in named]
     if len(others):
-        from matplotlib.collections import LineCollection
-        from matplotlib.lines import Line2D
-
         points = np.stack(np.broadcast_arrays(values, curves[:, others].T), axis=-1)
         opacity = np.clip(np.sqrt(_CROWD / len(others)), 0.15, 1) * 0.6
         ax.add_collection(LineCollection(list(points), color="0.6", lw=0.7, alpha=opacity))

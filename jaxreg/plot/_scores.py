@@ -1,18 +1,16 @@
 """The cross-validation score along the penalty."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxreg._selection.choice import choose, mean_over_folds, standard_error
 from jaxreg.plot._drawing import PLAIN, axes, legend, penalty_axis, pick_output
 from jaxreg.plot._tuned import read_tuning
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
-
-def cv(model: Any, ax: "Axes | None" = None, *, output: int | None = None) -> "Axes":
+def cv(model: Any, ax: Axes | None = None, *, output: int | None = None) -> Axes:
     """Draw the mean score over folds against the penalty, with one line for each `l1_ratio`.
 
     The best line has a band of ± one standard error, ``std(fold scores, ddof=1) / √folds``.

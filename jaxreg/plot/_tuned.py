@@ -18,7 +18,7 @@ class Tuning(NamedTuple):
     def grid(self) -> Grid:
         return Grid.of(1 / self.values if self.name == "C" else self.values, self.l1_ratios)
 
-    def of_output(self, output: int | None) -> "Tuning":
+    def of_output(self, output: int | None) -> Tuning:
         """Keep one target's choice, where each has its own."""
         if output is None or len(self.chosen) == 1:
             return self

@@ -59,7 +59,7 @@ def as_float(values: Array, name: str) -> Array:
         return values.astype(np.float32)
     try:
         return values.astype(float)  # in JAX, the widest float of the current mode
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         for index, entry in np.ndenumerate(values):
             _check_number(entry, name, index)
         raise

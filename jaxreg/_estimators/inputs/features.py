@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from jaxreg._arrays import Array
 from jaxreg._estimators.inputs.convert import as_float, is_sparse
@@ -80,8 +81,6 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _canonical(X: Any) -> Any:
-    from scipy.sparse import csr_array
-
     # Floats come first, or duplicate entries of a small integer type would overflow as they add.
     if X.format not in ("csr", "csc", "coo"):
         X = X.tocoo()

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 
 from jaxreg._estimators.inputs.convert import as_array, as_float
 from jaxreg._estimators.inputs.faults import Columns, refuse_type
@@ -13,8 +14,6 @@ def read_table(data: Any, name: str) -> tuple[Any, Columns]:
     # Asking the type keeps a lazy frame from running its query.
     if not hasattr(type(data), "columns"):
         return as_array(data, name), None
-
-    import narwhals as nw
 
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
@@ -46,8 +45,6 @@ def _pandas_values(frame: Any, name: str) -> Any:
 
 
 def _narwhals_values(frame: Any, name: str) -> Any:
-    import narwhals as nw
-
     schema = frame.schema
     distinct = set(schema.values())
     if others := {dtype for dtype in distinct if not (dtype.is_numeric() or dtype == nw.Boolean)}:

@@ -14,7 +14,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     """Return a parameter as float64."""
     try:
         return np.asarray(values, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must hold numbers; got {reprlib.repr(values)}.") from None
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg.blas import dtrsv
+lazy from scipy.linalg.lapack import dpotrf, dpotrs
 
 from jaxreg import _linalg
 from jaxreg._arrays import divide
@@ -40,9 +42,6 @@ def factorise(matrices: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
     The matrices are overwritten. One that is not positive definite gives NaN.
     """
-    from scipy.linalg.blas import dtrsv
-    from scipy.linalg.lapack import dpotrf, dpotrs
-
     with blas_threads(matrices.shape[1] ** 3):
         found = [dpotrf(one.T, lower=True, clean=False, overwrite_a=True) for one in matrices]
     factors, failed = zip(*found, strict=True)

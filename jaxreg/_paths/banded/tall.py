@@ -15,7 +15,7 @@ from jaxreg._sharding import to_host
 _ROUNDING = 1e-14
 
 
-def tall_folds(data: Data, train: np.ndarray, test: np.ndarray, bands: Bands) -> list["TallFold"]:
+def tall_folds(data: Data, train: np.ndarray, test: np.ndarray, bands: Bands) -> list[TallFold]:
     trained, tested = (
         jax.tree.map(to_host, FoldSums(data, sets, sets).training_moments())
         for sets in (train, test)

@@ -11,7 +11,7 @@ from jaxreg._problem.units import shift_targets
 from jaxreg._sharding import to_host
 
 
-def wide_folds(data: Data, train: np.ndarray, test: np.ndarray, bands: Bands) -> list["WideFold"]:
+def wide_folds(data: Data, train: np.ndarray, test: np.ndarray, bands: Bands) -> list[WideFold]:
     folds: list[WideFold] = []
     for fold, stretch in enumerate(bands.stretch):
         # Only standardising gives each training set kernels of its own.
