@@ -3,7 +3,7 @@
 None of them raises on a matrix that is not positive definite: the result is NaN.
 """
 
-import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -30,21 +30,30 @@ def _inverse_roots(matrices: Array) -> Array:
     return jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(matrices).mT, identity)
 
 
+def _by_shard(function: Callable[..., Any], matrix: Array, *others: Array) -> Any:
+    """Apply a function to each device's rows of a matrix, which is padded to share out evenly."""
+    mesh = mesh_of(matrix)
+    rows = PartitionSpec(mesh.axis_names)
+    shared = jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
+    return shared(jnp.pad(matrix, ((0, -len(matrix) % mesh.size), (0, 0))), *others)
+
+
+def _whole(mesh: Any, tree: Any) -> Any:
+    return jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, PartitionSpec()))
+
+
+def _has_tall_shards(matrix: Array) -> bool:
+    return is_sharded(matrix) and len(matrix) > mesh_of(matrix).size * matrix.shape[1]
+
+
 @jax.jit
 def _svd_by_shards(matrix: Array) -> tuple[Array, Array, Array]:
     """Decompose a tall matrix from the QR factors of each device's rows. U stays sharded."""
-    mesh, n_rows = mesh_of(matrix), len(matrix)
-    rows = PartitionSpec(mesh.axis_names)
-    by_shard = functools.partial(
-        jax.shard_map, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False
+    bases, triangles = _by_shard(lambda rows: tuple(jnp.linalg.qr(rows)), matrix)
+    turns, singular, right = _whole(
+        mesh_of(matrix), tuple(jnp.linalg.svd(triangles, full_matrices=False))
     )
-    matrix = jnp.pad(matrix, ((0, -n_rows % mesh.size), (0, 0)))
-    bases, triangles = by_shard(lambda rows: tuple(jnp.linalg.qr(rows)))(matrix)
-    whole = NamedSharding(mesh, PartitionSpec())
-    turns, singular, right = jax.lax.with_sharding_constraint(
-        tuple(jnp.linalg.svd(triangles, full_matrices=False)), whole
-    )
-    return by_shard(jnp.matmul)(bases, turns)[:n_rows], singular, right
+    return _by_shard(jnp.matmul, bases, turns)[: len(matrix)], singular, right
 
 
 def _flops(matrices: np.ndarray, factor: float) -> float:
@@ -127,10 +136,22 @@ def eigh(matrix: Array) -> tuple[Array, Array]:
         return np.linalg.eigh(matrix)
 
 
+def triangle(blocks: Iterable[Array]) -> Array:
+    """Return R, no taller than wide, with the Gram matrix of all these blocks of rows."""
+    found: list[Array] = []
+    for block in blocks:
+        xp = namespace(block)
+        if _has_tall_shards(block):
+            block = _whole(mesh_of(block), _by_shard(lambda rows: jnp.linalg.qr(rows, "r"), block))
+        block = xp.concatenate([*found, block])
+        found = [xp.linalg.qr(block, "r") if len(block) > block.shape[1] else block]
+    return found[0]
+
+
 def svd(matrix: Array, *, graded: bool = False) -> tuple[Array, ...]:
     """Return the thin SVD. `graded` is slower, but keeps the digits of tiny singular values."""
     if namespace(matrix) is jnp:
-        if is_sharded(matrix) and len(matrix) > mesh_of(matrix).size * matrix.shape[1]:
+        if _has_tall_shards(matrix):
             return _svd_by_shards(matrix)
         return tuple(jnp.linalg.svd(matrix, full_matrices=False))
     driver = "gesvd" if graded else "gesdd"

@@ -89,10 +89,11 @@ def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit
             ConvergenceWarning,
         )
     elif unmet_gap != 0:
+        precision = np.dtype(options.settings.precise_dtype).name
         warn(
-            f"{where} did not converge: after max_iter={options.max_iter} rounds the relative gap "
-            f"is {float(unmet_gap):.2g}, with tol={options.tol:g}. Raise max_iter, or use a "
-            "stronger penalty or a larger tol.",
+            f"{where} did not converge: within max_iter={options.max_iter} rounds in {precision}, "
+            f"the relative gap is {float(unmet_gap):.2g}, with tol={options.tol:g}. Raise max_iter, "
+            f"or if X is too ill-conditioned for {precision}, use a stronger penalty.",
             ConvergenceWarning,
         )
 

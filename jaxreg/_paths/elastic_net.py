@@ -120,7 +120,7 @@ def elastic_net_path(
     features = slice(None) if features is None else features
     per_unit = divide(y_scale[:, :, None], units.x_scale[:, None, features])
     gap, n_iter, converged = map(by_candidate, report)
-    converged = converged & is_finite(units.x_scale, units.y_scale)[:, None]
+    gap = xp.where(is_finite(units.x_scale, units.y_scale)[:, None], gap, xp.nan)
     path = Path(by_candidate(coef) * per_unit[:, None], None, gap, n_iter, converged, features)
     path = path.within(options.bounds)
     x_mean = units.x_mean[:, None, None, path.features]

@@ -10,9 +10,17 @@ import numpy as np
 from jaxreg._arrays import Array, assign, divide, namespace, when
 from jaxreg._paths.refinement import Certificate, Goal, Iterate
 from jaxreg._paths.restrictions import Restrictions
-from jaxreg._paths.tolerances import AIM, demanding, l1_tolerance, rounding, strictest_elsewhere
+from jaxreg._paths.tolerances import (
+    AIM,
+    demanding,
+    gradient_noise,
+    l1_tolerance,
+    rounding,
+    strictest_elsewhere,
+)
 from jaxreg._paths.working_set import size_for
 from jaxreg._problem.features import gather
+from jaxreg._problem.gaps import gap_without_dual
 from jaxreg._problem.group_loss import FreeColumns, evaluate
 from jaxreg._problem.group_penalty import GroupPenalty
 from jaxreg._problem.groups import Groups
@@ -33,6 +41,7 @@ class Weights(NamedTuple):
     l1: Array  # (folds, groups)
     l2: Array
     free: FreeColumns | None
+    inverse_norm: Array | None = None  # (folds, 1) of the whole Gram matrix, once a path needs it
 
     def on(self, index: Array | None, l1: Array, l2: Array) -> GroupPenalty:
         """Return the penalty of a working set, for strengths (folds, problems)."""
@@ -98,6 +107,43 @@ class GroupSteps(NamedTuple):
         """Keep the values, (..., groups), of the groups that a working set leaves out."""
         return np.delete(values, self.weights.groups.labels[index[0]], axis=-1)
 
+    @np.errstate(over="ignore", invalid="ignore")  # An infinite bound is merely of no use.
+    def _gap(
+        self,
+        penalty: GroupPenalty,
+        point: tuple[Array, Array, Array],
+        whole_gradient: Array,
+        violation: Array,
+        outside: Array,
+    ) -> tuple[Array, Array]:
+        """Return the gap, and whether a dual point proves it. Rounding counts against it."""
+        (coef, _, error), weights = point, self.weights
+        xp, noise, left = namespace(coef), gradient_noise(coef, (-2, -1)), 0 * error
+        if (free := weights.free) is not None:
+            slope = abs(whole_gradient[..., free.features]) + noise[..., None, None]
+            left = xp.sqrt((slope**2).sum(axis=(-2, -1)) * free.inverse_norm)
+        proven = (left < xp.inf) & (self.l1 + self.l2 > 0)
+        left = xp.where(proven, left, 0)
+
+        def by_group(groups: Groups) -> Array:
+            return (noise + left)[..., None] * groups.sizes.astype(coef.dtype) ** 0.5
+
+        unseen = divide(
+            (by_group(weights.groups) * divide(1, weights.l1)[:, None]).max(axis=-1), self.l1
+        )
+        outside, within = (outside + unseen) * (outside > 0), by_group(penalty.groups)
+        gap = penalty.gap(*point, outside, within) + left * (xp.sqrt(error) + left / 2)
+        violation = xp.where(outside <= 1, xp.linalg.norm(violation + within, axis=-1), xp.inf)
+        gap = xp.where(proven, gap, gap_without_dual(violation))
+        if weights.inverse_norm is not None:
+            # The residual less the least change that cancels every violation is feasible too.
+            gap = xp.fmin(gap, violation**2 * weights.inverse_norm / 2)
+        norms = penalty.groups.norms(coef)
+        zero_dual = ((penalty.l1 + penalty.l2 * norms / 2 + within) * norms).sum(
+            axis=-1
+        ) + error / 2
+        return xp.minimum(gap, zero_dual), proven
+
     def certify(self, index: Array | None, coef: Array) -> Certificate:
         xp, weights = namespace(coef), self.weights
         coef, gradient, error = evaluate_settled(self.restrict(index)[0], weights.free, index, coef)
@@ -106,11 +152,10 @@ class GroupSteps(NamedTuple):
         if index is not None:
             outside = self._outside(index, pulls).max(axis=-1) / self.l1
         violation = penalty.violation(coef, inside)
-        gap = penalty.gap(coef, inside, error, outside)
-        gap = xp.maximum(xp.where(gap < xp.inf, gap, violation.max(axis=-1)), 0)
+        gap, proven = self._gap(penalty, (coef, inside, error), gradient, violation, outside)
         roundings = (violation / _group_rounding(coef, penalty.groups)).max(axis=-1)
         roundings = xp.where(outside <= 1, roundings, xp.inf)
-        return Certificate(coef, gradient, pulls, error, gap, roundings)
+        return Certificate(coef, gradient, pulls, error, gap, roundings, proven)
 
     def begin(self, state: Iterate, certificate: Certificate) -> Iterate:
         xp, pulls = namespace(state.coef), certificate.pulls

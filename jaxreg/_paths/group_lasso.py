@@ -10,18 +10,23 @@ from jaxreg._arrays import Array, chunks, divide, namespace, on_host, select, st
 from jaxreg._devices import Settings
 from jaxreg._parallel import parallel_map
 from jaxreg._paths.blocks import Block, block_spans, walk
+from jaxreg._paths.free_basis import FreeBasis
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.group_block import GroupSteps, Weights, evaluate_settled
 from jaxreg._paths.least_squares import LeastSquaresProblem, SquaredLossMemory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.refinement import refine
+from jaxreg._paths.repair import repair
 from jaxreg._paths.restrictions import Restrictions
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
 from jaxreg._problem.features import gather
+from jaxreg._problem.gaps import is_certified
 from jaxreg._problem.group_loss import FreeColumns, in_group_units, penalised_groups
+from jaxreg._problem.losses.squared import Squared
+from jaxreg._problem.quadratic import Gram, inverse_norm
 from jaxreg._problem.shaping import penalty_scale
-from jaxreg._problem.squared_loss import SquaredLoss
+from jaxreg._problem.squared_loss import GramLoss, SquaredLoss
 from jaxreg._solvers.gearbox import Gearbox
 
 # Up to this many coefficients in a model, folds are solved together to share the host's overhead.
@@ -47,10 +52,8 @@ class GroupProblem(SquaredLossMemory):
         return type(cls.__name__, (cls,), {"labels": labels, "group_weights": weights})
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
-        plain = LeastSquaresProblem(data, train, test, Options(options.settings))
-        self.data, self.options, self.sums, self.units = data, options, plain.sums, plain.units
-        x_scale, n_features = plain.units.x_scale, data.design.shape[1]
-
+        self.data, self.train = data, train
+        n_features = data.design.shape[1]
         labels = np.arange(n_features) if self.labels is None else self.labels
         weight = 1.0 if self.group_weights is None else self.group_weights[labels]
         given = options.penalty_factor
@@ -58,15 +61,21 @@ class GroupProblem(SquaredLossMemory):
         left_out = np.isinf(factor) | np.isinf(weight)
         strength = np.where(left_out, np.inf, factor) * np.where(left_out, 1, weight)
         self.groups, free = penalised_groups(labels, strength)
+        # For a repair, which only unpenalised models get, and for the basis.
+        self.options = options._replace(penalty_factor=strength.astype(data.weight.dtype))
+        self.basis = FreeBasis.of(data, self.options)
 
-        scale = penalty_scale(data, train, x_scale, options.standardize)
+        plain = LeastSquaresProblem(self.basis.data, train, test, Options(options.settings))
+        self.sums = plain.sums if self.basis.data is data else None
+        self.units, x_scale = plain.units, plain.units.x_scale
+        scale = penalty_scale(self.basis.data, train, x_scale, options.standardize)
         self.loss, self.to_coef, self.weights = in_group_units(
             plain.loss, plain.units, self.groups, strength.astype(x_scale.dtype), scale
         )
         self.free = FreeColumns.of(self.loss, free, x_scale) if len(free) else None
 
     def _part(self, folds: slice) -> tuple[SquaredLoss, Weights]:
-        free = self.free and self.free._replace(inverse=self.free.inverse[folds])
+        free = self.free and self.free.part(folds)
         weights = Weights(self.groups, *select(self.weights, folds), free)
         return self.loss.part(folds, slice(None)), weights
 
@@ -92,7 +101,30 @@ class GroupProblem(SquaredLossMemory):
         return self._solve(slice(1), grid, start, finish).take(0)
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
-        (loss, weights), units = self._part(folds), select(self.units, folds)
+        (loss, weights), start = self._part(folds), self.basis.into(start)
+        path = self._solve_batch(loss, weights, folds, grid, start, finish)
+        if isinstance(loss, GramLoss) and not is_certified(path.gap, self.options.tol).all():
+            # A penalty that is lost in the rounding of the gradient needs the curvature to certify.
+            varies = namespace(loss.gram).linalg.diagonal(loss.gram)[:, None] > 0
+            weights = weights._replace(
+                inverse_norm=inverse_norm(Gram(loss.gram), varies, loss.gram.dtype)
+            )
+            path = self._solve_batch(loss, weights, folds, grid, start, finish)
+        posed = self.data, self.train[folds], grid, self.options
+        path = repair(self.basis.out_of(path), Squared(), False, posed, finish, penalised=False)
+        gap = namespace(path.gap).broadcast_to(path.gap.max(axis=2, keepdims=True), path.gap.shape)
+        return path._replace(gap=gap, converged=is_certified(gap, self.options.tol))
+
+    def _solve_batch(
+        self,
+        loss: SquaredLoss,
+        weights: Weights,
+        folds: slice,
+        grid: Grid,
+        start: Path | None,
+        finish: bool,
+    ) -> Path:
+        units = select(self.units, folds)
         xp, to_coef, options = namespace(units.total), self.to_coef[folds], self.options
         l1, l2, restore = grid.descending(units.total)
         first = xp.zeros((*units.y_scale.shape, to_coef.shape[1]), to_coef.dtype)

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from jaxreg._arrays import Array, chunks, on_host, select
 from jaxreg._parallel import CACHED_ENTRIES, parallel_map
 from jaxreg._paths.elastic_net import elastic_net_path, largest_pull
+from jaxreg._paths.free_basis import FreeBasis
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels
+from jaxreg._paths.repair import batch_options, repair
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
+from jaxreg._problem.losses.squared import Squared
 from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.shaping import penalty_scale
 from jaxreg._problem.squared_loss import SquaredLoss, gram_loss, rows_loss
@@ -68,7 +71,9 @@ class LeastSquaresProblem(SquaredLossMemory):
     joint = False
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
-        self.data, self.options, self.sums = data, options, None
+        self.data, self.train, self.options, self.sums = data, train, options, None
+        self.basis = FreeBasis.of(data, options)
+        data = self.basis.data
         if _uses_gram(data, len(train)):
             self.sums = FoldSums(data, train, test)
             self.loss, self.units = gram_loss(self.sums)
@@ -87,7 +92,8 @@ class LeastSquaresProblem(SquaredLossMemory):
         parts = chunks(n_folds, self._folds_together(n_folds))
         paths = parallel_map(lambda folds: self._solve(folds, grid, None, finish), parts, math.inf)
         path = join_paths(list(paths), n_features, axis=0)
-        return lambda fold: PathModels(self.data, path.take(fold), self.sums, fold), path
+        sums = self.sums if self.basis.data is self.data else None
+        return lambda fold: PathModels(self.data, path.take(fold), sums, fold), path
 
     def _folds_together(self, n_folds: int) -> int:
         design = self.data.design
@@ -102,14 +108,15 @@ class LeastSquaresProblem(SquaredLossMemory):
         return self._solve(slice(1), grid, start, finish).take(0)
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
-        units = select(self.units, folds)
+        units, start = select(self.units, folds), self.basis.into(start)
         n_folds, n_features = units.x_scale.shape
         n_problems = n_folds * grid.alphas.shape[1] * min(grid.alphas.shape[2], _BLOCK_ALPHAS)
         settings = self.options.settings
         size = settings.chunk_bytes // (_BLOCK_BYTES * n_problems * n_features)
         # With a great many features even one target's blocks must be narrow.
         width = min(settings.block_width, max(size, 1) * _BLOCK_ALPHAS)
-        options = self.options._replace(settings=settings._replace(block_width=width))
+        options = batch_options(self.data, self.joint, self.options)
+        options = options._replace(settings=settings._replace(block_width=width))
 
         def solve(targets: slice) -> Path:
             l1, l2, restore = grid.for_targets(targets).descending(units.total)
@@ -131,4 +138,6 @@ class LeastSquaresProblem(SquaredLossMemory):
             paths = parallel_map(solve, chunks(len(self.data.y), min(size // 2, cached)), math.inf)
         else:
             paths = map(solve, chunks(len(self.data.y), size))
-        return join_paths(list(paths), n_features, axis=2)
+        path = self.basis.out_of(join_paths(list(paths), n_features, axis=2))
+        posed = self.data, self.train[folds], grid, self.options
+        return repair(path, Squared(), self.joint, posed, finish)

@@ -11,17 +11,22 @@ from jaxreg._paths.penalties import Penalties
 from jaxreg._paths.refinement import MOST_ROUNDINGS, Certificate, Goal, Iterate, refine
 from jaxreg._paths.restrictions import Restrictions
 from jaxreg._paths.result import Options
-from jaxreg._paths.tolerances import AIM, demanding, l1_tolerance, rounding, strictest_elsewhere
+from jaxreg._paths.tolerances import (
+    AIM,
+    demanding,
+    gradient_noise,
+    l1_tolerance,
+    rounding,
+    strictest_elsewhere,
+)
 from jaxreg._paths.working_set import next_working_set
 from jaxreg._problem.features import gather, regather, scatter
+from jaxreg._problem.gaps import gap_without_dual, is_certified
 from jaxreg._problem.penalty import Penalty, clip
-from jaxreg._problem.quadratic import solve_on_supports
+from jaxreg._problem.quadratic import inverse_norm, solve_on_supports
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.gearbox import Gearbox, Solved
 from jaxreg._solvers.gears import minimise
-
-# How much nearer than `tol` to optimal the unpenalised coordinates must be for a gap to hold.
-_FREE_MARGIN = 1e3
 
 
 def _solve_free(
@@ -63,8 +68,50 @@ class _Steps(NamedTuple):
 
         return when(free.any(), projected, point)
 
+    @np.errstate(over="ignore", invalid="ignore")  # An infinite bound is merely of no use.
+    def _gap(
+        self,
+        index: Array | None,
+        penalty: Penalty,
+        point: tuple[Array, Array, Array],
+        violations: Array,
+        outside: Array,
+        exhausted: Array,
+    ) -> tuple[Array, Array]:
+        """Return the gap, and whether a dual point proves it. Rounding counts against it.
+
+        That point is the residual, less what is left of its fit by the unpenalised columns.
+        """
+        (coef, gradient, error), (l1, l2, profile, _) = point, self.penalties
+        xp, noise, left = namespace(coef), gradient_noise(coef), 0 * error
+        zero_dual = penalty.value(coef) + error / 2 + noise * abs(coef).sum(axis=-1)
+        if profile.free is not None:
+            free = gather(profile.free[:, :1], index)
+            left = xp.linalg.norm((violations + noise[..., None]) * free, axis=-1)
+            left *= (
+                inverse_norm(self.restrict(index)[1].in_dtype(coef.dtype), free, coef.dtype) ** 0.5
+            )
+        proven = (left < xp.inf) & (l1 + l2 > 0)
+        left = xp.where(proven, left, 0)
+        noise += left
+        if index is not None:
+            outside = outside + noise * self.penalties.largest_hold * (l1 > 0)
+
+        shrink, gap = penalty.rescaled_slack(coef, gradient, noise, divide(outside, l1))
+        gap += (shrink * xp.sqrt(error) + left) ** 2 / 2
+        if not on_host(coef) or l2.any() or not proven.all():
+            by_l2 = penalty.conjugate_slack(coef, gradient, noise) + left**2 / 2
+            estimate = gap_without_dual(violations.max(axis=-1) + noise)
+            other = xp.where(proven, xp.where(l2 > 0, by_l2, xp.inf), estimate)
+            other = xp.where(outside <= l1, other, xp.inf)
+            # While an L1 term's gap can still fall it decides, as it does in other libraries.
+            gap = xp.where(
+                proven & (l1 > 0), xp.where(exhausted, xp.minimum(gap, other), gap), other
+            )
+        return xp.minimum(gap, zero_dual), proven
+
     def certify(self, index: Array | None, coef: Array) -> Certificate:
-        xp, (l1, l2, profile, _) = namespace(coef), self.penalties
+        xp, (l1, _, profile, _) = namespace(coef), self.penalties
         penalty = self.penalties.on(index)
         coef, gradient, error = self._evaluate(index, penalty, coef)
         pulls = None if index is None else self.penalties.outside_pull(index, coef, gradient)
@@ -73,19 +120,16 @@ class _Steps(NamedTuple):
         violation = violations.max(axis=-1)
         outside = xp.zeros_like(error) if pulls is None else pulls.max(axis=-1)
 
-        gap = penalty.rescaled_gap(coef, inside, error, divide(outside, l1))
-        if not on_host(coef) or not l1.all():
-            smooth = xp.where(l2 > 0, penalty.conjugate_gap(coef, inside), violation)
-            gap = xp.where(l1 > 0, gap, xp.where(outside > 0, xp.inf, smooth))
-        if profile.free is not None:  # A bound may have kept them from their optimum.
-            left = (violations * gather(profile.free, index)).max(axis=-1)
-            gap = xp.maximum(gap, _FREE_MARGIN * (left - MOST_ROUNDINGS * floor))
+        exhausted = violation <= MOST_ROUNDINGS * floor
+        gap, proven = self._gap(
+            index, penalty, (coef, inside, error), violations, outside, exhausted
+        )
 
-        in_doubt = (violation <= MOST_ROUNDINGS * floor) & (outside > l1)
+        in_doubt = exhausted & (outside > l1)
         if pulls is not None and (not on_host(coef) or in_doubt.any()):
             excess = divide(pulls - l1[..., None], 2 * profile.hold)
             violation = xp.maximum(violation, excess.max(axis=-1))
-        return Certificate(coef, gradient, pulls, error, gap, violation / floor)
+        return Certificate(coef, gradient, pulls, error, gap, violation / floor, proven)
 
     def begin(self, state: Iterate, certificate: Certificate) -> Iterate:
         xp, index = namespace(state.coef), state.working_set
@@ -153,9 +197,10 @@ def relax_block(
     exact = lasso._replace(memory=Gearbox.finishing(one_step=True))
     relaxed = solve_block(restrict, on_support, exact, options._replace(tol=0.0), False)
     coef = regather(relaxed.coef, relaxed.working_set, lasso.working_set, n_features)
+    gap = xp.maximum(lasso.report.gap, relaxed.report.gap)
     report = Report(
-        xp.maximum(lasso.report.gap, relaxed.report.gap),
+        gap,
         lasso.report.rounds + relaxed.report.rounds,
-        lasso.report.converged & (relaxed.report.converged | (relaxed.report.gap <= options.tol)),
+        lasso.report.converged & is_certified(gap, options.tol),
     )
     return lasso._replace(coef=xp.stack([lasso.coef, coef], axis=2), report=report)

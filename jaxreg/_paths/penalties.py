@@ -34,8 +34,9 @@ class Profile(NamedTuple):
         factor, free, bounds = options.penalty_factor, None, options.bounds
         l1 = per_scale = divide(1, scale)
         if factor is not None:
+            may_be_free = is_traced(factor) or not np.asarray(factor).all()
             scale, factor = scale * xp.isfinite(factor), xp.where(xp.isinf(factor), 0, factor)
-            if is_traced(scale) or ((factor == 0) & (scale > 0)).any():
+            if may_be_free:
                 free = (factor == 0) & (scale > 0)
             l1, scale = per_scale * factor, scale / xp.where(factor > 0, factor, _NEGLIGIBLE_FACTOR)
         if bounds is not None and unit is not None:
@@ -64,8 +65,11 @@ class Profile(NamedTuple):
 
     def pulls(self, coef: Array, gradient: Array) -> Array:
         """Return the L1 weight that would just hold each penalised coefficient where it is."""
-        hold = self.hold if self.free is None else self.hold * ~self.free
-        return pull(gradient, coef, self.bounds) * hold
+        return pull(gradient, coef, self.bounds) * self.penalised_hold
+
+    @property
+    def penalised_hold(self) -> Array:
+        return self.hold if self.free is None else self.hold * ~self.free
 
     def on(self, index: Array | None) -> Profile:
         return jax.tree.map(lambda array: gather(array, index), self)
@@ -80,6 +84,11 @@ class Penalties(NamedTuple):
     @property
     def n_features(self) -> int:
         return self.profile.hold.shape[-1]
+
+    @property
+    def largest_hold(self) -> Array:
+        """The most L1 weight that a unit of pull on any penalised feature needs."""
+        return self.profile.penalised_hold.max(axis=-1)
 
     def on(self, index: Array | None) -> Penalty:
         """Return the penalty of each coordinate of a working set."""

@@ -12,12 +12,17 @@ from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.result import Options
 from jaxreg._paths.working_set import has_room
 from jaxreg._problem.features import regather
+from jaxreg._problem.gaps import is_certified
 from jaxreg._solvers.gearbox import Gearbox, Solved
+from jaxreg._solvers.rounds import per_problem
 
 # A distant alpha is approached in stages, each this share of the last, to keep supports small.
 _STAGE = 0.2
 # The first attempts aim at the least rounding that is plausible. Later ones accept up to this much.
 MOST_ROUNDINGS = 16
+# Coefficients so large that rounding moves a Gram matrix's loss by this share of the null deviance
+# could be any distance from the optimum, so a solve that ends there is undone.
+_UNRESOLVED = 1e-3
 
 
 class Certificate(NamedTuple):
@@ -29,6 +34,7 @@ class Certificate(NamedTuple):
     error: Array  # (folds, problems) the mean squared residual
     gap: Array  # (folds, problems)
     roundings: Array  # (folds, problems) the worst violation, over what rounding may leave
+    proven: Array = True  # (folds, problems) whether the gap is that of a dual point
 
 
 class Iterate(NamedTuple):
@@ -40,6 +46,7 @@ class Iterate(NamedTuple):
     attempts: Array  # () since the start, or since the finish began
     finishing: Array  # ()
     moved: Array  # () whether `coef` is newer than the report
+    stuck: Array  # (folds, problems) whether a solve was undone
 
 
 class Goal(NamedTuple):
@@ -75,10 +82,11 @@ def refine(steps: Steps, l1: Array, start: Block, options: Options, finish: bool
     def judge(state: Iterate, certificate: Certificate) -> tuple[Report, Array]:
         """Also returns the problems that are worth another attempt."""
         allowed = xp.minimum(xp.maximum(state.attempts, 1), MOST_ROUNDINGS)
-        converged = (certificate.gap < tol_of(state)) | (certificate.roundings <= allowed)
+        gap = xp.maximum(certificate.gap, 0)
+        done = (gap < tol_of(state)) | (certificate.roundings <= allowed) | state.stuck
         rounds, room = state.report.rounds, has_room(state.working_set, state.coef)
-        wanted = ~converged & (rounds < options.max_iter) & room
-        return Report(xp.maximum(certificate.gap, 0), rounds, converged), wanted
+        wanted = ~done & (rounds < options.max_iter) & room
+        return Report(gap, rounds, is_certified(gap, options.tol) & certificate.proven), wanted
 
     def improve(state: Iterate, certificate: Certificate, wanted: Array) -> Iterate:
         state = when(state.attempts == 0, lambda state: steps.begin(state, certificate), state)
@@ -91,8 +99,11 @@ def refine(steps: Steps, l1: Array, start: Block, options: Options, finish: bool
         rounds, rough = state.report.rounds, (stage > l1) | (crowded & (stage > 0))
         goal = Goal(wanted, rough, tol_of(state), options.max_iter - (rounds * wanted).max())
         solved = steps.solve(state, certificate, goal)
+        squares = (solved.coef**2).sum(axis=tuple(range(2, solved.coef.ndim)))
+        stuck = squares * np.finfo(l1.dtype).eps > _UNRESOLVED
         return state._replace(
-            coef=solved.coef,
+            coef=xp.where(per_problem(stuck, solved.coef), state.coef, solved.coef),
+            stuck=state.stuck | stuck,
             report=state.report._replace(rounds=rounds + xp.maximum(solved.rounds, wanted)),
             gearbox=solved.gearbox,
             attempts=state.attempts + 1,
@@ -114,9 +125,16 @@ def refine(steps: Steps, l1: Array, start: Block, options: Options, finish: bool
 
     unknown = Report(l1, xp.zeros(l1.shape, xp.int32), xp.zeros(l1.shape, bool))
     state = Iterate(
-        start.working_set, start.coef, l1, unknown, start.memory, np.int32(0), np.False_, np.True_
+        start.working_set,
+        start.coef,
+        l1,
+        unknown,
+        start.memory,
+        np.int32(0),
+        np.False_,
+        np.True_,
+        unknown.converged,
     )
     state = while_loop(lambda state: state.moved, attempt, state)
-    gap, rounds, converged = state.report
-    report = Report(gap, xp.maximum(rounds, 1), converged | (gap <= options.tol))
+    report = state.report._replace(rounds=xp.maximum(state.report.rounds, 1))
     return Block(state.working_set, state.coef, report, state.gearbox.renewed())

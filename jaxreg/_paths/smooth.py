@@ -9,9 +9,11 @@ import numpy as np
 from jaxreg import _linalg
 from jaxreg._arrays import Array, divide, is_traced, on_host
 from jaxreg._parallel import matmul, parallel_map
+from jaxreg._paths.free_basis import FreeBasis
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels
+from jaxreg._paths.repair import batch_options, repair
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._paths.smooth_folds import SmoothFolds, bytes_per_fold
 from jaxreg._problem.design import Data, DenseDesign
@@ -20,6 +22,7 @@ from jaxreg._problem.losses.logistic import Logistic
 from jaxreg._problem.losses.multinomial import Multinomial
 from jaxreg._problem.losses.poisson import Poisson
 from jaxreg._problem.smooth_loss import LARGEST_HESSIAN
+from jaxreg._problem.tails import far_rows
 
 # Folds share a working set. On wide data with this many rows, their supports differ so much that
 # they are better solved apart.
@@ -30,6 +33,8 @@ _WIDE = 1.5
 _KERNEL_CONDITION = 1e9
 # Smaller rates come near the floors that keep a fold of zeros finite.
 _LEAST_RATE = 1e-23
+# A tail that raises the first alpha this many times would leave half a grid without a useful one.
+_TAIL_PULL = 30
 
 
 class _RowSpace(NamedTuple):
@@ -48,7 +53,11 @@ class SmoothProblem:
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.train, self.options = data, train, options
-        self.folds = SmoothFolds(self.loss, self.joint, data, train, options)
+        self.basis = FreeBasis.of(data, options)
+        self.folds = self._folds(self.basis.data, train, batch_options(data, self.joint, options))
+
+    def _folds(self, data: Data, train: Array, options: Options) -> SmoothFolds:
+        return SmoothFolds(self.loss, self.joint, data, train, options)
 
     @staticmethod
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
@@ -61,7 +70,13 @@ class SmoothProblem:
         require_memory(data.design.copy_bytes + entries * data.weight.dtype.itemsize, data, ADVICE)
 
     def largest_pull(self) -> Array:
-        return self.folds.largest_pull()
+        """Rows in a far tail are fitted at almost no cost, so they may not decide a grid."""
+        data, pull = self.folds.data, self.folds.largest_pull()
+        if not (far := far_rows(data, self.folds.x_scale)).any():
+            return pull
+        data = data._replace(weight=data.weight * ~far)
+        rest = self._folds(data, self.train[:1], self.folds.options).largest_pull()
+        return rest if 0 < _TAIL_PULL * rest < pull else pull
 
     def fit_folds(
         self, grid: Grid, finish: bool = False
@@ -73,18 +88,26 @@ class SmoothProblem:
         return self._solve(slice(1), grid, start, finish).take(0)
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
-        if finish and self._may_run_away(grid):
-            # A warm start may have run away already, and so would hide that no optimum exists.
-            return self.folds.solve(folds, grid, None, finish)
+        posed = self.data, self.train[folds], grid, self.options
+        path = self.basis.out_of(self._solve_batch(folds, grid, self.basis.into(start), finish))
+        path = repair(path, self.loss, self.joint, posed, finish)
+        return self._centred_over_classes(path, grid) if self.joint else path
+
+    def _centred_over_classes(self, path: Path, grid: Grid) -> Path:
+        """Take off the mean over classes, which changes no probability, unless L1 has fixed it."""
+        without_l1 = (grid.alphas * grid.l1_ratios[..., None]).reshape(-1, 1, 1) == 0
+        if self.options.penalty_factor is not None:
+            without_l1 = without_l1 | (self.options.penalty_factor[path.features] == 0)
+        coef = path.coef - without_l1 * path.coef.mean(axis=2, keepdims=True)
+        intercept = path.level - coef @ self.data.design.shift[path.features]
+        return path._replace(coef=coef, level=path.level - intercept.mean(axis=2, keepdims=True))
+
+    def _solve_batch(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
         if self._stays_in_row_space(grid):
             return self._solve_in_row_space(folds, grid, finish)
         if self._is_wide() and len(self.data.weight) >= _FOLDS_APART and len(self.train[folds]) > 1:
             return self._solve_apart(grid, finish)
         return self.folds.solve(folds, grid, start, finish)
-
-    def _may_run_away(self, grid: Grid) -> bool:
-        has_free_columns = self.folds.profile(slice(1)).free is not None
-        return has_free_columns or (not is_traced(grid) and not grid.alphas.all())
 
     def _is_wide(self) -> bool:
         """Tell whether the routes for wide data apply. They run only on the host."""
@@ -125,9 +148,9 @@ class SmoothProblem:
         real = eigenvalues >= len(eigenvalues) * np.finfo(eigenvalues.dtype).eps * eigenvalues[-1]
         singular, vectors = np.sqrt(eigenvalues[real]), vectors[:, real]
         data = self.data._replace(design=DenseDesign(vectors * singular, 0 * singular))
-        options = self.options._replace(tol=self.options.tol / 4)
+        options = self.folds.options._replace(tol=self.options.tol / 4)
         return _RowSpace(
-            SmoothFolds(self.loss, self.joint, data, self.train, options),
+            self._folds(data, self.train, options),
             divide(vectors, singular).T,
             eigenvalues[-1] * self.data.weight.max(),
         )

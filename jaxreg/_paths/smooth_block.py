@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, namespace, on_host, when, while_loop
+from jaxreg._arrays import Array, assign, divide, namespace, on_host, select, when, while_loop
 from jaxreg._paths.blocks import Block, Report
 from jaxreg._paths.penalties import Penalties
 from jaxreg._paths.result import Options
 from jaxreg._paths.working_set import has_room, next_working_set
 from jaxreg._problem.features import gather, regather
+from jaxreg._problem.gaps import is_certified, least_tol
 from jaxreg._problem.penalty import Bounds, Penalty, clip
+from jaxreg._problem.smooth_dual import Baseline, Point, Unpenalised, smooth_gap
 from jaxreg._problem.smooth_loss import Batch, SmoothLoss
 from jaxreg._solvers.newton import Goal, NewtonState, proximal_newton, threshold
 
@@ -23,10 +25,9 @@ _ROUGH = 0.2
 _MOST_TIGHTENING, _WEAK_SLOPE = 1e-3, 2e-3
 # The `tol` of a finished model.
 _FINISHED = 1e-12
-# Where an optimum exists, finishing barely moves the linear predictor. Where not, it runs away.
-_RUNAWAY = 1.0
-# To tell the two apart, an unpenalised finish starts from this `tol`, whatever the caller's is.
-_BEFORE_FINISH = 1e-4
+# The share of the violation that a gap seems to allow, which a solve aims at. The move of the dual
+# point takes up the rest.
+_AIM = 0.3
 # A mean loss above this, in units of a gradient's terms, is far worse than a constant model's.
 _WILD_LOSS = 100
 # An L2 weight above this, as a column in tiny units has, is beyond float32 steps.
@@ -38,20 +39,27 @@ class Iterate(NamedTuple):
     newton: NewtonState  # its gradient covers all features
     pulls: Array | None  # (1, problems × outputs, features) on the unused features
     stage: Array  # (problems,) the L1 weight that has been reached
-    gap: Array  # (problems,)
-    converged: Array
+    violation: Array  # (problems,)
+    gap: Array  # (problems,) NaN while the violation is too large for it to be worth a pass
+    proven: Array  # (problems,) whether the gap is that of a dual point
+    done: Array  # (problems,) whether further steps are of no use
 
 
 class SmoothBlock(NamedTuple):
     """Problems laid out as (lines, folds, alphas), whose outputs count as rows of `penalties`."""
 
     loss: SmoothLoss
+    free: Unpenalised
     batch: Batch
     layout: tuple[int, int, int]
     penalties: Penalties  # (1, problems × outputs)
-    unit: Array  # (problems,)
+    baseline: Baseline
     options: Options
     earlier_steps: Array = 0  # (problems,) those before the finish
+
+    @property
+    def unit(self) -> Array:
+        return self.baseline.curvature
 
     def _by_problem(self, array: Array) -> Array:
         return array.reshape(len(self.unit), -1, array.shape[-1])
@@ -87,6 +95,48 @@ class SmoothBlock(NamedTuple):
         tightening = xp.clip(slope / (_WEAK_SLOPE * scale), _MOST_TIGHTENING, 1)
         return Goal(tol * scale * tightening, self.unit, self.options.max_iter, self.earlier_steps)
 
+    def _gap_aim(self, penalty: Penalty, newton: NewtonState, tol: Array) -> Array:
+        """Return the violation at which the gap should be within `tol`."""
+        xp, cost = namespace(newton.coef), penalty.value(newton.coef).sum(axis=-1)
+        unit = self.baseline.unit(newton.loss + cost)
+        gap, excess = (
+            xp.maximum(tol, least_tol(cost.dtype)) * unit,
+            newton.loss - self.baseline.least,
+        )
+        least_l1 = xp.where(penalty.l1 > 0, penalty.l1, xp.inf).min(axis=(1, 2))
+        by_l1 = (
+            xp.where(least_l1 < xp.inf, least_l1, 0) * gap / (cost + xp.sqrt(2 * gap * abs(excess)))
+        )
+        by_l2 = xp.sqrt(divide(2 * gap, divide(penalty.barred == 0, penalty.l2).sum(axis=(1, 2))))
+        return xp.fmax(_AIM * by_l1, 2 * _AIM * by_l2)
+
+    def _measure(self, state: Iterate, penalty: Penalty, wanted: Array) -> Iterate:
+        """Take the gaps of the wanted problems. On the host, only they are evaluated."""
+        (index, newton, pulls, *_), xp = state, namespace(wanted)
+        inside = self._gradient_on(index, newton.gradient)
+        unblocked = self._features(inside * (penalty.violation(newton.coef, inside) > 0))
+        if len(self.free.features):
+            unblocked = regather(
+                unblocked, index, self.free.features[None], self.penalties.n_features
+            )
+            on_free = self._with_intercept(inside[..., :1], unblocked)
+        else:
+            on_free = inside[..., :1]
+        outside = xp.zeros((2, len(wanted)), inside.dtype)
+        if pulls is not None:
+            l1 = xp.maximum(self.penalties.l1, np.finfo(pulls.dtype).tiny ** 0.5)
+            outside = xp.stack(
+                [pulls.max(axis=-1) / l1, divide(self.penalties.largest_hold, self.penalties.l1)]
+            )
+            outside = outside.reshape(2, len(wanted), -1).max(axis=-1)
+        point = Point(newton.coef, newton.loss, inside, on_free, *outside)
+        at = np.flatnonzero(wanted) if on_host(wanted) else slice(None)
+        problems = select((self.batch, self.baseline, penalty, point), at)
+        gap, proven = smooth_gap(self.loss.restrict(index), self.free, *problems)
+        return state._replace(
+            gap=assign(state.gap, at, gap), proven=assign(state.proven, at, proven)
+        )
+
     def _certify(self, state: Iterate, restricted: SmoothLoss | None, tol: Array) -> Iterate:
         """Judge the state on all features. Without `restricted`, its gradient is up to date."""
         index, newton = state.working_set, state.newton
@@ -96,15 +146,22 @@ class SmoothBlock(NamedTuple):
             newton = newton._replace(loss=value, gradient=gradient)
         penalty = self._penalty(self.penalties, index)
         inside = self._gradient_on(index, newton.gradient)
-        gap = penalty.violation(newton.coef, inside).max(axis=(1, 2))
+        violation = penalty.violation(newton.coef, inside).max(axis=(1, 2))
         pulls = None
         if index is not None:
             pulls = self.penalties.outside_pull(
                 index, self._features(newton.coef), self._features(newton.gradient)
             )
-            gap = xp.maximum(gap, self._outside_violation(pulls))
-        converged = gap <= threshold(newton, self._goal(penalty, newton.coef, tol))
-        return state._replace(newton=newton, pulls=pulls, gap=gap, converged=converged)
+            violation = xp.maximum(violation, self._outside_violation(pulls))
+        state = state._replace(newton=newton, pulls=pulls, violation=violation)
+        # A gap alone would leave the coefficients rough under a strong L2 term, and scores with them.
+        goal = self._goal(penalty, newton.coef, tol)
+        near = violation <= threshold(newton, goal)
+        wanted = xp.isnan(state.gap) & (near | (newton.steps >= self.options.max_iter))
+        if not on_host(wanted) or wanted.any():
+            state = self._measure(state, penalty, wanted)
+        exhausted = violation <= threshold(newton, goal._replace(tol=0))
+        return state._replace(done=exhausted | (near & is_certified(state.gap, tol)))
 
     def _outside_violation(self, pulls: Array) -> Array:
         l1, scale = self.penalties.l1[..., None], self.penalties.profile.hold
@@ -115,8 +172,9 @@ class SmoothBlock(NamedTuple):
         return violation.max(axis=-1, initial=0).reshape(len(self.unit), -1).max(axis=1)
 
     def _unsolved(self, state: Iterate) -> Array:
-        return ~state.converged & (state.newton.steps < self.options.max_iter)
+        return ~state.done & (state.newton.steps < self.options.max_iter)
 
+    @np.errstate(divide="ignore", over="ignore", invalid="ignore")  # Such aims are passed over.
     def _improve(self, state: Iterate, tol: Array) -> Iterate:
         index, newton, wanted = state.working_set, state.newton, self._unsolved(state)
         xp, n_outputs = namespace(wanted), newton.coef.shape[1]
@@ -135,8 +193,12 @@ class SmoothBlock(NamedTuple):
         restricted, penalty = self.loss.restrict(index), self._penalty(staged, index)
         goal = self._goal(penalty, newton.coef, tol)
         least_l1 = xp.where(penalty.l1 > 0, penalty.l1, xp.inf).min(axis=(1, 2))
+        aim = xp.minimum(0.9 * goal.tol, self._gap_aim(penalty, newton, tol))
+        # A gap that missed its mark shows how much further the violation must fall.
+        missed = xp.maximum(tol, least_tol(aim.dtype)) / state.gap
+        aim = xp.where(missed < 1, xp.minimum(aim, _AIM * state.violation * missed**0.5), aim)
         aim = xp.maximum(
-            0.9 * goal.tol, xp.where(rough, xp.minimum(_ROUGH * least_l1, state.gap / 4), 0)
+            aim, xp.where(rough, xp.minimum(_ROUGH * least_l1, state.violation / 4), 0)
         )
         goal = goal._replace(tol=xp.where(wanted, aim, xp.inf))
         before = newton.steps
@@ -146,7 +208,8 @@ class SmoothBlock(NamedTuple):
             dtype = newton.coef.dtype.type
         newton = proximal_newton(restricted, self.batch, self.layout, penalty, newton, goal, dtype)
         newton = newton._replace(steps=xp.maximum(newton.steps, before + wanted))
-        state = state._replace(working_set=index, newton=newton, stage=stage)
+        gap = xp.where(wanted, xp.nan, state.gap)
+        state = state._replace(working_set=index, newton=newton, stage=stage, gap=gap)
         return self._certify(state, None if index is None else restricted, tol)
 
     def _solve_to(self, tol: Array, state: Iterate) -> Iterate:
@@ -163,52 +226,28 @@ class SmoothBlock(NamedTuple):
         coef = self._with_intercept(start.level[0, ..., None], start.coef)
         penalty = self._penalty(self.penalties, index)
         coef = clip(coef * (penalty.barred == 0), penalty.bounds)
-        newton = NewtonState(coef, None, None, xp.zeros(len(coef), xp.int32), start.memory)
-        first = xp.where(self._unpenalised() & finish, _BEFORE_FINISH, tol)
         restricted = self.loss.restrict(index)
-        state = self._certify(Iterate(index, newton, None, None, None, None), restricted, first)
         # From a start that has overshot into an exponential, Newton steps come back only slowly.
-        wild = ~(state.newton.loss < _WILD_LOSS * xp.maximum(self.unit, 1))
-        tame = state.newton._replace(coef=clip(coef * ~wild[:, None, None], penalty.bounds))
-        state = when(
-            wild.any(), lambda s: self._certify(s._replace(newton=tame), restricted, first), state
-        )
+        value, gradient = restricted.evaluate(coef, self.batch, self.loss.design)
+        wild = ~(value < _WILD_LOSS * xp.maximum(self.unit, 1))
+
+        def tamed(_: tuple[Array, ...]) -> tuple[Array, ...]:
+            tame = clip(xp.where(wild[:, None, None], 0, coef), penalty.bounds)
+            return tame, *restricted.evaluate(tame, self.batch, self.loss.design)
+
+        point = when(wild.any(), tamed, (coef, value, gradient))
+        newton = NewtonState(*point, xp.zeros(len(coef), xp.int32), start.memory)
+        unknown = xp.full_like(value, xp.nan), xp.zeros_like(wild)
+        state = self._certify(Iterate(index, newton, None, None, None, *unknown, None), None, tol)
         if state.pulls is not None:
             state = state._replace(stage=self._by_problem(state.pulls).max(axis=(1, 2)))
-        state = self._solve_to(first, state)
+        state = self._solve_to(tol, state)
         if finish:
-            rough, fine = state, xp.minimum(tol, _FINISHED)
+            fine = xp.minimum(tol, _FINISHED)
             finishing = self._replace(earlier_steps=state.newton.steps)
             state = finishing._solve_to(fine, finishing._certify(state, None, fine))
-            runs_away = rough.converged & self._runs_away(rough, state)
-            state = state._replace(
-                gap=xp.where(runs_away, xp.inf, state.gap), converged=state.converged & ~runs_away
-            )
-        converged = state.converged | (state.gap <= tol * xp.minimum(4 * self.unit, 1))
         coef, gearbox = state.newton.coef, state.newton.gearbox.renewed()
+        converged = state.proven & is_certified(state.gap, tol)
         report = Report(state.gap, xp.maximum(state.newton.steps, 1), converged)
         report = Report(*(array[None] for array in report))
         return Block(state.working_set, coef[None, ..., 1:], report, gearbox, coef[None, ..., 0])
-
-    def _unpenalised(self, partly: bool = True) -> Array:
-        strength = (self.penalties.l1 + self.penalties.l2).reshape(len(self.unit), -1)[:, 0]
-        free = self.penalties.profile.free
-        return (strength == 0) | (free.any() if partly and free is not None else False)
-
-    def _runs_away(self, rough: Iterate, finished: Iterate) -> Array:
-        """Tell the unpenalised problems that have no optimum, as separable data have none."""
-        unpenalised = self._unpenalised()
-        if on_host(unpenalised) and not unpenalised.any():
-            return np.False_
-        before, after = (
-            self.loss.restrict(s.working_set).linear(s.newton.coef) for s in (rough, finished)
-        )
-        change = (after - before) * (self.loss.share[self.batch.fold] > 0)[:, None, :]
-        if change.shape[1] > 1:
-            change = change - change.mean(axis=1, keepdims=True)
-        # float32 leaves a finish no room to run. But no optimum gains much by being doubled.
-        loss, value = self.loss.restrict(finished.working_set), finished.newton.loss
-        doubled, _ = loss.evaluate(2 * finished.newton.coef, self.batch)
-        gains = (doubled < value - abs(value) / 2) & self._unpenalised(partly=False)
-        gains &= self.penalties.profile.bounds is None
-        return unpenalised & (gains | (abs(change).max(axis=(1, 2)) > _RUNAWAY))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, probes
+from jaxreg._arrays import Array, chunks, divide, is_traced, namespace, probes, select
 from jaxreg._parallel import matmul
 from jaxreg._paths.blocks import Block
 from jaxreg._paths.grid import Grid
@@ -13,14 +13,16 @@ from jaxreg._paths.penalties import Profile
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._paths.smooth_path import block_edges, standardised_path
 from jaxreg._problem.design import Data
+from jaxreg._problem.gaps import SATURATED
 from jaxreg._problem.losses import Loss
 from jaxreg._problem.shaping import deviations
+from jaxreg._problem.smooth_dual import Baseline, Unpenalised
 from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Batch, SmoothLoss
-from jaxreg._problem.standardise import smooth_loss, standardise
+from jaxreg._problem.standardise import UNCENTRED_SQUARE, smooth_loss, standardise
 from jaxreg._problem.twins import later_twins
 
-# A constant model with less curvature has saturated, and says nothing of a gradient's size.
-_LEAST_UNIT = 1e-25
+# Under a trace, a batch can certify a fit with at most this many unpenalised columns.
+_MOST_TRACED_FREE = 16
 
 
 class _Lines(NamedTuple):
@@ -70,10 +72,36 @@ class SmoothFolds:
         y_mean = xp.moveaxis(y @ share.T, -1, 1)  # (targets, folds, outputs)
         offset = xp.zeros_like(data.weight) if data.offset is None else data.offset
         self.null = loss.constant(y_mean, offset, share) * data.fit_intercept
-        # The curvature of the constant model is the size of the terms that a gradient sums.
-        centre = loss.constant(y_mean, 0 * offset, share)[..., None]
-        self.unit = loss.curvature(centre)[0].sum(axis=(2, 3))
-        self.unit = xp.where(self.unit > _LEAST_UNIT, self.unit, 1)
+        self.baseline = self._baseline(loss.constant(y_mean, 0 * offset, share))
+        self.free = self._unpenalised()
+
+    def _baseline(self, centre: Array) -> Baseline:
+        """Measure the constant models. `centre` holds their intercepts without the offset."""
+        xp, (loss, _, y, share, offset) = namespace(centre), self.smooth
+        curvature = loss.curvature(centre[..., None].copy())[0][..., 0]
+        total, least = curvature.sum(axis=-1), loss.least(y) @ share.T
+        if offset is None:  # The loss of a constant is then linear in y.
+            y_mean = xp.moveaxis(y @ share.T, -1, 1)
+            null = loss.evaluate(self.null[..., None].copy(), y_mean[..., None])[0][..., 0]
+        else:
+            null = xp.vecdot(loss.evaluate(self.null[..., None] + offset, y[:, None])[0], share)
+        stretch = self.train.max(axis=1) * self.data.weight.sum() / self.total
+        column_norm = xp.broadcast_to((UNCENTRED_SQUARE * stretch) ** 0.5, null.shape)
+        total = xp.where(total > SATURATED, total, 1)
+        return Baseline(total, null, least, curvature > SATURATED, column_norm)
+
+    def _unpenalised(self) -> Unpenalised:
+        xp, factor = namespace(self.null), self.options.penalty_factor
+        if is_traced(factor):
+            features = xp.argsort(factor != 0, stable=True)[:_MOST_TRACED_FREE]
+            used, complete = factor[features] == 0, (factor == 0).sum() <= len(features)
+        else:
+            features = np.flatnonzero([] if factor is None else np.asarray(factor) == 0)
+            used, complete = np.ones(len(features), bool), np.True_
+        columns = self.smooth.dense_columns(xp.pad(features + 1, (1, 0)))
+        return Unpenalised(
+            features, columns * xp.pad(used, (1, 0), constant_values=True)[:, None], complete
+        )
 
     def profile(self, folds: slice) -> Profile:
         """Return the penalty's profile, (1, folds or 1, features)."""
@@ -128,7 +156,8 @@ class SmoothFolds:
             profile = self._with_twins(profile)
         block = standardised_path(
             loss,
-            (l1, l2, profile, self.unit[targets, folds]),
+            self.free,
+            (l1, l2, profile, select(self.baseline, (targets, folds))),
             self._starts(start, folds, targets, lines, restore),
             (self.options.tol, self.options.max_iter),
             settings=settings,
@@ -139,10 +168,7 @@ class SmoothFolds:
         may_omit_rows = lines.n_folds > 1 or not finish or folds.start
         if self.data.fit_intercept and may_omit_rows and self.options.bounds is None:
             path = _without_constant_columns(path, loss)
-        path = self._in_units_of_x(path)
-        if self.joint:
-            path = self._centred_over_classes(path, lines, l1)
-        return path.reordered(restore)
+        return self._in_units_of_x(path).reordered(restore)
 
     def _with_twins(self, profile: Profile) -> Profile:
         """Bar the later copies of each column."""
@@ -176,15 +202,6 @@ class SmoothFolds:
         path = path._replace(coef=divide(path.coef, self.x_scale[path.features]))
         path = path.within(self.options.bounds)
         return path._replace(level=path.level - path.coef @ self.x_mean[path.features])
-
-    def _centred_over_classes(self, path: Path, lines: _Lines, l1: Array) -> Path:
-        """Take off the mean over classes, which changes no probability, unless L1 has fixed it."""
-        without_l1 = lines.to_candidates(l1.reshape(1, -1, lines.n_alphas, 1, 1)) == 0
-        if self.options.penalty_factor is not None:
-            without_l1 = without_l1 | (self.options.penalty_factor[path.features] == 0)
-        coef = path.coef - without_l1 * path.coef.mean(axis=2, keepdims=True)
-        intercept = path.level - coef @ self.data.design.shift[path.features]
-        return path._replace(coef=coef, level=path.level - intercept.mean(axis=2, keepdims=True))
 
 
 def _as_path(block: Block, lines: _Lines) -> Path:

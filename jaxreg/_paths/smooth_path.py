@@ -5,7 +5,7 @@ import itertools
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, is_traced, namespace, staged
+from jaxreg._arrays import Array, is_traced, namespace, select, staged
 from jaxreg._devices import Settings
 from jaxreg._paths.blocks import Block, walk
 from jaxreg._paths.penalties import Penalties, Profile
@@ -13,6 +13,7 @@ from jaxreg._paths.result import Options
 from jaxreg._paths.smooth_block import SmoothBlock
 from jaxreg._paths.working_set import first_working_set, with_working_set
 from jaxreg._problem.features import gather
+from jaxreg._problem.smooth_dual import Baseline, Unpenalised
 from jaxreg._problem.smooth_loss import Batch, SmoothLoss
 from jaxreg._solvers.gearbox import Gearbox
 
@@ -38,7 +39,8 @@ def block_edges(alphas: Array, widest: int) -> tuple[int, ...]:
 @staged("settings", "edges", "finish")
 def standardised_path(
     loss: SmoothLoss,
-    penalties: tuple[Array, Array, Profile, Array],
+    free: Unpenalised,
+    penalties: tuple[Array, Array, Profile, Baseline],
     start: tuple[Array, Array],
     limits: tuple[Array, Array],
     *,
@@ -49,10 +51,10 @@ def standardised_path(
     """Solve blocks of alphas that lie between these `edges`.
 
     `penalties` holds l1 and l2, (targets, l1_ratios, folds, alphas), their profile, (1, folds or 1,
-    features), and the size of each target's gradient in each fold. `start` holds coefficients and
+    features), and the baseline of each target in each fold. `start` holds coefficients and
     intercepts, and `limits` holds `tol` and `max_iter`.
     """
-    l1, l2, profile, unit = penalties
+    l1, l2, profile, baseline = penalties
     xp, options = namespace(l1), Options(settings, *limits)
     n_targets, n_ratios, n_folds, n_alphas = l1.shape
     n_outputs, n_features = start[0].shape[-2:]
@@ -67,8 +69,10 @@ def standardised_path(
         l1, l2 = (xp.repeat(array, n_outputs, axis=1) for array in (l1, l2))
         own = jax.tree.map(lambda a: a[:, fold.repeat(n_outputs)] if a.shape[1] > 1 else a, profile)
         penalties = Penalties(l1, l2, own, n_intercepts=1)
-        problems = SmoothBlock(loss, batch, layout, penalties, unit[target, fold], options)
-        return problems.solve(block, finish)
+        baselines = select(baseline, (target, fold))
+        return SmoothBlock(loss, free, batch, layout, penalties, baselines, options).solve(
+            block, finish
+        )
 
     def solve_path(size: int | None) -> Block:
         index = first_working_set(coef.reshape(1, -1, n_features), profile, size, n_intercepts=1)

@@ -8,11 +8,19 @@ _ROUGH = 0.05
 AIM = 0.7
 # A gradient is not known to better than this many roundings of the terms that it sums.
 _ROUNDINGS = 4
+# The same where it counts against a certificate, and the roundings of the terms add at random.
+_TYPICAL_ROUNDINGS = 2
 
 
 def rounding(coef: Array, axis: int | tuple[int, ...] = -1) -> Array:
-    """Return the error that rounding alone may leave in each entry of a gradient at `coef`."""
+    """Return the violation below which a solve gains nothing. It never certifies."""
     return _ROUNDINGS * namespace(coef).finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=axis))
+
+
+def gradient_noise(coef: Array, axis: int | tuple[int, ...] = -1) -> Array:
+    """Return the error of each entry of a squared loss's gradient at `coef`."""
+    size = (coef * coef).sum(axis=axis) ** 0.5
+    return _TYPICAL_ROUNDINGS * namespace(coef).finfo(coef.dtype).eps * (1 + size)
 
 
 def l1_tolerance(l1: Array, sizes: Array, error: Array, tol: Array, rough: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxreg import _linalg
 from jaxreg._arrays import Array, divide, namespace, staged
 from jaxreg._problem.groups import Groups
-from jaxreg._problem.quadratic import Factor, Gram, Quadratic
+from jaxreg._problem.quadratic import Factor, Gram, Quadratic, inverse_norm
 from jaxreg._problem.squared_loss import GramLoss, SquaredLoss
 from jaxreg._problem.units import Units
 
@@ -88,15 +88,22 @@ class FreeColumns(NamedTuple):
 
     features: Array  # (free,) ascending
     inverse: Array  # (folds, free, free) the pseudo-inverse of their Gram matrix
+    inverse_norm: Array  # (folds, 1) infinite if that has lost half its digits
 
     @classmethod
     def of(cls, loss: SquaredLoss, features: Array, like: Array) -> FreeColumns:
         """`like` is an array of the loss's kind and dtype, with a row for each fold."""
         xp = namespace(like)
         index = xp.broadcast_to(xp.asarray(features), (len(like), len(features)))
-        values, vectors = _linalg.eigh(as_matrices(loss.restrict(index).quadratic(like.dtype)))
+        gram = as_matrices(loss.restrict(index).quadratic(like.dtype))
+        values, vectors = _linalg.eigh(gram)
         least = _RANK_ROUNDINGS * xp.finfo(like.dtype).eps * values[:, -1:]
-        return cls(index[0], (vectors * divide(values > least, values)[:, None, :]) @ vectors.mT)
+        inverse = (vectors * divide(values > least, values)[:, None, :]) @ vectors.mT
+        varies = xp.linalg.diagonal(gram)[:, None] > 0
+        return cls(index[0], inverse, inverse_norm(Gram(gram), varies, like.dtype))
+
+    def part(self, folds: slice) -> FreeColumns:
+        return FreeColumns(self.features, self.inverse[folds], self.inverse_norm[folds])
 
     def step(self, gradient: Array) -> Array:
         """Return the move of these columns alone that zeroes their part of the gradient."""

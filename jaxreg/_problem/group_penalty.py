@@ -101,23 +101,25 @@ class GroupPenalty(NamedTuple):
         slope = self.groups.norms(self._net_slope(coef, gradient, norm))
         return namespace(coef).maximum(slope - self.l1 * (norm == 0), 0)
 
-    def gap(self, coef: Array, gradient: Array, error: Array, outside: Array) -> Array:
+    def gap(
+        self, coef: Array, gradient: Array, error: Array, outside: Array, noise: Array
+    ) -> Array:
         """Return the duality gap of a squared loss, whose gradient is zero on unpenalised groups.
 
         It is the lesser of those at two dual points: the residual shrunk until it is feasible, with
         the L2 term as extra rows, and the residual itself, which an L2 term makes feasible. `error`
         is the mean squared residual, and `outside` the largest ratio of pull to L1 weight among
-        the groups that `coef` leaves out.
+        the groups that `coef` leaves out. `noise` bounds the error of each group's gradient.
         """
         xp, groups = namespace(coef), self.groups
         norm, along = groups.norms(coef), groups.dot(gradient, coef)
         l1_term, l2_term = ((self.l1 * norm).sum(axis=-1), (self.l2 * norm**2).sum(axis=-1))
-        along = along.sum(axis=-1)
-        pull = groups.norms(gradient + groups.spread(self.l2) * coef)
+        along = (along + noise * norm).sum(axis=-1)
+        pull = groups.norms(gradient + groups.spread(self.l2) * coef) + noise
         scale = 1 / xp.maximum(xp.maximum(divide(pull, self.l1).max(axis=-1), outside), 1)
         shrunk = l1_term + scale * (along + l2_term) + (1 - scale) ** 2 * (error + l2_term) / 2
 
-        excess = xp.maximum(groups.norms(gradient) - self.l1, 0)
+        excess = xp.maximum(groups.norms(gradient) + noise - self.l1, 0)
         conjugate = l1_term + l2_term / 2 + along + divide(excess**2, 2 * self.l2).sum(axis=-1)
         shrunk = xp.where((self.l1 > 0).any(axis=-1) | (outside > 1), shrunk, xp.inf)
         feasible = (self.l2 > 0).any(axis=-1) & (outside <= 1)

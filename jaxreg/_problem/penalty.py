@@ -143,17 +143,20 @@ class Penalty(NamedTuple):
         candidates = xp.sort(xp.concatenate([coef, stationary], axis=-2), axis=-2)
         return candidates[..., n_outputs, None, :]
 
-    def rescaled_gap(self, coef: Array, gradient: Array, error: Array, outside: Array) -> Array:
-        """Return the duality gap of a squared loss at its residual, shrunk until it is feasible.
+    def rescaled_slack(
+        self, coef: Array, gradient: Array, noise: Array, outside: Array
+    ) -> tuple[Array, Array]:
+        """Shrink the loss's slope until it is a feasible dual point. The L2 term counts as rows.
 
-        The L2 term counts as extra rows. `error` is the mean squared residual, and `outside` the
-        largest ratio of pull to L1 weight among the features that `coef` leaves out. Unpenalised
-        coordinates must be optimal, given the others.
+        Returns the share that is taken off, and the penalty's part of the duality gap. `noise`
+        bounds the error of each entry of the gradient, and `outside` is the largest ratio of pull
+        to L1 weight among the features that `coef` leaves out. The slope must be orthogonal to the
+        unpenalised columns.
         """
-        xp = namespace(coef)
+        xp, l1 = namespace(coef), self.l1 * ~self.barred
         shrunk = self.l2 * coef
         smooth = gradient + shrunk
-        ratio = divide(pull(smooth, coef, self.bounds), self.l1 * ~self.barred).max(axis=-1)
+        ratio = divide(pull(smooth, coef, self.bounds) + noise[..., None], l1).max(axis=-1)
         scale = 1 / xp.maximum(xp.maximum(ratio, outside), 1)
         linear = scale[..., None] * smooth
         slack = self.l1 * abs(coef) + linear * coef
@@ -161,12 +164,16 @@ class Penalty(NamedTuple):
             # The conjugate is attained nearest to zero, or at the bound that `coef` presses on.
             rest = self.bounds.clip(0.0)
             slack = xp.maximum(slack - self.l1 * abs(rest) - linear * rest, 0)
-        return slack.sum(axis=-1) + (1 - scale) ** 2 * (error + (shrunk * coef).sum(axis=-1)) / 2
+        slack = ((slack + noise[..., None] * abs(coef)) * (l1 > 0)).sum(axis=-1)
+        return 1 - scale, slack + (1 - scale) ** 2 * (shrunk * coef).sum(axis=-1) / 2
 
-    def conjugate_gap(self, coef: Array, gradient: Array) -> Array:
-        """Return the duality gap at the loss's own gradient, for a penalty with only an L2 term."""
-        xp = namespace(coef)
-        best = clip(divide(-gradient, self.l2), self.bounds)
+    def conjugate_slack(self, coef: Array, gradient: Array, noise: Array) -> Array:
+        """Return the same part at the slope itself, which an L2 term makes feasible."""
+        xp, noise = namespace(coef), noise[..., None]
+        excess = gradient - xp.clip(gradient, -self.l1, self.l1)
+        best = clip(divide(-excess, self.l2), self.bounds)
         best = xp.where(self.barred | (self.l2 == 0), coef, best)
         distance = coef - best
-        return (self.l2 * distance**2 / 2 + (gradient + self.l2 * best) * distance).sum(axis=-1)
+        slack = (self.l2 * (distance / 2 + best) + gradient) * distance
+        slack += self.l1 * (abs(coef) - abs(best)) + noise * abs(distance)
+        return (slack + divide(noise**2 * ~self.barred, 2 * self.l2)).sum(axis=-1)

@@ -4,14 +4,24 @@ Each holds one matrix per fold. `times` works on one fold under `vmap`, or on al
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxreg import _linalg
-from jaxreg._arrays import Array, add_to_diagonal, namespace, on_host, pad_to
+from jaxreg._arrays import (
+    Array,
+    add_to_diagonal,
+    divide,
+    namespace,
+    on_host,
+    pad_to,
+    probes,
+    repeat,
+)
 from jaxreg._parallel import matmul
+from jaxreg._problem.root import Root
 from jaxreg._problem.sparse_quadratic import SparseFactor
 from jaxreg._sharding import rows_for_columns
 
@@ -21,6 +31,9 @@ _SOLVE_ENTRIES = 2**23
 _NEAR_SIZE, _SMALL_SUPPORT = 0.9, 8
 # Supports of up to this size are solved directly, which keeps more digits than Woodbury's identity.
 _CHEAP_SOLVE = 512
+# Roundings added to the diagonal of a product of columns. A singular support then gives a long step
+# along its null space, which ends at the first sign change.
+_JITTER = 16
 
 
 class Gram(NamedTuple):
@@ -114,17 +127,37 @@ class Factor(NamedTuple):
 Quadratic = Gram | Factor | SparseFactor
 
 
-def solve_on_supports(quadratic: Quadratic, support: Array, shift: Array, right: Array) -> Array:
+def solve_on_supports(
+    quadratic: Quadratic | Root, support: Array, shift: Array, right: Array
+) -> Array:
     """Solve each problem's system on its own support. All are (folds, problems, features)."""
-    if isinstance(quadratic, SparseFactor):
-        return quadratic.solve_on_supports(support, shift, right)
     xp = namespace(right)
+    if not isinstance(quadratic, Root):
+        shift = shift + _JITTER * xp.finfo(right.dtype).eps
+    if isinstance(quadratic, Root | SparseFactor):
+        return quadratic.solve_on_supports(support, shift, right)
     n_folds, n_problems, n_features = right.shape
     fold = xp.repeat(xp.arange(n_folds), n_problems)
     shift = xp.where(support, shift, xp.inf).reshape(-1, n_features)
     right = xp.where(support, right, 0).reshape(-1, n_features)
     solve = _solve_gathered if on_host(right) else _solve_masked
     return solve(quadratic.solve_subsets, fold, shift, right).reshape(support.shape)
+
+
+def inverse_norm(quadratic: Quadratic, support: Array, dtype: Any) -> Array:
+    """Estimate the norm of the inverse on each support, by two steps of inverse iteration.
+
+    It is infinite where the quadratic has lost half its digits.
+    """
+    xp = namespace(support)
+
+    def step(vector: Array) -> Array:
+        vector = divide(vector, xp.linalg.norm(vector, axis=-1, keepdims=True))
+        return solve_on_supports(quadratic, support, 0 * vector, vector)
+
+    vector = repeat(2, step, support * probes(1, support.shape[-1]).astype(dtype))
+    norm = xp.linalg.norm(vector, axis=-1)
+    return xp.where(norm < np.finfo(dtype).eps ** -0.5, norm, xp.inf)
 
 
 def _solve_gathered(solve: Callable[..., Array], fold: Array, shift: Array, right: Array) -> Array:

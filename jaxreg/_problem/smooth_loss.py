@@ -1,11 +1,13 @@
 """The mean of a smooth loss over each fold's rows, as a function of standardised coefficients."""
 
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxreg._arrays import Array, assign, chunks, namespace, on_host
-from jaxreg._parallel import CACHED_ENTRIES, PASS, matmul, sum_of
+from jaxreg._parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map, sum_of
 from jaxreg._problem.losses import Loss
 from jaxreg._problem.quadratic import Factor, Gram, Quadratic
 
@@ -37,6 +39,10 @@ class SmoothLoss(NamedTuple):
         columns = xp.concatenate([xp.zeros(1, index.dtype), index[0] + 1])
         return self._replace(design=self._take(columns))
 
+    def dense_columns(self, columns: Array) -> Array:
+        """Return a few columns, (columns, rows)."""
+        return self._take(columns).T
+
     def _take(self, columns: Array) -> Array:
         return namespace(self.design).take(self.design, columns, axis=1)
 
@@ -57,24 +63,51 @@ class SmoothLoss(NamedTuple):
             linear += self.offset[rows]
         return linear.reshape(*coef.shape[:2], -1)
 
+    def _squares(self, weights: Array, rows: slice) -> Array:
+        return weights @ self.design[rows] ** 2
+
+    def by_rows[Result](
+        self, function: Callable[..., Result], coef: Array, batch: Batch, width: int
+    ) -> Iterator[Result]:
+        """Yield `function(rows, linear, y, share)` for blocks of rows. `width` is its product's."""
+
+        def on_rows(rows: slice) -> Result:
+            y = self.y[..., rows] if len(self.y) == 1 else self.y[batch.target, :, rows]
+            return function(rows, self.linear(coef, rows), y, self.share[batch.fold, rows])
+
+        n_predictors = coef.shape[0] * coef.shape[1]
+        # Where a product is larger than the predictions, blocks would only multiply it.
+        size = max(CACHED_ENTRIES // max(n_predictors, 32), width)
+        flops = len(self.design) * (n_predictors + 8) * (2 * width + 10 * PASS)
+        return parallel_map(on_rows, self._row_blocks(size), flops)
+
     def evaluate(self, coef: Array, batch: Batch, design: Array = None) -> tuple[Array, Array]:
         """Return the loss, (problems,), and its gradient for the columns of `design`."""
         xp, design = namespace(coef), self.design if design is None else design
 
-        def on_rows(rows: slice) -> tuple[Array, Array]:
-            y = self.y[..., rows] if len(self.y) == 1 else self.y[batch.target, :, rows]
-            share = self.share[batch.fold, rows]
-            loss, slope = self.loss.evaluate(self.linear(coef, rows), y)
+        def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> tuple[Array, Array]:
+            loss, slope = self.loss.evaluate(linear, y)
             slope *= share[:, None, :]
-            gradient = self._project(slope.reshape(n_predictors, -1), design, rows)
+            gradient = self._project(slope.reshape(-1, slope.shape[-1]), design, rows)
             return xp.vecdot(loss, share), gradient
 
-        n_predictors = coef.shape[0] * coef.shape[1]
-        # Where the gradient is larger than the predictions, blocks would only multiply it.
-        size = max(CACHED_ENTRIES // max(n_predictors, 32), design.shape[1])
-        flops = len(design) * (n_predictors + 8) * (2 * design.shape[1] + 10 * PASS)
-        value, gradient = sum_of(on_rows, self._row_blocks(size), flops)
+        value, gradient = functools.reduce(
+            add_into, self.by_rows(on_rows, coef, batch, design.shape[1])
+        )
         return value, gradient.reshape(*coef.shape[:2], -1)
+
+    def term_sizes(self, coef: Array, batch: Batch) -> Array:
+        """Return the root mean square of the terms that each entry of the gradient sums."""
+
+        def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> Array:
+            # A row that is fitted exactly has no slope, and its curvature gives its size.
+            sizes = (
+                self.loss.curvature(linear.copy())[0] ** 2 + self.loss.evaluate(linear, y)[1] ** 2
+            )
+            return self._squares((sizes * share[:, None]).reshape(-1, sizes.shape[-1]), rows)
+
+        squares = functools.reduce(add_into, self.by_rows(on_rows, coef, batch, coef.shape[-1]))
+        return abs(squares).reshape(coef.shape) ** 0.5
 
     @property
     def cheap_hessian(self) -> bool:
@@ -90,7 +123,7 @@ class SmoothLoss(NamedTuple):
             self._row_blocks(CACHED_ENTRIES // coef.shape[-1]),
             2 * PASS * self.design.size,
         )
-        diagonal = sum_of(lambda rows: flat[:, rows] @ self.design[rows] ** 2, blocks, flops)
+        diagonal = sum_of(lambda rows: self._squares(flat[:, rows], rows), blocks, flops)
         xp, scale = namespace(own), coordinate_scale(diagonal.reshape(coef.shape), own)
         coupled = cross is not None and coef[0].size <= LARGEST_HESSIAN
         return Hessian(self, own, cross * xp.sqrt(share)[:, None, :] if coupled else None, scale)

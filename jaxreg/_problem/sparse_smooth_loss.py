@@ -20,6 +20,12 @@ class SparseSmoothLoss(SmoothLoss):
     def _take(self, columns: Array) -> Centred:
         return self.design[:, columns]
 
+    def dense_columns(self, columns: Array) -> Array:
+        return np.ascontiguousarray(self._take(columns).predict(np.eye(len(columns))))
+
+    def _squares(self, weights: Array, rows: slice) -> Array:
+        return self.design.squares(weights)
+
     def _predict(self, coef: Array, rows: slice) -> Array:
         return np.ascontiguousarray(self.design.predict(coef))
 

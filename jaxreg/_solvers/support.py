@@ -11,15 +11,15 @@ import numpy as np
 from jaxreg._arrays import Array, assign, divide, namespace, on_host, select, while_loop
 from jaxreg._problem.penalty import Correction
 from jaxreg._problem.quadratic import Quadratic, solve_on_supports
+from jaxreg._problem.root import Root
 from jaxreg._solvers.rounds import Progress
 
 # Tried beside the step to the first sign change, since they can drop many features at once.
 _STEP_LENGTHS = (1.0, 0.5, 0.125)
 # One feature may enter per this many on the support. Of too many, most are dropped one by one.
 _SUPPORT_PER_ENTRANT = 8
-# Roundings added to the diagonal. A singular support then gives a long step along its null space,
-# which ends at the first sign change.
-_JITTER = 16
+# Steps on one support after which rounding, and not the last step, is what remains.
+_REFINEMENTS = 8
 
 
 class SupportState(NamedTuple):
@@ -46,17 +46,19 @@ def _admit(problem: Correction, state: SupportState, slope: Array) -> Array:
     n_more = (side != 0).sum(axis=-1, keepdims=True) // _SUPPORT_PER_ENTRANT
     bar = xp.take_along_axis(-xp.sort(-outside, axis=-1), n_more, axis=-1)
     unpenalised = (problem.right_slope == problem.left_slope) & _is_inside(problem, state.move)
-    enters = (outside > 0) & ((ready[..., None] & (outside >= bar)) | unpenalised)
+    enters = ((outside > 0) & ready[..., None] & (outside >= bar)) | (unpenalised & (side == 0))
     return xp.where(enters, xp.sign(xp.where(coef == 0, -slope, coef)), side)
 
 
-def support_step(quadratic: Quadratic, problem: Correction, state: SupportState) -> SupportState:
+def support_step(
+    quadratic: Quadratic | Root, problem: Correction, state: SupportState
+) -> SupportState:
     """Take one Newton step in every unsolved problem, keeping each coefficient's sign."""
     xp = namespace(state.move)
     slope = problem.slope(state.move, state.curvature)
     side = _admit(problem, state, slope)
-    shift = problem.l2 + _JITTER * xp.finfo(slope.dtype).eps
-    direction = solve_on_supports(quadratic, (side != 0) & ~state.solved[..., None], shift, -slope)
+    support = (side != 0) & ~state.solved[..., None]
+    direction = solve_on_supports(quadratic, support, problem.l2, -slope)
 
     # How long a step brings each shrinking coefficient to zero, and any other to its bound.
     coef = problem.coef + state.move
@@ -78,11 +80,12 @@ def support_step(quadratic: Quadratic, problem: Correction, state: SupportState)
     strides = xp.where(reach <= lengths, stop - state.move, lengths * direction)
     bends = xp.stack([quadratic.times(stride) for stride in strides])
     changes = (strides * (slope + (bends + problem.l2 * strides) / 2)).sum(axis=-1, keepdims=True)
-    length = xp.take_along_axis(lengths, changes.argmin(axis=0)[None], axis=0)[0]
+    best = changes.argmin(axis=0)[None]
+    length, bend = (xp.take_along_axis(array, best, axis=0)[0] for array in (lengths, bends))
 
     dropped = reach <= length
     move = xp.where(dropped, stop, state.move + length * direction)
-    curvature = quadratic.times(move)
+    curvature = state.curvature + bend
     solved = state.solved | problem.is_solved(move, curvature)
     ready = ~dropped.any(axis=-1)
     return SupportState(
@@ -90,18 +93,48 @@ def support_step(quadratic: Quadratic, problem: Correction, state: SupportState)
     )
 
 
-def _iterate(
-    quadratic: Quadratic, problem: Correction, solved: Array, max_rounds: Array
-) -> Progress:
+def _first_state(problem: Correction, solved: Array) -> SupportState:
     xp = namespace(problem.coef)
     origin, rounds = xp.zeros_like(problem.coef), xp.zeros(solved.shape, xp.int32)
     side = xp.sign(problem.coef) * _is_inside(problem, origin)
+    return SupportState(origin, origin, side, solved, rounds, solved)
+
+
+def _iterate(
+    quadratic: Quadratic, problem: Correction, solved: Array, max_rounds: Array
+) -> Progress:
     state = while_loop(
         lambda state: (state.rounds.max() < max_rounds) & ~state.solved.all(),
         lambda state: support_step(quadratic, problem, state),
-        SupportState(origin, origin, side, solved, rounds, solved),
+        _first_state(problem, solved),
     )
     return Progress(state.move, state.rounds, state.solved)
+
+
+def refined_solution(root: Root, problem: Correction, max_rounds: int) -> SupportState:
+    """Solve one correction, (1, 1, features), to far below the rounding of its coefficients.
+
+    Each step's effect joins the slopes, so that the next one meets only the rounding of what is left.
+    """
+
+    def step(
+        carry: tuple[SupportState, Correction, Array],
+    ) -> tuple[SupportState, Correction, Array]:
+        state, problem, unchanged = carry
+        new = support_step(root, problem, state._replace(curvature=0 * state.curvature))
+        right, left = problem.right_slope + new.curvature, problem.left_slope + new.curvature
+        return (
+            new._replace(curvature=state.curvature + new.curvature),
+            problem._replace(right_slope=right, left_slope=left),
+            (unchanged + 1) * (new.side == state.side).all(),
+        )
+
+    def keep_going(carry: tuple[SupportState, Correction, Array]) -> Array:
+        state, _, unchanged = carry
+        return (~state.solved & (state.rounds < max_rounds)).all() & (unchanged < _REFINEMENTS)
+
+    first = _first_state(problem, namespace(problem.coef).zeros((1, 1), bool))
+    return while_loop(keep_going, step, (first, problem, np.int32(0)))[0]
 
 
 def support_newton(quadratic: Quadratic, problem: Correction, max_rounds: Array) -> Progress:

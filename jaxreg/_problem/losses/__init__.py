@@ -11,7 +11,13 @@ from jaxreg._arrays import Array
 
 class Loss(Protocol):
     def evaluate(self, linear: Array, y: Array) -> tuple[Array, Array]:
-        """Return each row's loss, (..., rows), and its derivative. `linear` may be overwritten."""
+        """Return each row's loss, (..., rows), and its derivative. `linear` may be overwritten.
+
+        Both keep their digits on a row that is fitted almost exactly, as separable rows are.
+        """
+
+    def least(self, y: Array) -> Array:
+        """Return the loss of a perfect fit, (..., rows). Twice the excess is the deviance."""
 
     def curvature(self, linear: Array) -> tuple[Array, Array | None]:
         """Return each row's Hessian: its diagonal, and v if the rest is that of `-outer(v, v)`."""

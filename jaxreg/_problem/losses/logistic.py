@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 from jaxreg._arrays import Array, namespace, safe_log
 
-# Beyond this the loss is linear to the last digit, and `exp` would soon overflow in float32.
-_SATURATED = 80
-
 
 class Logistic(NamedTuple):
     def evaluate(self, linear: Array, y: Array) -> tuple[Array, Array]:
         xp = namespace(linear)
-        odds = xp.exp(xp.minimum(linear, _SATURATED))
-        total = odds + 1
-        loss = xp.maximum(xp.log(total), linear)
-        linear *= y
-        loss -= linear
-        odds /= total
-        odds -= y
-        return loss[..., 0, :], odds
+        odds = xp.exp(-abs(linear))  # of the less likely class
+        miss = ~xp.signbit(linear) - y
+        loss = xp.log1p(odds)
+        odds /= odds + 1
+        slope = miss - xp.copysign(odds, linear)
+        linear *= miss
+        loss += linear
+        return loss[..., 0, :], slope
+
+    def least(self, y: Array) -> Array:
+        return -(y * safe_log(y) + (1 - y) * safe_log(1 - y))[..., 0, :]
 
     def curvature(self, linear: Array) -> tuple[Array, None]:
         odds = namespace(linear).exp(-abs(linear))

@@ -6,22 +6,30 @@ from jaxreg._arrays import Array, namespace, safe_log
 
 
 def _odds(linear: Array) -> tuple[Array, Array, Array]:
+    """Return the predictor and the odds against the likeliest class, and their sum without it."""
     linear -= linear.max(axis=-2, keepdims=True)
     odds = namespace(linear).exp(linear)
-    return linear, odds, odds.sum(axis=-2, keepdims=True)
+    top = linear == 0
+    ties = top.sum(axis=-2, keepdims=True, dtype=odds.dtype) - 1
+    return linear, odds, (odds - top).sum(axis=-2, keepdims=True) + ties
 
 
 class Multinomial(NamedTuple):
     def evaluate(self, linear: Array, y: Array) -> tuple[Array, Array]:
-        linear, odds, total = _odds(linear)
+        xp, (linear, odds, rest) = namespace(linear), _odds(linear)
         linear *= y
-        odds *= 1 / total
         odds -= y
-        return namespace(linear).log(total[..., 0, :]) - linear.sum(axis=-2), odds
+        odds -= y * rest
+        odds *= 1 / (1 + rest)
+        return xp.log1p(rest[..., 0, :]) - linear.sum(axis=-2), odds
+
+    def least(self, y: Array) -> Array:
+        return -(y * safe_log(y)).sum(axis=-2)
 
     def curvature(self, linear: Array) -> tuple[Array, Array]:
-        _, odds, total = _odds(linear)
-        return odds * (total - odds) / total**2, odds / total
+        _, odds, rest = _odds(linear)
+        probability = odds / (1 + rest)
+        return probability * (1 - odds + rest) / (1 + rest), probability
 
     def constant(self, y_mean: Array, offset: Array, share: Array) -> Array:
         return safe_log(y_mean)

@@ -18,6 +18,9 @@ class Poisson(NamedTuple):
         mean = _mean(linear)
         return (mean - y * linear)[..., 0, :], mean - y
 
+    def least(self, y: Array) -> Array:
+        return (y - y * safe_log(y))[..., 0, :]
+
     def curvature(self, linear: Array) -> tuple[Array, None]:
         return _mean(linear), None
 

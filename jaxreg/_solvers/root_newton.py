@@ -1,0 +1,231 @@
+"""Proximal Newton for one problem, on the square root of its exact Hessian.
+
+It is slow, but neither collinear columns nor heavy tails stop it. Each step solves its quadratic
+model exactly, so the slope of the loss, linearised at the model's solution, is a feasible dual
+point. That certifies a fit even without a penalty.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxreg._arrays import Array, divide, namespace, probes, when, while_loop
+from jaxreg._problem.gaps import SATURATED, gap_unit, is_certified, least_tol
+from jaxreg._problem.losses.squared import Squared
+from jaxreg._problem.penalty import Penalty, clip
+from jaxreg._problem.root import Root
+from jaxreg._problem.row_loss import RowLoss
+from jaxreg._solvers.hessian import times_curvature
+from jaxreg._solvers.line_search import exact_length
+from jaxreg._solvers.support import refined_solution
+
+# Changes of the support in one step. More rarely help before the model is renewed.
+_PIVOTS = 50
+# The violation that a model may keep, in roundings of a gradient's terms. It grows fourfold with
+# each step that gains nothing, of which only so many are taken.
+_ROUNDINGS, _MOST_IDLE = 2, 4
+# A slope along a null direction is real from this many tolerances on.
+_NULL_SLOPE = 16
+# The longest step, in Newton steps. Each of those takes a tail's predictor only one further.
+_LONGEST = 1024
+
+
+class Columns(NamedTuple):
+    """The columns of a training set, the intercept's first, (columns,)."""
+
+    norm: Array  # the root of the mean square
+    shift: Array  # what the design has taken off X
+
+
+class Result(NamedTuple):
+    coef: Array  # (outputs, columns)
+    objective: Array
+    gap: Array  # relative; infinite if no optimum exists
+    steps: Array
+
+
+class _State(NamedTuple):
+    coef: Array
+    best: Result
+    idle: Array  # steps that gained nothing
+    done: Array
+
+
+class _Step(NamedTuple):
+    move: Array  # (outputs, columns)
+    promise: Array  # by how much the model falls
+    gap: Array  # absolute, if the dual point is in the domain of the loss's conjugate
+    solved: Array
+
+
+class RootNewton(NamedTuple):
+    """One problem. The arrays of `penalty` are (outputs, columns)."""
+
+    rows: RowLoss
+    penalty: Penalty
+    columns: Columns
+    null: Array  # (outputs, columns) the constant model
+    fixed_root: Array | None  # of a squared loss, whose Hessian never changes
+
+    def objective(self, coef: Array) -> Array:
+        loss = self.rows.evaluate(self.rows.linear(coef))[0].sum()
+        objective = loss + self.penalty.value(coef).sum()
+        return namespace(coef).where(objective < np.inf, objective, np.inf)
+
+    def _scaled(self, root: Array, own: Array, l2: Array) -> tuple[Root, Array]:
+        """Bring the Hessian to a unit diagonal. Also returns each coordinate's scale."""
+        xp, limits = namespace(root), np.finfo(root.dtype)
+        largest = abs(root).max(axis=1, keepdims=True)
+        norm = largest[:, 0] * xp.linalg.norm(divide(root, largest), axis=1)
+        scale = xp.hypot(norm.reshape(l2.shape), xp.sqrt(l2))
+        scale = xp.where(scale > limits.tiny**0.75, scale, self.columns.norm + self.penalty.barred)
+        size = abs(self.columns.shift) * xp.sqrt(own @ self.rows.share)[:, None] / scale
+        size = xp.where(self.penalty.barred, 0, size).ravel()
+        n_rows = (self.rows.share > 0).sum().astype(root.dtype)
+        return Root(root / scale.reshape(-1, 1), size, n_rows, 0), scale
+
+    def _newton_step(
+        self, coef: Array, slope: Array, curvature: tuple, unit: Array, idle: Array
+    ) -> _Step:
+        """Solve the quadratic model, in units where the gap's is one."""
+        xp, eps, penalty = namespace(coef), np.finfo(coef.dtype).eps, self.penalty
+        root = self.rows.root(*curvature) if self.fixed_root is None else self.fixed_root
+        root, scale = self._scaled(root, curvature[0], penalty.l2)
+        gradient, terms = self.rows.gradient(slope)
+        per_slope, per_coef = 1 / scale / unit**0.5, scale / unit**0.5
+        terms = (terms + (penalty.l1 + penalty.l2 * abs(coef)) * (coef != 0)) * per_slope
+        tolerance = _ROUNDINGS * 4**idle * eps * xp.where(penalty.barred, 0, terms).max()
+        bounds = jax.tree.map(lambda side: side * per_coef, penalty.bounds)
+        scaled = Penalty(penalty.l1 * per_slope, penalty.l2 / scale / scale, penalty.barred, bounds)
+        start = coef * per_coef
+        model = scaled.around(start, gradient * per_slope, tolerance)
+        model = model.map(lambda array: array.reshape(1, 1, -1))
+        root = root._replace(noise=_NULL_SLOPE * tolerance)
+        found = refined_solution(root, model, _PIVOTS)
+
+        move = found.move.reshape(coef.shape)
+        point = xp.where(move == -start, 0, coef + move / per_coef)
+        point = point if penalty.bounds is None else penalty.bounds.snap(point)
+        # The gap at the linearised slope: the model's fall, with its curvature counted once more.
+        promise = xp.maximum(-model.change(found.move, found.curvature).sum(), 0)
+        bend = abs(xp.vecdot(found.move, found.curvature).sum())
+        gap = promise + bend / 2 + (eps * xp.linalg.norm(start)) ** 2
+        solved = found.solved.all()
+        if coef.dtype == np.float32:
+            # What is null in float32 may not be in X, and only a penalty keeps a fit from using it.
+            weak = (scaled.l1 < _NULL_SLOPE * tolerance) & (scaled.l2 < _NULL_SLOPE * eps**1.5)
+            solved &= ~when(solved, lambda _: self._null_direction(root, weak).any(), np.False_)
+        return _Step(point - coef, promise * unit, gap * unit, solved)
+
+    def _null_direction(self, root: Root, chosen: Array) -> Array:
+        """Return a direction in these coordinates that `root` does not see, or zeros."""
+        xp, dtype = namespace(root.columns), root.columns.dtype
+        chosen = chosen & ~self.penalty.barred
+        if len(chosen) > 1:  # A shift of all outputs changes nothing, so one of them is held.
+            chosen &= (np.arange(len(chosen)) != self.null[:, 0].argmax())[:, None]
+        null = root.null_part(chosen.ravel(), probes(1, chosen.size)[0].astype(dtype))
+        return xp.where(abs(null) > np.finfo(dtype).eps ** (1 / 3), null, 0).reshape(chosen.shape)
+
+    def _runs_away(self, coef: Array, slope: Array, own: Array) -> Array:
+        """Tell whether an unpenalised direction moves only rows that are fitted exactly."""
+        xp, eps, penalty, share = (
+            namespace(coef),
+            np.finfo(coef.dtype).eps,
+            self.penalty,
+            self.rows.share,
+        )
+        free = (penalty.l1 + penalty.l2 == 0) & ~penalty.barred
+        if penalty.bounds is not None:
+            free &= xp.isinf(xp.where(coef < 0, *penalty.bounds))
+        at_null = self.rows.loss.curvature(self.null[:, :1].copy())[0]
+        present, cost = at_null > SATURATED, penalty.value(coef).sum()
+        negligible = eps * xp.where(cost > 0, xp.minimum(cost, at_null.max()), at_null.max())
+        live = (own * share + abs(slope) > negligible * share) & present
+
+        def check(_: Array) -> Array:
+            own, cross = live.astype(coef.dtype), None
+            if len(live) > 1:
+                cross = divide(own, own.sum(axis=0))
+                own = cross * (1 - cross)
+            root, scale = self._scaled(self.rows.root(own, cross), own, 0 * coef)
+            direction = self._null_direction(root, free) / scale
+            change = self.rows.change(direction) * present
+            if len(live) > 1:
+                change = (change - change.sum(axis=0) / present.sum()) * present
+            return abs(change).max() > eps**0.5 * (abs(direction) * self.columns.norm).sum()
+
+        return when(free[:, 1:].any() & (~live & present & (share > 0)).any(), check, np.False_)
+
+    def _length(self, coef: Array, move: Array, linear: Array, change: Array) -> Array:
+        """Return the multiple of a move at which the objective is least."""
+        xp, penalty = namespace(coef), self.penalty
+
+        def slope(length: Array) -> Array:
+            point = coef + length * move
+            of_penalty = (penalty.l1 * xp.sign(point) + penalty.l2 * point) * move
+            return (
+                self.rows.evaluate(linear + length * change)[1] * change
+            ).sum() + of_penalty.sum()
+
+        longest = xp.asarray(_LONGEST, coef.dtype)
+        if penalty.bounds is not None:
+            room = abs(xp.where(move < 0, *penalty.bounds) - coef)
+            longest = xp.clip(xp.where(move == 0, xp.inf, room / abs(move)).min(), 1, longest)
+        return exact_length(slope, longest)
+
+    @np.errstate(all="ignore")  # A trial step may overflow, and is then not taken.
+    def solve(self, starts: Array, tol: Array, max_steps: Array) -> Result:
+        """Descend from the best of (starts, outputs, columns) and the constant model."""
+        xp, rows, penalty = namespace(starts), self.rows, self.penalty
+        eps, squared = np.finfo(starts.dtype).eps, isinstance(rows.loss, Squared)
+        starts = xp.concatenate([starts, self.null[None]])
+        starts = clip(xp.where(penalty.barred, self.null, starts), penalty.bounds)
+        values = xp.stack([self.objective(start) for start in starts])
+        null = rows.evaluate(rows.linear(self.null))[0].sum()
+        least = rows.loss.least(rows.y) @ rows.share
+
+        def advance(state: _State) -> _State:
+            coef, best = state.coef, state.best
+            linear = rows.linear(coef)
+            (losses, slope), curvature = rows.evaluate(linear), rows.loss.curvature(linear.copy())
+            objective = losses.sum() + penalty.value(coef).sum()
+            unit = xp.where(null > 0, 2 * null, 1) if squared else gap_unit(null, objective, least)
+            step = self._newton_step(coef, slope, curvature, unit, state.idle)
+
+            point, near, runs_away = coef + step.move, np.True_, np.False_
+            if not squared:
+                # The dual point must stay in its domain. A tail that holds the fit back fails this.
+                change = rows.change(step.move)
+                near = (2 * abs(times_curvature(curvature, change)) <= curvature[0]).all()
+                rise = (
+                    rows.evaluate(linear + change)[0].sum() + penalty.value(point).sum() - objective
+                )
+                noise = 16 * eps * (abs(losses).sum() + abs(slope * linear).sum() + abs(objective))
+                point = when(
+                    ~(near & (rise <= noise)),
+                    lambda _: coef + self._length(coef, step.move, linear, change) * step.move,
+                    point,
+                )
+                point = clip(point, penalty.bounds)
+                runs_away = self._runs_away(coef, slope, curvature[0])
+
+            # Zero is always a dual point, but proves nothing where a loss may fall for ever.
+            trivial = (objective - least) / unit
+            trivial = trivial if squared else xp.maximum(trivial, 1)
+            gap = xp.where(step.solved & near, xp.fmin(step.gap / unit, trivial), trivial)
+            gained = (objective < best.objective) & (step.promise > eps * unit)
+            idle = state.idle + ((near & ~gained) | (point == coef).all())
+            certified = (gap <= least_tol(coef.dtype)) | ((idle > 1) & is_certified(gap, tol))
+            certified &= step.solved & near
+            new = Result(xp.where(certified, point, coef), objective, gap, best.steps)
+            better = certified | (objective < best.objective) | (gap < best.gap)
+            best = jax.tree.map(lambda a, b: xp.where(better, a, b), new, best)
+            best = best._replace(gap=xp.where(runs_away, xp.inf, best.gap), steps=best.steps + 1)
+            spent = (idle > _MOST_IDLE) | (best.steps >= max_steps) | ~xp.isfinite(point).all()
+            return _State(point, best, idle, certified | runs_away | spent)
+
+        start, unknown = starts[values.argmin()], xp.asarray(xp.inf, starts.dtype)
+        first = Result(start, unknown, xp.asarray(xp.nan, starts.dtype), xp.zeros((), xp.int32))
+        state = _State(start, first, xp.zeros((), starts.dtype), ~(values.min() < xp.inf))
+        return while_loop(lambda state: ~state.done, advance, state).best
