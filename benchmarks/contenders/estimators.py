@@ -79,15 +79,15 @@ def build(library: ModuleType, problem: Problem, **options: Any) -> Any:
         case "logistic", "cv":
             # A number of folds would mean stratified ones, unlike the other libraries'.
             return library.LogisticRegressionCV(
-                Cs=problem.Cs,
+                alphas=1 / problem.Cs,
                 l1_ratios=l1_ratios,
                 cv=problem.folds(),
                 scoring="neg_log_loss",
-                use_legacy_attributes=False,
                 **options,
             )
         case "logistic", _:
-            return library.LogisticRegression(C=problem.Cs[0], l1_ratio=l1_ratios[0], **options)
+            alpha = 1 / problem.Cs[0]
+            return library.LogisticRegression(alpha=alpha, l1_ratio=l1_ratios[0], **options)
         case "poisson", "cv":
             return library.PoissonRegressorCV(
                 alphas=alphas, l1_ratio=l1_ratios[0], cv=N_FOLDS, **options
@@ -98,8 +98,8 @@ def build(library: ModuleType, problem: Problem, **options: Any) -> Any:
 
 def read(model: Any, problem: Problem) -> Fit:
     """Collect the fitted model and the penalty that was chosen for it."""
-    if hasattr(model, "C_"):
-        alpha = 1 / (len(problem.y) * np.asarray(model.C_))
+    if problem.model == "logistic" and problem.task == "cv":
+        alpha = model.alpha_ / len(problem.y)  # It weighs against the sum of the losses.
     else:
         alpha = getattr(model, "alpha_", problem.alphas[0, 0])
     l1_ratio = model.l1_ratio_ if len(problem.l1_ratios) > 1 else problem.l1_ratios[0]

@@ -32,8 +32,8 @@ def settings(problem: Problem) -> Settings:
             alpha_per_target_with_folds = problem.task == "cv" and problem.y.ndim == 2
             return {} if alpha_per_target_with_folds else {"": call(linear_model, problem)}
         case "poisson":
-            has_l1 = problem.l1_ratios[0] > 0
-            return {} if has_l1 else {"": partial(by_hand.solve, problem, _poisson_path)}
+            solver = "auto" if problem.l1_ratios[0] > 0 else "newton-cholesky"
+            return {"": partial(by_hand.solve, problem, partial(_poisson_path, solver))}
 
 
 def _elastic_net(problem: Problem) -> Settings:
@@ -98,15 +98,16 @@ def _logistic(problem: Problem) -> Settings:
 
 def _logistic_solvers(problem: Problem) -> list[str]:
     if problem.l1_ratios[0] > 0:
-        return ["saga" if problem.is_multinomial else "liblinear"]
+        # "auto" is Newton's method with coordinate descent, on a Gram matrix if X is tall.
+        return ["auto", "saga" if problem.is_multinomial else "liblinear"]
     n_coefs = problem.X.shape[1] * (problem.y.max() + 1 if problem.is_multinomial else 1)
     return ["newton-cholesky", "lbfgs"] if n_coefs <= NEWTON_MAX_COEFS else ["lbfgs"]
 
 
 def _poisson_path(
-    X: np.ndarray, y: np.ndarray, alphas: np.ndarray, l1_ratio: float
+    solver: str, X: np.ndarray, y: np.ndarray, alphas: np.ndarray, l1_ratio: float
 ) -> tuple[np.ndarray, np.ndarray]:
     model = linear_model.PoissonRegressor(
-        solver="newton-cholesky", max_iter=MAX_ITER, warm_start=True
+        l1_ratio=l1_ratio, solver=solver, max_iter=MAX_ITER, warm_start=True
     )
     return by_hand.warm_started(model, X, y, alphas)
