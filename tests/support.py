@@ -41,6 +41,11 @@ def reference(model):
     return twin.set_params(**{name: wanted[name] for name in wanted.keys() & taken.keys()})
 
 
+def fitted_names(model):
+    """Return the names of the public attributes that a fit has stored."""
+    return [name for name in vars(model) if name.endswith("_") and not name.startswith("_")]
+
+
 def assert_close(actual, expected, tol=1e-8):
     """Compare shapes exactly, and values relative to the largest expected one."""
     assert np.shape(actual) == np.shape(expected)

@@ -151,8 +151,8 @@ def test_pickles_hold_numpy_and_a_version():
     model = ToyRegressor()._commit(coef_=jnp.ones(3), scores_={0: jnp.ones(2)})
     assert b"jax._src" not in pickle.dumps(model)
     assert type(pickle.loads(pickle.dumps(model)).coef_) is np.ndarray
-    with pytest.raises(ValueError, match="format 2"):
-        model.__setstate__(model.__getstate__() | {"_format_version": 2})
+    with pytest.raises(ValueError, match="format 3"):
+        model.__setstate__(model.__getstate__() | {"_format_version": 3})
 
 
 def test_pickles_of_an_earlier_release_open_and_predict():

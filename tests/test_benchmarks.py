@@ -55,9 +55,9 @@ def test_ridge_residual_with_an_alpha_per_target():
 @pytest.mark.parametrize("cuts", [[0], [-2, 1]], ids=["binary", "multinomial"])
 def test_logistic_violation(cuts, l1_ratio):
     model = linear_model.LogisticRegression(
-        C=0.2, l1_ratio=l1_ratio, solver="saga", random_state=0, **TIGHT
+        alpha=5.0, l1_ratio=l1_ratio, solver="saga", random_state=0, **TIGHT
     )
-    alpha = 1 / (len(Y) * model.C)
+    alpha = model.alpha / len(Y)
     assert_certifies(certificates.logistic_violation, np.digitize(Y, cuts), model, alpha, l1_ratio)
 
 

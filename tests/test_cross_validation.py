@@ -120,6 +120,39 @@ def test_alpha_per_target_equals_separate_fits(model, shape):
 
 
 @both_shapes
+@pytest.mark.parametrize("rule", ["min", "1se"])
+@pytest.mark.parametrize("l1_ratio", [1.0, [0.3, 1.0]], ids=str)
+def test_each_target_has_its_own_automatic_grid(shape, rule, l1_ratio):
+    X, y = regression(shape, (2,))
+    y = np.column_stack([np.full(len(y), 2.0), 1000 * y[:, 0], y[:, 0], y[:, 1] / 1000])
+    model = ElasticNetCV(l1_ratio=l1_ratio, alphas=12, cv=3, rule=rule, **EXACT)
+    together = clone(model).set_params(alpha_per_target=True).fit(X, y)
+    for target, column in enumerate(y.T):
+        model.fit(X, column)
+        for name in ("alphas_", "alpha_", "l1_ratio_", "coef_", "intercept_"):
+            assert_close(getattr(together, name)[target], getattr(model, name))
+        assert_close(together.cv_scores_[..., target], model.cv_scores_)
+    assert_close(together.alphas_[2], reference(model).set_params(tol=0.1).fit(X, y[:, 2]).alphas_)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ridge_scores_folds_of_one_row_by_their_squared_error(weighted):
+    X, y = regression()
+    # With every other row weightless, test sets of two rows hold one that counts.
+    weight = np.arange(len(y)) % 2 if weighted else np.ones(len(y))
+    cv = selection.TimeSeriesSplit(20, test_size=1 + weighted)
+
+    def error(alpha, train, test):
+        model = reference(Ridge(alpha)).fit(X[train], y[train], weight[train])
+        return weight[test] @ (model.predict(X[test]) - y[test]) ** 2
+
+    errors = np.array([[error(alpha, *fold) for alpha in ALPHAS] for fold in cv.split(X)])
+    model = RidgeCV(ALPHAS, cv=cv).fit(X, y, weight if weighted else None)
+    assert_close(model.cv_scores_, -errors)
+    assert model.alpha_ == ALPHAS[errors.mean(axis=0).argmin()]
+
+
+@both_shapes
 @tuned_and_single
 def test_stored_path_and_predictions(tuned, single, shape):
     X, y = regression(shape, (2,))

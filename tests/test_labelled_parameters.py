@@ -24,7 +24,7 @@ def test_labels_are_matched_by_name_or_else_by_position(make):
         (SERIES.sort_index(), FRAME),
         (SERIES.sort_index().to_dict() | {"unused": 9.0}, FRAME),
         (pd.Series(VALUES), FRAME),
-        (SERIES, X),
+        (pd.Series(VALUES), X),
     ]:
         assert_same_model(make(values).fit(data, y), expected)
 
@@ -38,8 +38,16 @@ def test_labels_are_matched_by_name_or_else_by_position(make):
         (pd.Series(VALUES)[::-1], FRAME, "no values for column 'h'"),
         (pd.Series(VALUES)[::-1], X, "labels such as 7"),
         (SERIES.to_dict(), X, "labels such as 'h'"),
+        (SERIES, X, "labels such as 'h'.*set_output"),
     ],
-    ids=["misspelt", "repeated", "numbered", "numbered without names", "dict without names"],
+    ids=[
+        "misspelt",
+        "repeated",
+        "numbered",
+        "numbered without names",
+        "dict without names",
+        "series without names",
+    ],
 )
 def test_labels_that_do_not_match_are_refused(make, values, data, message):
     with pytest.raises(ValueError, match=message):

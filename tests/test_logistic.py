@@ -28,7 +28,8 @@ from tests.support import (
 
 def assert_optimal(model, X, y, tol=1e-8, **rows):
     intercept = model.intercept_ if model.fit_intercept else None
-    alpha = 1 / (model.C * np.sum(rows.get("weight", len(y))))
+    summed = model.alpha if isinstance(model.C, str) else 1 / model.C
+    alpha = summed / np.sum(rows.get("weight", len(y)))
     assert violation(X, y, model.coef_, intercept, alpha, model.l1_ratio, **rows) < tol
 
 
@@ -37,7 +38,7 @@ def assert_optimal(model, X, y, tol=1e-8, **rows):
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 def test_agrees_with_scikit_learn(n_classes, fit_intercept, l1_ratio):
     X, y = classification(n_classes)
-    parameters = {"C": 0.7, "l1_ratio": l1_ratio, "fit_intercept": fit_intercept}
+    parameters = {"alpha": 1.4, "l1_ratio": l1_ratio, "fit_intercept": fit_intercept}
     ours, theirs = (kind(**parameters).fit(X, y) for kind in (LogisticRegression, tight_logistic))
     assert_same_model(ours, theirs, 1e-7)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
@@ -66,7 +67,7 @@ def test_optimal_with_weights_and_an_offset(shape, n_classes, l1_ratio):
     for C in (1e-4, 1.0, 1e4):
         model = LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y, weight, offset)
         assert_optimal(model, X, y, weight=weight, offset=offset)
-    assert_close((model.decision_function(X, offset).T - offset).T, model.decision_function(X))
+    assert_close((model.decision_function(X, offset).T - offset).T, model.decision_function(X, 0))
 
 
 @binary_and_multinomial
@@ -94,6 +95,28 @@ def test_both_spellings_of_the_penalty(old, new):
     assert_same_model(old, new, 0)
 
 
+@pytest.mark.parametrize(("alpha", "C"), [(4.0, 0.25), (0.0, np.inf)])
+def test_alpha_is_the_inverse_of_C(alpha, C):
+    X, y = classification()
+    by_alpha, by_C = LogisticRegression(alpha=alpha), LogisticRegression(C=C)
+    assert_same_model(by_alpha.fit(X, y), by_C.fit(X, y), 0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(alpha=2.0, C=0.5),
+        LogisticRegression(alpha=0, C=1.0),
+        LogisticRegressionCV(alphas=3, Cs=3),
+        LogisticRegressionCV(alphas=[10], Cs=np.ones(2)),
+    ],
+    ids=repr,
+)
+def test_alpha_and_C_together_are_refused(model):
+    with pytest.raises(ValueError, match="not both"):
+        model.fit(*classification())
+
+
 @pytest.mark.parametrize(
     "model",
     [
@@ -109,6 +132,9 @@ def test_a_penalty_that_overrides_l1_ratio_says_so(model):
 
 def test_defaults_are_scikit_learns():
     added = {"standardize": False, "penalty_factor": None, "bounds": None, "progress": "auto"}
+    added |= {"offset_column": None, "penalty": "deprecated", "n_jobs": None}
+    # scikit-learn is phasing these out, and gives their defaults only in its docstring.
+    added |= {"dual": False, "intercept_scaling": 1}
     expected = linear_model.LogisticRegression().get_params()
     assert LogisticRegression().get_params() == expected | added
 
@@ -255,6 +281,7 @@ def test_bad_input_is_named_and_leaves_the_fit_usable(kind):
         ("X and offset", {}, {"offset": y[1:]}),
         ("Negative values in sample_weight", {}, {"sample_weight": -y}),
         ("penalty must be", {"penalty": "l3"}, {}),
+        ("alphas? must be", {"alpha": -1} if kind is LogisticRegression else {"alphas": None}, {}),
         ("Cs? must be", {"C": 0} if kind is LogisticRegression else {"Cs": [-1]}, {}),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 
 from jaxreg import LogisticRegression, LogisticRegressionCV
 from tests.smooth_support import binary_and_multinomial, classification, l2_and_l1, tight_logistic
-from tests.support import assert_close, assert_same_model, both_shapes, counts
+from tests.support import assert_close, assert_same_model, both_shapes, counts, fitted_names
 
 CS = [1.0, 0.01, 10.0, 1.0]
 
@@ -32,22 +32,33 @@ def test_scores_are_those_of_separate_fits(n_classes, scoring):
     X, y = classification(n_classes)
     name = scoring or "neg_log_loss"
     expected = np.array(
-        [cross_val_score(tight_logistic(C=C), X, y, cv=3, scoring=name) for C in CS]
+        [cross_val_score(tight_logistic(alpha=1 / C), X, y, cv=3, scoring=name) for C in CS]
     )
     for given in (scoring, get_scorer(name)):
         model = tuned(scoring=given).fit(X, y)
         assert_close(model.cv_scores_, expected.T, 1e-7)
     mean = expected.mean(axis=1)
-    assert model.C_[0] == np.array(CS)[mean > mean.max() - 1e-12].min()
-    assert_same_model(model, tight_logistic(C=model.C_[0]).fit(X, y))
+    assert np.array(CS)[mean > mean.max() - 1e-12].min() == model.C_
+    assert_same_model(model, tight_logistic(alpha=model.alpha_).fit(X, y))
     assert model.score(X, y) == np.mean(model.predict(X) == y)
+
+
+@pytest.mark.parametrize("name", ["alphas", "Cs"])
+def test_a_count_runs_from_the_strongest_penalty_to_the_weakest(name):
+    model = LogisticRegressionCV(**{name: 3}, cv=3).fit(*classification())
+    np.testing.assert_allclose([model.alphas_, model.Cs_], [[1e4, 1, 1e-4], [1e-4, 1, 1e4]])
+
+
+def test_alpha_zero_is_an_infinite_C():
+    model = LogisticRegressionCV(alphas=[0.0], cv=3).fit(*classification(shape=(200, 3)))
+    assert (model.alpha_, model.C_, model.Cs_.tolist()) == (0, np.inf, [np.inf])
 
 
 def test_the_tutorial_call():
     model = LogisticRegressionCV(
         Cs=[0.001, 0.1, 1, 100], cv=5, penalty="l2", scoring="roc_auc", random_state=42
     )
-    assert model.fit(*classification()).C_[0] in model.Cs
+    assert model.fit(*classification()).C_ in model.Cs
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -59,6 +70,8 @@ def test_the_tutorial_call():
         {},
         {"fit_intercept": False},
         {"refit": False},
+        {"Cs": "deprecated", "alphas": [10, 3, 1, 2]},
+        {"Cs": "deprecated", "alphas": [10, 3, 1, 2], "refit": False},
         {"l1_ratios": [0.0]},
         {"l1_ratios": np.array([0.2, 0.1]), "solver": "saga"},
         {"l1_ratios": np.array([0.2, 0.1]), "solver": "saga", "refit": False},
@@ -75,7 +88,7 @@ def test_attributes_are_scikit_learns(n_classes, legacy, parameters):
         kind(random_state=0, **shared | parameters).fit(X, y)
         for kind in (LogisticRegressionCV, linear_model.LogisticRegressionCV)
     )
-    for name in (name for name in vars(theirs) if name.endswith("_")):
+    for name in ["C_", "Cs_", *fitted_names(theirs)]:
         actual, expected = getattr(ours, name), getattr(theirs, name)
         if isinstance(expected, dict):
             assert list(actual) == list(expected)
@@ -93,7 +106,7 @@ def test_stored_paths_and_predictions(shape, n_classes, l1_ratio):
     model = tuned(l1_ratios=[l1_ratio], store_path=True, store_cv_predictions=True).fit(X, y)
     alone = [LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y) for C in CS]
     assert_close(model.coef_path_, [one.coef_ for one in alone], 1e-6)
-    best = alone[CS.index(model.C_[0])]
+    best = alone[CS.index(model.C_)]
     expected = cross_val_predict(best, X, y, cv=3, method="decision_function")
     assert_close(model.cv_predictions_, expected, 1e-6)
 
@@ -116,7 +129,7 @@ def test_weights_are_repeated_rows(shape, n_classes):
 
 def test_ties_go_to_the_strongest_penalty():
     X, y = classification()
-    assert tuned(Cs=[1e-3, 1e-5, 1e-4], l1_ratios=[1.0]).fit(X, y).C_[0] == 1e-5
+    assert tuned(Cs=[1e-3, 1e-5, 1e-4], l1_ratios=[1.0]).fit(X, y).C_ == 1e-5
 
 
 def test_an_offset_reaches_folds_and_scorers():
@@ -144,7 +157,7 @@ def test_an_offset_reaches_folds_and_scorers():
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_class_missing_from_a_fold(n_classes, l1_ratio):
     X, y = (array[: 50 * n_classes] for array in load_iris(return_X_y=True))
-    model = tuned(cv=KFold(n_classes), l1_ratios=[l1_ratio], use_legacy_attributes=False)
+    model = tuned(cv=KFold(n_classes), l1_ratios=[l1_ratio])
     with pytest.warns(UserWarning, match=r"no training row of the classes \[0, 1") as caught:
         model.fit(X, y)
     assert len(caught) == 1
@@ -161,7 +174,7 @@ def test_a_class_missing_from_a_fold(n_classes, l1_ratio):
 def test_a_column_that_is_constant_in_one_fold(l1_ratio):
     X, y = classification()
     X[20:, 0] = 0.3
-    model = tuned(cv=KFold(3), l1_ratios=[l1_ratio], use_legacy_attributes=False).fit(X, y)
+    model = tuned(cv=KFold(3), l1_ratios=[l1_ratio]).fit(X, y)
     assert not model.coefs_paths_[0, ..., 0].any()
 
 

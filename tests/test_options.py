@@ -172,26 +172,25 @@ def test_ridge_and_its_leave_one_out(kind, layout, shape):
 @both_shapes
 @layouts
 @pytest.mark.parametrize(
-    ("ours", "theirs", "name", "scoring"),
+    ("ours", "theirs", "scoring"),
     [
-        (LassoCV(alphas=[1, 0.3, 0.1], tol=1e-12), linear_model.Lasso(**TIGHT), "alpha", MSE),
-        (RidgeCV([1, 0.3, 0.1]), linear_model.Ridge(), "alpha", MSE),
+        (LassoCV(alphas=[1, 0.3, 0.1], tol=1e-12), linear_model.Lasso(**TIGHT), MSE),
+        (RidgeCV([1, 0.3, 0.1]), linear_model.Ridge(), MSE),
         (
-            LogisticRegressionCV(Cs=[1, 0.3, 0.1], tol=1e-10),
+            LogisticRegressionCV(alphas=[1, 0.3, 0.1], tol=1e-10),
             linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12),
-            "C",
             "neg_log_loss",
         ),
     ],
     ids=["lasso", "ridge", "logistic"],
 )
-def test_standardize_is_a_scaler_inside_each_fold(shape, layout, ours, theirs, name, scoring):
+def test_standardize_is_a_scaler_inside_each_fold(shape, layout, ours, theirs, scoring):
     X, y = regression(shape)
     X *= np.geomspace(1e-3, 1e3, shape[1])
     X[:, 4] = np.arange(len(y)) == 0  # constant in one training fold
-    y = y > np.median(y) if name == "C" else y
+    y = y > np.median(y) if scoring == "neg_log_loss" else y
     pipeline = make_pipeline(StandardScaler(), theirs)
-    grid = {f"{pipeline.steps[1][0]}__{name}": [1, 0.3, 0.1]}
+    grid = {f"{pipeline.steps[1][0]}__alpha": [1, 0.3, 0.1]}
     search = GridSearchCV(pipeline, grid, cv=KFold(3), scoring=scoring).fit(X, y)
     ours = clone(ours).set_params(standardize=True, cv=KFold(3), scoring=scoring).fit(layout(X), y)
     scores = [search.cv_results_[f"split{fold}_test_score"] for fold in range(3)]

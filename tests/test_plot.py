@@ -89,8 +89,9 @@ def test_several_outputs_are_drawn_as_their_norm(ax):
         (jaxreg.ElasticNetCV(l1_ratio=[0.1, 0.9], alphas=20), Y, "alpha_"),
         (jaxreg.RidgeCV(ALPHAS, cv=5), y, "alpha_"),
         (jaxreg.LogisticRegressionCV(Cs=12), y > np.median(y), "C_"),
+        (jaxreg.LogisticRegressionCV(alphas=12), y > np.median(y), "alpha_"),
     ],
-    ids=["lasso", "ratios and targets", "ridge", "logistic"],
+    ids=["lasso", "ratios and targets", "ridge", "Cs", "logistic"],
 )
 def test_the_marks_are_what_each_rule_chooses(ax, model, target, chosen):
     cautious = getattr(model.set_params(rule="1se").fit(X, target), chosen)
@@ -108,6 +109,19 @@ def test_the_band_is_one_standard_error_around_the_mean(ax):
     edges = np.unique(ax.collections[0].get_paths()[0].vertices[:, 1])
     assert_close(edges, np.unique([mean - error, mean + error]))
     assert marked(ax, "best") == model.alpha_[1]
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, [0.5, 1.0]], ids=str)
+def test_targets_with_their_own_grids(ax, l1_ratio):
+    model = jaxreg.ElasticNetCV(l1_ratio=l1_ratio, alphas=9, alpha_per_target=True, store_path=True)
+    model.fit(X, np.column_stack([0 * y, 1000 * y, y]))
+    assert marked(plot.cv(model, ax, output=2), "best") == model.alpha_[2]
+    ax.clear()
+    assert marked(plot.path(model, ax=ax, output=1), "chosen") == model.alpha_[1]
+    ax.clear()
+    ticks = entries(plot.cv(model, ax))["each target's relative alpha"].get_xdata()
+    assert_close(ticks, model.alpha_ / model.alphas_.reshape(3, -1).max(axis=1))
+    assert plot.path(model, ax=ax).get_xlabel() == "relative alpha"
 
 
 def test_leave_one_out_has_no_band(ax):

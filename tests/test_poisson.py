@@ -31,7 +31,7 @@ def violation_of(model, X, y, **rows):
 
 def test_defaults_are_scikit_learns():
     expected = linear_model.PoissonRegressor().get_params()
-    added = {"l1_ratio": 0.0, "standardize": False, "penalty_factor": None, "bounds": None}
+    added = {"standardize": False, "penalty_factor": None, "bounds": None, "offset_column": None}
     assert PoissonRegressor().get_params() == expected | added | {"progress": "auto"}
 
 

@@ -63,7 +63,7 @@ def test_the_bootstrap_equals_scikit_learn_on_each_resample(model, targets, shap
 @pytest.mark.parametrize("y", [LABELS, Y.argmax(axis=1)], ids=["binary", "multinomial"])
 def test_the_logistic_bootstrap_equals_scikit_learn(y):
     result = bootstrap(LogisticRegression(C=0.5), X, y, **FEW)
-    exact = linear_model.LogisticRegression(C=0.5, solver="newton-cg", tol=1e-10)
+    exact = linear_model.LogisticRegression(alpha=2.0, solver="newton-cg", tol=1e-10)
     assert_bootstrap_equals(result, refits(exact, X, y, result), 1e-6)
 
 

@@ -120,7 +120,7 @@ def test_float32_under_jit_and_no_optimum():
         solution = solve(X, y, C)
         assert solution.converged
         assert_close(
-            solution.coef, tight_logistic(C=C).fit(X.astype(float) - 100, y).coef_[0], 1e-4
+            solution.coef, tight_logistic(alpha=1 / C).fit(X.astype(float) - 100, y).coef_[0], 1e-4
         )
     solution = solve(X, (X[:, 0] > np.median(X[:, 0])).astype(int), np.inf)
     assert not solution.converged
@@ -132,7 +132,7 @@ def test_cross_validation_agrees_with_scikit_learn(solver, x64):
     X, y = DATA[solver]()
     cv = F.cross_validate(solver, X, y, STRENGTHS, folds=3, tol=1e-10)
     poisson = solver is F.poisson
-    alone = [tight_poisson(alpha=s) if poisson else tight_logistic(C=s) for s in STRENGTHS]
+    alone = [tight_poisson(alpha=s) if poisson else tight_logistic(alpha=1 / s) for s in STRENGTHS]
     scoring = "neg_mean_poisson_deviance" if poisson else "neg_log_loss"
     expected = np.array([cross_val_score(one, X, y, cv=KFold(3), scoring=scoring) for one in alone])
     assert_close(cv.scores, expected.T)
@@ -173,7 +173,7 @@ def test_cross_validation_of_label_columns_under_jit(x64):
     alone = [LogisticRegressionCV(Cs=STRENGTHS, cv=folds, tol=1e-10).fit(X, y) for y in Y.T]
     for cv in (tune(X, Y, folds=mask), jax.jit(tune)(X, Y, folds=mask)):
         assert_close(cv.scores.T, [one.cv_scores_.T for one in alone])
-        assert_close(cv.best_alpha, [one.C_[0] for one in alone])
+        assert_close(cv.best_alpha, [one.C_ for one in alone])
         assert_close(cv.solution.coef, [one.coef_[0] for one in alone])
 
 

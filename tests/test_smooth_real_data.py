@@ -60,7 +60,7 @@ def test_poisson(read, prepare, l1_ratio, alpha):
 def test_default_cross_validation_of_raw_data(read, name, l1_ratio):
     X, y = read(name)
     model = LogisticRegressionCV(l1_ratios=[l1_ratio]).fit(X, y)
-    alpha = 1 / model.C_[0] / len(y)
+    alpha = model.alpha_ / len(y)
     assert logistic_violation(X, y, model.coef_, model.intercept_, alpha, l1_ratio) < 1e-6
 
 
@@ -69,7 +69,7 @@ def test_default_cross_validation_of_raw_data(read, name, l1_ratio):
     [
         ("breast_cancer", LogisticRegression(), tight_logistic()),
         ("spambase", LogisticRegression(), tight_logistic()),
-        ("spambase", LogisticRegression(C=float("inf")), tight_logistic(C=float("inf"))),
+        ("spambase", LogisticRegression(C=float("inf")), tight_logistic(alpha=0)),
         ("bikeshare", PoissonRegressor(), tight_poisson()),
     ],
 )

@@ -13,9 +13,9 @@ lazy from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, T
 from jaxreg._estimators.routing import MetadataRouting
 from jaxreg.exceptions import NotFittedError, compatible
 
-# Raise this when the meaning of a stored attribute changes. A pickle also names the module of each
-# estimator, which therefore cannot move.
-FORMAT_VERSION = 1
+# Raise this when an older release would misread what is stored. A pickle also names the module of
+# each estimator, which therefore cannot move.
+FORMAT_VERSION = 2
 
 # Keeps a long grid from filling the screen.
 _brief = reprlib.Repr()
@@ -106,12 +106,19 @@ class Estimator(MetadataRouting):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        if (version := state.pop("_format_version", None)) != FORMAT_VERSION:
+        if (version := state.pop("_format_version", None)) not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
                 f"This {type(self).__name__} was saved in format {version}, and this jaxreg reads "
-                f"format {FORMAT_VERSION}. Load it with the release that saved it, or fit it again."
+                f"up to {FORMAT_VERSION}. Load it with the release that saved it, or fit it again."
             )
+        # A parameter that the state lacks has its default on the class.
         vars(self).update(state)
+        if version == 1 and self.__sklearn_is_fitted__():
+            vars(self).update(self._missing_from_format_1())
+
+    def _missing_from_format_1(self) -> dict[str, Any]:
+        """Return the fitted attributes that a model saved in format 1 lacks."""
+        return {}
 
     def __sklearn_clone__(self) -> Self:
         clone = type(self)(**copy.deepcopy(self.get_params()))

@@ -39,6 +39,8 @@ class CallableScorer:
         labels = inputs.y if inputs.classes is None else inputs.classes[inputs.codes]
         self.y = np.asarray(labels)
         given = {"sample_weight": inputs.test_weight, "offset": inputs.offset}
+        if inputs.offset_column is not None and not _takes(estimator.scoring, "offset"):
+            del given["offset"]  # It arrives in X.
         self.per_row = {name: values for name, values in given.items() if values is not None}
         for name in self.per_row:
             if not _takes(estimator.scoring, name):
@@ -78,9 +80,10 @@ class CallableScorer:
         if self.inputs.classes is None and len(coef) == 1:
             coef, intercept = coef[0], intercept[0]
         return copy.copy(self.estimator)._commit(
-            coef_=coef,
+            coef_=self.inputs.reported(coef),
             intercept_=intercept,
             n_features_in_=coef.shape[-1],
             classes_=self.inputs.classes,
             multilabel_=self.inputs.multilabel or None,
+            **self.inputs.offset_attributes,
         )

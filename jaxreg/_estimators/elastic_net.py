@@ -4,17 +4,16 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-lazy from scipy.sparse import csr_array
 
 from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, one_penalty, target_variances
 from jaxreg._estimators.inputs import regression_inputs
-from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.linear import Regressor, SparseCoef
 from jaxreg._estimators.path_functions import enet_path
 from jaxreg._paths.screening import ScreenedProblem
 
 
 @dataclass(repr=False, eq=False)
-class _SparseRegressor(Regressor):
+class _SparseRegressor(SparseCoef, Regressor):
     _multi_output = True
     l1_ratio = 1.0
 
@@ -45,12 +44,6 @@ class _SparseRegressor(Regressor):
         return self._commit(
             **attributes, dual_gap_=dual_gap, n_iter_=n_iter[0] if len(n_iter) == 1 else n_iter
         )
-
-    @property
-    def sparse_coef_(self) -> Any:
-        """`coef_` as a sparse array of shape (targets, features)."""
-        self._check_fitted()
-        return csr_array(np.atleast_2d(np.asarray(self.coef_)))
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

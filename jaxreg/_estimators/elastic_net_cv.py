@@ -52,7 +52,7 @@ class ElasticNetCV(_SparseRegressorCV):
     rule : {"min", "1se"}, default="min"
         Choose the best mean score, or the strongest penalty within one standard error of it.
     alpha_per_target : bool, default=False
-        Choose a penalty for each column of y.
+        Choose a penalty for each column of y. An automatic grid is then made for each too.
     store_path, store_cv_predictions : bool, default=False
         Keep `coef_path_` and `cv_predictions_`.
     fit_intercept, positive, bounds, standardize, penalty_factor, relax, tol, max_iter, progress
@@ -65,9 +65,10 @@ class ElasticNetCV(_SparseRegressorCV):
     coef_ : array of shape ([targets], features)
     intercept_, dual_gap_, n_iter_ : number or array of shape (targets,)
     alpha_, l1_ratio_ : float, or array of shape (targets,) with `alpha_per_target`
-    alphas_ : array of shape ([l1_ratios], alphas)
-        Sorted downwards.
+    alphas_ : array of shape ([targets], [l1_ratios], alphas)
+        Sorted downwards. It has the first axis where each target has its own grid.
     mse_path_ : array of shape ([l1_ratios], alphas, folds)
+        The mean over targets, at each position in the grid.
     cv_scores_ : array of shape (folds, [l1_ratios], alphas, [targets])
         Higher is better.
     coef_path_ : array of shape ([l1_ratios], alphas, [targets], features)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from jaxreg._arrays import Array, is_traced
 from jaxreg._devices import beside
@@ -61,21 +62,39 @@ class LinearModel(_CommonParameters, Estimator):
                 f"X has {values.shape[1]} features, but {model_name} is expecting "
                 f"{expected} features as input. Pass the columns that it was fitted on."
             )
-        offset = check_offset(offset, values.shape[0])
+        if offset is None and hasattr(self, "needs_offset_"):
+            raise ValueError(
+                f"This {model_name} was fitted with an offset, so its predictions need one. "
+                "Pass `offset=`, or `offset=0` to predict without it, as for rates. Searches and "
+                "scorers pass only X on: make the offset a column of X, and set `offset_column`."
+            )
+        coef, offset = self.coef_, check_offset(offset, values.shape[0])
+        if offset is not None and hasattr(self, "offset_column_"):  # It takes the column's place.
+            coef = to_host(coef) * (np.arange(expected) != vars(self)["offset_column_"])
         if isinstance(values, jax.Array):
-            model = self.coef_, self.intercept_
+            model = coef, self.intercept_
             if not is_traced(values, model):
                 with jax.core.eval_context():
                     model = beside(values, model)
             linear = jnp.matmul(values, model[0].T, precision=jax.lax.Precision.HIGHEST)
             linear += jnp.broadcast_to(model[1], linear.shape)
         else:
-            linear = values @ np.asarray(self.coef_).T
+            linear = values @ np.asarray(coef).T
             linear += np.asarray(self.intercept_)
             offset = None if offset is None else np.asarray(offset)
         if offset is not None:
             linear += offset.astype(linear.dtype).reshape(-1, *[1] * (linear.ndim - 1))
         return linear
+
+
+class SparseCoef(LinearModel):
+    """A model whose coefficients are mostly zero."""
+
+    @property
+    def sparse_coef_(self) -> Any:
+        """`coef_` as a sparse array of shape (targets, features)."""
+        self._check_fitted()
+        return csr_array(np.atleast_2d(to_host(self.coef_)))
 
 
 class Regressor(LinearModel):
@@ -90,7 +109,8 @@ class Regressor(LinearModel):
         ----------
         X : array, sparse matrix or data frame of shape (rows, features)
         offset : array of shape (rows,), optional
-            Added to the linear predictor.
+            Added to the linear predictor, in place of any `offset_column`. It is required after a
+            fit with `offset`; 0 predicts without one.
 
         Returns
         -------
@@ -108,7 +128,8 @@ class Regressor(LinearModel):
         y : array of shape (rows,) or (rows, targets)
         sample_weight : array of shape (rows,), optional
         offset : array of shape (rows,), optional
-            Added to the linear predictor.
+            Added to the linear predictor, in place of any `offset_column`. It is required after a
+            fit with `offset`; 0 predicts without one.
 
         Returns
         -------
@@ -142,7 +163,8 @@ class Classifier(LinearModel):
         ----------
         X : array, sparse matrix or data frame of shape (rows, features)
         offset : array of shape (rows,), optional
-            Added to the result.
+            Added to the result, in place of any `offset_column`. It is required after a fit with
+            `offset`; 0 predicts without one.
 
         Returns
         -------
@@ -159,7 +181,7 @@ class Classifier(LinearModel):
         ----------
         X : array, sparse matrix or data frame of shape (rows, features)
         offset : array of shape (rows,), optional
-            Added to the decision function.
+            As in `decision_function`.
 
         Returns
         -------
@@ -178,7 +200,7 @@ class Classifier(LinearModel):
         y : array of shape (rows,)
         sample_weight : array of shape (rows,), optional
         offset : array of shape (rows,), optional
-            Added to the decision function.
+            As in `decision_function`.
 
         Returns
         -------

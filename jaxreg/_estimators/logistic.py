@@ -1,4 +1,4 @@
-"""Logistic and multinomial regression at one C."""
+"""Logistic and multinomial regression at one alpha."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
@@ -9,7 +9,14 @@ from jaxreg._arrays import Array, namespace
 from jaxreg._estimators.fitting import Posed, fit_one
 from jaxreg._estimators.inputs import Inputs, classification_inputs
 from jaxreg._estimators.linear import Classifier, if_given
-from jaxreg._estimators.parameters import check_parameters, check_ratios, check_scalar
+from jaxreg._estimators.parameters import (
+    UNSET,
+    check_parameters,
+    check_ratios,
+    check_scalar,
+    is_unset,
+)
+from jaxreg._estimators.smooth import SmoothModel
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.smooth import LogisticProblem, MultinomialProblem, SmoothProblem
 from jaxreg._selection.scores.classification import log_probability
@@ -19,19 +26,13 @@ _RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0, None: 0.0}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class LogisticBase(Classifier):
+class LogisticBase(SmoothModel, Classifier):
     """The parameters and predictions that the logistic estimators share."""
 
     dual: bool = False
-    tol: float = 1e-4
-    fit_intercept: bool = True
     intercept_scaling: float = 1
     class_weight: Any = None
-    bounds: Any = None
     random_state: Any = None
-    solver: str = "lbfgs"
-    max_iter: int = 100
-    verbose: int = 0
     n_jobs: int | None = None
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
@@ -43,6 +44,22 @@ class LogisticBase(Classifier):
         """Return each class's probability, (rows, classes), as X's kind of array."""
         logs = self.predict_log_proba(X, **if_given(offset))
         return namespace(logs).exp(logs)
+
+    def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
+        return inputs.with_offset_from(self.offset_column)
+
+    def _is_given_as_inverse(self, name: str, inverse: str) -> bool:
+        """Tell whether the penalty is spelled as C or Cs. A default counts as not given."""
+        if is_unset(getattr(self, inverse)):
+            return False
+        value, default = getattr(self, name), getattr(type(self), name)
+        if np.ndim(value) or value != default:
+            raise ValueError(
+                f"{name} and {inverse} both set the penalty, as {name} = 1 / {inverse}. Pass one "
+                f"of them, not both. `set_params({inverse}={UNSET!r})` unsets {inverse}."
+            )
+        return True
 
     def _kind_of_problem(self, inputs: Inputs) -> type[SmoothProblem]:
         if inputs.y.ndim == 1:
@@ -72,18 +89,23 @@ def ratios_of(penalty: str | None, name: str, l1_ratios: Any) -> np.ndarray:
 class LogisticRegression(LogisticBase):
     """Logistic regression, multinomial for more than two classes.
 
-    Minimises ``C Σ log_loss + l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2`` by proximal Newton steps.
-    The intercept is never penalised, and multinomial intercepts sum to zero.
+    Minimises ``Σ log_loss + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2`` by proximal Newton
+    steps. The intercept is never penalised, and multinomial intercepts sum to zero.
 
     Parameters
     ----------
     penalty : {"l1", "l2", "elasticnet", None}, optional
         Another way to set `l1_ratio`, or with None to remove the penalty.
-    C : float, default=1.0
-        The inverse strength of the penalty. ``numpy.inf`` removes it.
+    alpha : float, default=1.0
+        The strength of the penalty, against the sum of the losses. 0 removes it.
+    C : float, optional
+        Another way to set `alpha`, as its inverse.
     l1_ratio : float, default=0.0
     fit_intercept : bool, default=True
     class_weight : dict or "balanced", optional
+    offset_column : str or int, optional
+        The name or position of a column of X that is the offset. Its coefficient is held at 1.
+        Unlike the `offset` of `fit`, it reaches every prediction that is made from X.
     tol : float, default=1e-4
         The violation of the optimality conditions below which no warning is given, in units of
         each column's standard deviation. The model is then finished to about ten digits.
@@ -102,6 +124,7 @@ class LogisticRegression(LogisticBase):
     coef_ : array of shape (1, features) or (classes, features)
     intercept_ : array of shape (1,) or (classes,)
     n_iter_ : array of shape (1,)
+    solver_ : "proximal-newton"
 
     Examples
     --------
@@ -111,9 +134,10 @@ class LogisticRegression(LogisticBase):
     (['yes'], [[0.5, 0.5]])
     """
 
-    penalty: str | None = "deprecated"
+    penalty: str | None = UNSET
     _: KW_ONLY
-    C: float = 1.0
+    alpha: float = 1.0
+    C: float | str = UNSET
     l1_ratio: float | None = 0.0
     warm_start: bool = False
 
@@ -122,11 +146,14 @@ class LogisticRegression(LogisticBase):
         if self.l1_ratio is not None:
             check_scalar("l1_ratio", self.l1_ratio)
         l1_ratio = ratios_of(self.penalty, "l1_ratio", self.l1_ratio)
-        inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
-        grid = Grid.per_target(0.0 if self.penalty is None else 1 / float(self.C), l1_ratio, True)
+        alpha = check_scalar("alpha", self.alpha)
+        if self._is_given_as_inverse("alpha", "C"):
+            alpha = 1 / float(self.C)
+        inputs = self._inputs(X, y, sample_weight, offset)
+        grid = Grid.per_target(0.0 if self.penalty is None else alpha, l1_ratio, summed=True)
         return Posed(self._kind_of_problem(inputs), inputs, grid)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit X (rows, features) to labels y (rows,), and return the estimator."""
         attributes, model, _ = fit_one(self, *self._posed(X, y, sample_weight, offset))
-        return self._commit(**attributes, n_iter_=np.array(model.n_iter[:1]))
+        return self._commit(**attributes, n_iter_=np.array(model.n_iter[:1]), solver_=self._solver)

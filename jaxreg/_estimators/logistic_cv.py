@@ -6,61 +6,67 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._estimators.fitting import placed
-from jaxreg._estimators.inputs import classification_inputs
 from jaxreg._estimators.logistic import LogisticBase, ratios_of
-from jaxreg._estimators.parameters import check_parameters
+from jaxreg._estimators.parameters import UNSET, check_parameters, is_unset
 from jaxreg._estimators.tuning import Tuned, report_missing_classes
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.result import Solution
 from jaxreg._selection.choice import average_of_winners
 from jaxreg._selection.folds import make_folds
-from jaxreg._selection.grids import grid_of_Cs
+from jaxreg._selection.grids import logistic_grid
+
+_ONLY_L2 = (0.0,)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class LogisticRegressionCV(Tuned, LogisticBase):
-    """Logistic regression with C and `l1_ratio` chosen by cross-validation.
+    """Logistic regression with alpha and `l1_ratio` chosen by cross-validation.
 
-    Minimises ``C Σ log_loss + l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2``, for all folds together.
+    Minimises ``Σ log_loss + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``, for all folds
+    together.
 
     Parameters
     ----------
-    Cs : int or array, default=10
-        The values, or a count of values from 1e-4 to 1e4.
+    alphas : int or array, default=10
+        The values, whose order is kept, or a count of values from 1e4 down to 1e-4.
+    Cs : int or array, optional
+        Another way to set `alphas`, as their inverses.
     l1_ratios : sequence of float, default=(0.0,)
     penalty : {"l1", "l2", "elasticnet"}, optional
         Another way to set `l1_ratios`.
     cv : int, splitter or iterable of (train, test), default=5
         A number gives stratified folds.
     scoring : str or callable, default="neg_log_loss"
-        A name, or ``scorer(estimator, X, y)``. It chooses C; `score` stays accuracy.
+        A name, or ``scorer(estimator, X, y)``. It chooses alpha; `score` stays accuracy.
     rule : {"min", "1se"}, default="min"
         Choose the best mean score, or the strongest penalty within one standard error of it.
     refit : bool, default=True
         If False, average each fold's best model instead.
-    use_legacy_attributes : bool, default=True
-        Choose between scikit-learn's two layouts of the attributes below.
+    use_legacy_attributes : bool, default=False
+        Lay the attributes below out as scikit-learn did before 1.10.
     store_path, store_cv_predictions : bool, default=False
         Keep `coef_path_` and `cv_predictions_`.
-    fit_intercept, class_weight, standardize, penalty_factor, bounds, tol, max_iter, progress
+    fit_intercept, class_weight, offset_column, standardize, penalty_factor, bounds
+        As in `LogisticRegression`.
+    tol, max_iter, progress
         As in `LogisticRegression`.
     solver, dual, intercept_scaling, random_state, verbose, n_jobs
         Accepted for scikit-learn's sake. They change nothing.
 
     Attributes
     ----------
-    classes_, coef_, intercept_
+    classes_, coef_, intercept_, solver_
         As in `LogisticRegression`. Outputs are 1 for two classes, and otherwise the classes.
-    Cs_, l1_ratios_ : array
-    cv_scores_ : array of shape (folds, [l1_ratios], Cs)
-    C_, l1_ratio_ : float
+    alphas_, Cs_, l1_ratios_ : array
+    cv_scores_ : array of shape (folds, [l1_ratios], alphas)
+    alpha_, C_, l1_ratio_ : float
         In the legacy layout, an array of shape (outputs,).
-    scores_, n_iter_ : array of shape (folds, l1_ratios, Cs)
-        In the legacy layout the axes are (folds, Cs, [l1_ratios]), and `scores_` is a dict by
-        class and `n_iter_` has a first axis of length 1.
-    coefs_paths_ : array of shape (folds, l1_ratios, Cs, outputs, features [+ 1])
+    scores_, n_iter_ : array of shape (folds, l1_ratios, alphas)
+        In the legacy layout the axes are (folds, alphas, l1_ratios), without the last if
+        ``l1_ratios=None``. `scores_` is then a dict by class, and `n_iter_` gains a first axis.
+    coefs_paths_ : array of shape (folds, l1_ratios, alphas, outputs, features [+ 1])
         The intercept comes last. In the legacy layout, a dict by class.
-    coef_path_ : array of shape ([l1_ratios], Cs, outputs, features)
+    coef_path_ : array of shape ([l1_ratios], alphas, outputs, features)
     cv_predictions_ : array of shape (rows, [classes])
         The decision function out of fold, at the chosen penalty.
 
@@ -69,18 +75,20 @@ class LogisticRegressionCV(Tuned, LogisticBase):
     >>> import numpy as np
     >>> from jaxreg import LogisticRegressionCV
     >>> X = np.random.default_rng(0).normal(size=(60, 3))
-    >>> LogisticRegressionCV(Cs=[0.01, 10]).fit(X, X[:, 0] > 0).C_
-    array([10.])
+    >>> LogisticRegressionCV(alphas=[100, 0.1]).fit(X, X[:, 0] > 0).alpha_
+    0.1
     """
 
     _keeps_fold_models = True
+    _unset_scoring = (None, "warn")  # scikit-learn's `get_params` gives the second
 
-    Cs: Any = 10
-    l1_ratios: Any = None
-    penalty: str | None = "deprecated"
+    alphas: Any = 10
+    Cs: Any = UNSET
+    l1_ratios: Any = _ONLY_L2
+    penalty: str | None = UNSET
     cv: Any = None
     refit: bool = True
-    use_legacy_attributes: bool = True
+    use_legacy_attributes: bool = False
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
@@ -91,10 +99,14 @@ class LogisticRegressionCV(Tuned, LogisticBase):
             raise ValueError("penalty=None leaves nothing to tune. Use LogisticRegression.")
         if self.rule == "1se" and not self.refit:
             raise ValueError("rule='1se' compares folds, so it needs refit=True.")
-        l1_ratios = ratios_of(self.penalty, "l1_ratios", self.l1_ratios)
-        Cs = grid_of_Cs(self.Cs)
-        grid = Grid.of(1 / Cs, l1_ratios, summed=True)
-        inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
+        if self.alphas is None:
+            raise ValueError("alphas must be the values to choose among, or a count; got None.")
+        left_out = isinstance(self.l1_ratios, tuple) and self.l1_ratios == _ONLY_L2
+        l1_ratios = ratios_of(self.penalty, "l1_ratios", None if left_out else self.l1_ratios)
+        inverse = self._is_given_as_inverse("alphas", "Cs")
+        values = logistic_grid(self.Cs if inverse else self.alphas, inverse)
+        grid = Grid.of(1 / values if inverse else values, l1_ratios, summed=True)
+        inputs = self._inputs(X, y, sample_weight, offset)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
         report_missing_classes(inputs, folds)
         with placed(inputs, self._parameters()) as (data, options):
@@ -103,31 +115,46 @@ class LogisticRegressionCV(Tuned, LogisticBase):
             attributes = self._tuned_attributes(inputs, data, folds, result)
             by_fold = [models.path().solution(data.design.shift) for models in result.fold_models]
             paths = Solution(*map(np.stack, zip(*by_fold, strict=True)))
+            paths = paths._replace(coef=inputs.reported(paths.coef))
             scores, best = np.asarray(result.scores)[..., 0], np.asarray(result.best)
             if not self.refit:
                 best, average = average_of_winners(paths, scores, grid)
                 attributes |= inputs.attributes(average, self.fit_intercept)
-        history = _history(paths, scores, best, Cs, l1_ratios, self.fit_intercept)
-        if self.use_legacy_attributes:
-            history = _legacy(history, attributes["classes_"], self.l1_ratios is not None)
-        return self._commit(**attributes, **history, Cs_=Cs, l1_ratios_=l1_ratios)
+        history = _history(paths, scores, best, values, inverse, l1_ratios, self.fit_intercept)
+        if self.use_legacy_attributes and not is_unset(self.use_legacy_attributes):
+            history |= _legacy(history, attributes["classes_"], self.l1_ratios is not None)
+        return self._commit(**attributes, **history, l1_ratios_=l1_ratios, solver_=self._solver)
+
+    def _missing_from_format_1(self) -> dict[str, Any]:
+        saved = vars(self)
+        inverses = {"alpha_": 1 / saved["C_"], "alphas_": 1 / saved["Cs_"]}
+        return super()._missing_from_format_1() | inverses
 
 
 def _history(
     paths: Solution,
     scores: np.ndarray,
     best: np.ndarray,
-    Cs: np.ndarray,
+    values: np.ndarray,
+    inverse: bool,
     l1_ratios: np.ndarray,
     fit_intercept: bool,
 ) -> dict[str, Any]:
-    """Return the choice and every fold's models as attributes. Several choices are averaged."""
-    ratio, C = np.divmod(best, len(Cs))
-    shape, coefs = (len(scores), len(l1_ratios), len(Cs)), paths.coef
+    """Return the grid, the choice and every fold's models as attributes.
+
+    `values` are alphas, or if `inverse` Cs. Several choices are averaged in that spelling.
+    """
+    ratio, position = np.divmod(best, len(values))
+    chosen = values[position].mean()
+    given, other = ("C", "alpha") if inverse else ("alpha", "C")
+    with np.errstate(divide="ignore"):  # Alpha zero is an infinite C.
+        inverses = {f"{other}_": float(1 / chosen), f"{other}s_": 1 / values}
+    shape, coefs = (len(scores), len(l1_ratios), len(values)), paths.coef
     if fit_intercept:
         coefs = np.concatenate([coefs, paths.intercept[..., None]], axis=-1)
-    return {
-        "C_": Cs[C].mean().item(),
+    return inverses | {
+        f"{given}_": float(chosen),
+        f"{given}s_": values,
         "l1_ratio_": l1_ratios[ratio].mean().item(),
         "scores_": scores.reshape(shape),
         "n_iter_": paths.n_iter[..., 0].reshape(shape),
@@ -143,8 +170,7 @@ def _legacy(history: dict[str, Any], classes: np.ndarray, has_ratios: bool) -> d
     )
     classes = classes[-coefs.shape[-2] :]
     return {
-        "C_": np.full(len(classes), history["C_"]),
-        "l1_ratio_": np.full(len(classes), history["l1_ratio_"]),
+        **{name: np.full(len(classes), history[name]) for name in ("alpha_", "C_", "l1_ratio_")},
         "scores_": dict.fromkeys(classes, scores),
         "n_iter_": n_iter[None],
         "coefs_paths_": dict(zip(classes, np.moveaxis(coefs, -2, 0), strict=True)),

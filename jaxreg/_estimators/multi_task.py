@@ -5,14 +5,14 @@ from typing import Any, Self
 
 from jaxreg._estimators.grouped import GroupedAtOneAlpha, GroupedCV
 from jaxreg._estimators.inputs import Inputs, regression_inputs
-from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.linear import Regressor, SparseCoef
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.problem import Problem
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _MultiTask(Regressor):
+class _MultiTask(SparseCoef, Regressor):
     _multi_output = True
 
     copy_X: bool = True
@@ -71,6 +71,7 @@ class MultiTaskElasticNet(_MultiTaskAtOneAlpha):
     Attributes
     ----------
     coef_ : array of shape (targets, features)
+        `sparse_coef_` is the same as a sparse array.
     intercept_ : array of shape (targets,)
     dual_gap_ : float
     eps_ : float
@@ -128,6 +129,7 @@ class MultiTaskElasticNetCV(_MultiTaskCV):
     Attributes
     ----------
     coef_ : array of shape (targets, features)
+        `sparse_coef_` is the same as a sparse array.
     intercept_ : array of shape (targets,)
     alpha_, l1_ratio_, dual_gap_ : float
     n_iter_ : int

@@ -26,9 +26,15 @@ def read_options(
     tol, max_iter = parameters.get("tol", 1e-4), parameters.get("max_iter")
     if not is_traced(max_iter):
         max_iter = min(int(max_iter or _DEFAULT_MAX_ITER), _GREATEST_MAX_ITER)
-    header = Header(data.design.shape[1], names)
+    header = Header(data.design.shape[1], names).with_offset(parameters.get("offset_column"))
     factor = _penalty_factor(parameters.get("penalty_factor"), header)
     bounds = _bounds(parameters.get("bounds"), bool(parameters.get("positive")), header)
+    if header.offset is not None:  # Left out in this way, the column costs no copy of X.
+        is_offset = np.arange(header.n_features) == header.offset
+        factor = np.where(is_offset, np.inf, 1.0 if factor is None else factor)
+        if bounds is not None:
+            lower, upper = bounds
+            bounds = Bounds(np.where(is_offset, -np.inf, lower), np.where(is_offset, np.inf, upper))
     if factor is not None and bounds is not None and not is_traced(factor, bounds):
         header.refuse(
             np.isinf(factor) & (bounds.clip(0.0) != 0),

@@ -9,6 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg._estimators.inputs.faults import refuse_tracers
+
+# What scikit-learn stores for a parameter that it is phasing out, until the caller sets it.
+UNSET = "deprecated"
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -24,6 +29,7 @@ class Rule:
 
 def check_parameters(parameters: Mapping[str, Any]) -> None:
     """Raise a ValueError for the first invalid value. Names without a rule are passed over."""
+    refuse_tracers(parameters)
     for name, value in parameters.items():
         if name in RULES:
             _enforce(RULES[name], name, value)
@@ -39,6 +45,10 @@ def check_ratios(name: str, value: Any) -> np.ndarray:
     """Return a checked `l1_ratio`, or several, as an array."""
     _enforce(_FRACTIONS, name, value)
     return np.ravel(np.asarray(value, np.float64))
+
+
+def is_unset(value: Any) -> bool:
+    return isinstance(value, str) and value == UNSET
 
 
 def _enforce(rule: Rule, name: str, value: Any) -> None:
@@ -95,6 +105,7 @@ def _is_splitter(value: Any) -> bool:
 
 
 _NONE = Rule("None", lambda value: value is None)
+_UNSET = Rule("left out", is_unset)
 _FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 _ARRAY = Rule("an array", lambda value: isinstance(value, list) or hasattr(value, "__array__"))
 _NON_NEGATIVE = _numbers("a finite number >= 0", _non_negative)
@@ -111,8 +122,8 @@ _GENERATOR = Rule(
     lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
 )
 _SOLVERS = _options(
-    *("auto", "cholesky", "lbfgs", "liblinear", "lsqr", "newton-cg", "newton-cholesky"),
-    *("sag", "saga", "sparse_cg", "svd"),
+    *("auto", "cholesky", "lbfgs", "liblinear", "lsqr", "newton-cd", "newton-cd-gram"),
+    *("newton-cg", "newton-cholesky", "sag", "saga", "sparse_cg", "svd"),
 )
 
 RULES: dict[str, Rule] = {
@@ -121,16 +132,20 @@ RULES: dict[str, Rule] = {
     "alphas": _integer(1) | _ONE_ALPHA | _sequence(_non_negative, "finite numbers >= 0") | _NONE,
     "n_alphas": _integer(1) | _NONE,
     "eps": _POSITIVE,
-    "C": _numbers("a number > 0 (inf for no penalty)", _positive),
-    "Cs": _integer(1) | _sequence(_positive, "numbers > 0"),
+    "C": _numbers("a number > 0 (inf for no penalty)", _positive) | _UNSET,
+    "Cs": _integer(1) | _sequence(_positive, "numbers > 0") | _UNSET,
     "l1_ratio": _FRACTIONS | _NONE,
     "l1_ratios": _FRACTIONS | _NONE,
-    "penalty": _options("l1", "l2", "elasticnet", "deprecated") | _NONE,
+    "penalty": _options("l1", "l2", "elasticnet") | _NONE | _UNSET,
     # The rest of the model.
     "fit_intercept": _FLAG,
     "positive": _FLAG,
     "standardize": _FLAG,
     "relax": _FLAG,
+    "offset_column": Rule(
+        "a column's name or position", lambda x: isinstance(x, str) or _is_integer(x)
+    )
+    | _NONE,
     "class_weight": _options("balanced") | _WEIGHTS | _NONE,
     # The solver.
     "tol": _NON_NEGATIVE,
@@ -148,16 +163,16 @@ RULES: dict[str, Rule] = {
     "store_cv_predictions": _FLAG,
     "store_cv_results": _FLAG,
     "store_path": _FLAG,
-    "use_legacy_attributes": _FLAG,
+    "use_legacy_attributes": _FLAG | _UNSET,
     # Resampling.
     "n_resamples": _integer(1),
     "fraction": _numbers("a number above 0 and at most 1", lambda x: (x > 0) & (x <= 1)),
     # Accepted for scikit-learn's sake, and without effect.
     "check_input": _FLAG,
     "copy_X": _FLAG,
-    "dual": _FLAG,
+    "dual": _FLAG | _UNSET,
     "gcv_mode": _options("auto", "svd", "eigen") | _NONE,
-    "intercept_scaling": _POSITIVE,
+    "intercept_scaling": _POSITIVE | _UNSET,
     "n_jobs": Rule("an integer", _is_integer) | _NONE,
     "precompute": _FLAG | _options("auto") | _ARRAY | _NONE,
     "random_state": _integer(0) | _GENERATOR | _NONE,

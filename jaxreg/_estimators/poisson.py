@@ -10,6 +10,7 @@ from jaxreg._estimators.fitting import Posed, fit_one, one_penalty, placed
 from jaxreg._estimators.inputs import Inputs, check_counts, regression_inputs
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.parameters import check_parameters, check_ratios
+from jaxreg._estimators.smooth import SmoothModel
 from jaxreg._estimators.tuning import Tuned, chosen_penalty
 from jaxreg._paths.smooth import PoissonProblem
 from jaxreg._selection.folds import make_folds
@@ -19,17 +20,11 @@ from jaxreg.exceptions import ConvergenceWarning, warn
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _PoissonBase(Regressor):
+class _PoissonBase(SmoothModel, Regressor):
     _positive_y = True
     _score_name = "d2_poisson_score"
 
     l1_ratio: Any = 0.0
-    fit_intercept: bool = True
-    bounds: Any = None
-    solver: str = "lbfgs"
-    max_iter: int = 100
-    tol: float = 1e-4
-    verbose: int = 0
 
     @staticmethod
     def _inverse_link(linear: Array) -> Array:
@@ -48,7 +43,7 @@ class _PoissonBase(Regressor):
                 "intercept. Its size is arbitrary.",
                 ConvergenceWarning,
             )
-        return inputs
+        return inputs.with_offset_from(self.offset_column)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -62,6 +57,9 @@ class PoissonRegressor(_PoissonBase):
     ----------
     alpha : float, default=1.0
     l1_ratio : float, default=0.0
+    offset_column : str or int, optional
+        The name or position of a column of X that is the offset, such as the log of the exposure.
+        Its coefficient is held at 1.
     fit_intercept, standardize, penalty_factor, bounds, tol, max_iter, warm_start, progress
         As in `LogisticRegression`.
     solver, verbose
@@ -72,6 +70,7 @@ class PoissonRegressor(_PoissonBase):
     coef_ : array of shape (features,)
     intercept_ : float
     n_iter_ : int
+    solver_ : "proximal-newton"
 
     Examples
     --------
@@ -91,7 +90,7 @@ class PoissonRegressor(_PoissonBase):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit and return the estimator. `offset` is on the log scale, such as log exposure."""
         attributes, model, _ = fit_one(self, *self._posed(X, y, sample_weight, offset))
-        return self._commit(**attributes, n_iter_=int(model.n_iter[0]))
+        return self._commit(**attributes, n_iter_=int(model.n_iter[0]), solver_=self._solver)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -106,6 +105,7 @@ class PoissonRegressorCV(_PoissonBase, Tuned):
     alphas, n_alphas, eps, cv, rule, store_path, store_cv_predictions
         As in `ElasticNetCV`.
     scoring : str or callable, default="neg_mean_poisson_deviance"
+    offset_column : str or int, optional
     fit_intercept, standardize, penalty_factor, bounds, tol, max_iter, progress, solver, verbose
         As in `PoissonRegressor`.
 
@@ -113,6 +113,7 @@ class PoissonRegressorCV(_PoissonBase, Tuned):
     ----------
     coef_, intercept_, n_iter_, alpha_, l1_ratio_, alphas_, cv_scores_, coef_path_, cv_predictions_
         As in `ElasticNetCV`.
+    solver_ : "proximal-newton"
 
     Examples
     --------
@@ -144,4 +145,5 @@ class PoissonRegressorCV(_PoissonBase, Tuned):
             return self._commit(
                 **self._tuned_attributes(inputs, data, folds, result),
                 **chosen_penalty(result, self.alphas),
+                solver_=self._solver,
             )

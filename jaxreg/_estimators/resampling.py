@@ -113,9 +113,10 @@ def bootstrap(
     with placed(inputs, estimator._parameters()) as (data, options):
         models = resampled_models(kind, data, counts, grid, options)
         report_convergence(np.where(models.converged, 0, models.gap).max(), options, "A resample")
+    coef = inputs.reported(models.coef)
     one = inputs.attributes(select(models, 0), fit_intercept=True)
     return Bootstrap(
-        like(inputs.X, models.coef.reshape(-1, *one["coef_"].shape)),
+        like(inputs.X, coef.reshape(-1, *one["coef_"].shape)),
         like(inputs.X, models.intercept.reshape(-1, *one["intercept_"].shape)),
         inputs.names,
         counts,
@@ -148,8 +149,8 @@ def stability_selection(
     X, y, sample_weight, offset
         As in the estimator's `fit`. Rows of weight zero are never drawn.
     alphas : array or int
-        Values for the estimator's `alpha`, or for ``1 / C``, whose order is kept. An integer asks
-        for so many, from the least that selects nothing on all rows down to `eps` times it.
+        Values for the estimator's `alpha`, whose order is kept. An integer asks for so many,
+        from the least that selects nothing on all rows down to `eps` times it.
     n_resamples : int, default=200
     fraction : float, default=0.5
         The share of the rows in a resample, drawn without replacement, and by class for a

@@ -163,7 +163,7 @@ class RidgeCV(RidgeCVBase, Regressor):
     fit_intercept : bool, default=True
     scoring : str or callable, optional
         A name, or ``scorer(estimator, X, y)``. By default the mean squared error for
-        leave-one-out, and the folds' mean R² otherwise.
+        leave-one-out, and for folds that each test one row. Otherwise the folds' mean R².
     cv : int, splitter or iterable of (train, test), optional
         By default, leave-one-out.
     rule : {"min", "1se"}, default="min"
@@ -206,4 +206,7 @@ class RidgeCV(RidgeCVBase, Regressor):
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
         check_parameters(self._parameters())
         inputs = regression_inputs(X, y, sample_weight)
-        return self._fit(inputs, self._folds(inputs, X, y, groups), "r2")
+        folds = self._folds(inputs, X, y, groups)
+        counted = slice(None) if inputs.weight is None else inputs.weight > 0
+        has_r2 = any(np.count_nonzero(test[counted]) > 1 for test in folds.test)
+        return self._fit(inputs, folds, "r2" if has_r2 else "neg_mean_squared_error")

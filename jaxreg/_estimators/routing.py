@@ -3,11 +3,11 @@
 import inspect
 from typing import Any, Self
 
+lazy from sklearn import get_config
 lazy from sklearn.utils.metadata_routing import MetadataRequest
 
 from jaxreg._selection.folds import uses_groups
 
-_METADATA = ("sample_weight", "groups", "offset")
 _PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
 
@@ -22,7 +22,8 @@ class MetadataRouting:
         **requests : bool, str or None
             For `sample_weight`, `groups` or `offset`: True to receive it, False to go without, a
             string to receive what was passed under that name, or None to make passing it an
-            error. `groups` starts as whether `cv` uses them, and the others as None.
+            error. `sample_weight` starts as scikit-learn's `enable_metadata_auto_requests` says,
+            `groups` as whether `cv` uses them, and `offset` as None.
 
         Returns
         -------
@@ -49,16 +50,18 @@ class MetadataRouting:
         sklearn.utils.metadata_routing.MetadataRequest
         """
         routing = MetadataRequest(owner=type(self).__name__)
+        weighted = get_config().get("enable_metadata_auto_requests") or None
         for method in ("fit", "score", *_PREDICTIONS):
-            for name, alias in self._requested(method).items():
+            for name, alias in self._requested(method, weighted).items():
                 getattr(routing, method).add_request(param=name, alias=alias)
         return routing
 
-    def _requested(self, method: str) -> dict[str, Any]:
+    def _requested(self, method: str, weighted: bool | None = None) -> dict[str, Any]:
         taken = inspect.signature(getattr(self, method)).parameters if hasattr(self, method) else ()
         # Groups that are meant for an outer splitter must pass by an inner one that ignores them.
         groups = not hasattr(self, "cv") or uses_groups(self.cv)
-        defaults = {n: groups if n == "groups" else None for n in _METADATA if n in taken}
+        defaults = {"sample_weight": weighted, "groups": groups, "offset": None}
+        defaults = {name: alias for name, alias in defaults.items() if name in taken}
         return defaults | getattr(self, "_requests", {}).get(method, {})
 
     def _request(self, method: str, requests: dict[str, Any]) -> Self:

@@ -46,7 +46,9 @@ class SquaredLossCV(Tuned, Regressor):
     def _tune(self, kind: type[Problem], inputs: Inputs, folds: Folds) -> dict[str, Any]:
         """Return the fitted attributes. `n_iter_` and `dual_gap_` have an entry for each target."""
         l1_ratios = check_ratios("l1_ratio", getattr(self, "l1_ratio", 1.0))
-        make_grid, n_alphas = descending_grid(self.alphas, self.n_alphas, l1_ratios, self.eps)
+        make_grid, n_alphas = descending_grid(
+            self.alphas, self.n_alphas, l1_ratios, self.eps, self.alpha_per_target
+        )
         with placed(inputs, self._parameters()) as (data, options):
             by_error = RegressionScorer(_BY_ERROR, data.y, data.weight)
             by_choice, errors = self._scorer(inputs, data, _BY_ERROR), []

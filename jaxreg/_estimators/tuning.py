@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Tuned(LinearModel):
 
     alpha_per_target = False
     _keeps_fold_models = False
+    _unset_scoring: ClassVar[tuple[Any, ...]] = (None,)
 
     @staticmethod
     def _inverse_link(linear: Array) -> Array:
@@ -44,7 +45,7 @@ class Tuned(LinearModel):
     def _scorer(self, inputs: Inputs, data: Data, default: str, pooled: bool = False) -> Scorer:
         """Return the scorer that `scoring` asks for. `pooled` is for leave-one-out."""
         weight = np.ones(len(inputs.y)) if inputs.test_weight is None else inputs.test_weight
-        scoring = default if self.scoring is None else self.scoring
+        scoring = default if self.scoring in self._unset_scoring else self.scoring
         if callable(scoring):
             return CallableScorer(self, inputs, data, weight, pooled)
         weight = namespace(data.weight).asarray(weight, data.weight.dtype)
@@ -97,7 +98,7 @@ class Tuned(LinearModel):
         targets = scores.shape[2:] if scores.shape[2] > 1 else ()
         attributes["cv_scores_"] = scores.reshape(len(scores), *candidates, *targets)
         if self.store_path:
-            coef = result.first_models(0).path().dense(len(shift))
+            coef = inputs.reported(result.first_models(0).path().dense(len(shift)))
             shape = (*candidates, *attributes["coef_"].shape)
             attributes["coef_path_"] = like(inputs.X, coef.reshape(shape))
         if self.store_cv_predictions:
@@ -122,10 +123,11 @@ def report_missing_classes(inputs: Inputs, folds: Folds) -> None:
 
 def chosen_penalty(result: Search, alphas: Any) -> dict[str, Any]:
     """Return the grid and the choice as attributes, given the `alphas` parameter."""
-    chosen, grid = result.grid.pick(np.asarray(result.best)), result.grid.alphas[0]
+    chosen, grid = result.grid.pick(np.asarray(result.best)), result.grid.alphas
+    grid = grid if grid.shape[1] > 1 and is_count(alphas) else grid[:, 0]
     return {
         "alpha_": one_or_many(chosen.alphas.ravel()),
         "l1_ratio_": one_or_many(chosen.l1_ratios.ravel()),
-        "alphas_": np.array(grid if len(grid) > 1 and is_count(alphas) else grid[0]),
+        "alphas_": np.array(grid if len(grid) > 1 else grid[0]),
         "n_iter_": one_or_many(result.model.n_iter),
     }

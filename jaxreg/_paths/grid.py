@@ -8,7 +8,10 @@ from jaxreg._arrays import Array, namespace
 
 
 class Grid(NamedTuple):
-    """Alphas for each `l1_ratio`, in any order. Candidates are numbered as (l1_ratios, alphas)."""
+    """Alphas for each `l1_ratio`, in any order. Candidates are numbered as (l1_ratios, alphas).
+
+    Targets that have their own alphas must have them in the same order of size.
+    """
 
     alphas: Array  # (targets or 1, l1_ratios, alphas)
     l1_ratios: Array  # (targets or 1, l1_ratios)
@@ -37,6 +40,8 @@ class Grid(NamedTuple):
         xp = namespace(self.alphas, self.l1_ratios, candidates)
         alphas, l1_ratios = xp.asarray(self.alphas).ravel(), xp.asarray(self.l1_ratios).ravel()
         ratio = candidates // self.alphas.shape[2]
+        if len(self.alphas) > 1:
+            candidates = candidates + self.size * np.arange(len(self.alphas))
         return Grid.per_target(alphas[candidates], l1_ratios[ratio], self.summed)
 
     def for_targets(self, targets: slice) -> Grid:

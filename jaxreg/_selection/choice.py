@@ -39,7 +39,7 @@ def choose(mean: Array, grid: Grid, error: Array | None = None) -> Array:
     best, at the best's `l1_ratio`.
     """
     xp = namespace(mean, grid.alphas)
-    mean, strength = xp.where(xp.isnan(mean), -xp.inf, mean), grid.alphas.reshape(-1, 1)
+    mean, strength = xp.where(xp.isnan(mean), -xp.inf, mean), grid.alphas.reshape(-1, grid.size).T
     top = mean.max(axis=0)
     top = top - _TIE_ROUNDINGS * np.finfo(np.float64).eps * xp.where(xp.isinf(top), 0, abs(top))
     best = xp.where(mean >= top, strength, -1).argmax(axis=0)

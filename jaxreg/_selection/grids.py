@@ -9,6 +9,7 @@ import numpy as np
 from jaxreg._arrays import Array
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import Problem
+from jaxreg._sharding import to_host
 
 DEFAULT_ALPHAS = 100
 # Without an L1 term no alpha zeroes the model, so the grid starts where this l1_ratio's would.
@@ -35,7 +36,7 @@ def is_count(alphas: Any) -> bool:
 
 
 def descending_grid(
-    alphas: Any, n_alphas: int | None, l1_ratios: np.ndarray, eps: float
+    alphas: Any, n_alphas: int | None, l1_ratios: np.ndarray, eps: float, per_target: bool = False
 ) -> tuple[Callable[[Problem], Grid], int]:
     """Read `alphas` as values or a count. Returns a maker of the grid, and its length."""
     if not is_count(alphas):
@@ -46,11 +47,16 @@ def descending_grid(
     count = int(n_alphas or alphas or DEFAULT_ALPHAS)
 
     def make_grid(problem: Problem) -> Grid:
-        return Grid.of(automatic_alphas(problem.largest_pull(), l1_ratios, eps, count), l1_ratios)
+        pull = problem.largest_pull()
+        pulls = np.ravel(to_host(pull)) if per_target else [pull]
+        grids = [automatic_alphas(one, l1_ratios, eps, count) for one in pulls]
+        return Grid(np.stack(grids), l1_ratios[None])
 
     return make_grid, count
 
 
-def grid_of_Cs(Cs: Any) -> np.ndarray:
-    """Read `Cs` as values, or as a count of them over scikit-learn's range."""
-    return np.logspace(-4, 4, Cs) if is_count(Cs) else np.array(Cs, float)
+def logistic_grid(given: Any, inverse: bool) -> np.ndarray:
+    """Read alphas, or if `inverse` Cs, as values or as a count over scikit-learn's range."""
+    if is_count(given):
+        return np.logspace(-4, 4, given) if inverse else np.logspace(4, -4, given)
+    return np.array(given, np.float64, ndmin=1)

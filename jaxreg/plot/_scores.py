@@ -41,7 +41,8 @@ def cv(model: Any, ax: Axes | None = None, *, output: int | None = None) -> Axes
     scores = pick_output(
         model.cv_scores_.reshape(len(model.cv_scores_), tuning.values.size, -1), output
     )
-    tuning, values, name = tuning.of_output(output), tuning.values, tuning.name
+    tuning = tuning.of_output(output)
+    values, name = tuning.values, tuning.name
     mean = mean_over_folds(scores).mean(axis=1, keepdims=True)
     error = standard_error(scores.mean(axis=2, keepdims=True))
     best = choose(mean, tuning.grid)[0]

@@ -4,27 +4,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg._estimators.parameters import is_unset
 from jaxreg._paths.grid import Grid
 
 
 class Tuning(NamedTuple):
     name: str  # of the parameter, "alpha" or "C"
-    values: np.ndarray  # (l1_ratios, alphas) of that parameter
+    grids: np.ndarray  # (targets or 1, l1_ratios, alphas) of that parameter
     l1_ratios: np.ndarray
     chosen: np.ndarray  # (targets or 1,) values
     chosen_ratios: np.ndarray  # (targets or 1,) positions in `l1_ratios`
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.grids[0]
 
     @property
     def grid(self) -> Grid:
         return Grid.of(1 / self.values if self.name == "C" else self.values, self.l1_ratios)
 
     def of_output(self, output: int | None) -> Tuning:
-        """Keep one target's choice, where each has its own."""
-        if output is None or len(self.chosen) == 1:
+        """Keep one target's grid and choice, or with None put all grids on one axis."""
+        if output is not None:
+            grids, chosen, ratios = (
+                array[[output]] if len(array) > 1 else array
+                for array in (self.grids, self.chosen, self.chosen_ratios)
+            )
+            return self._replace(grids=grids, chosen=chosen, chosen_ratios=ratios)
+        if len(self.grids) == 1:
             return self
-        return self._replace(
-            chosen=self.chosen[[output]], chosen_ratios=self.chosen_ratios[[output]]
-        )
+        # The grids are multiples of each other, but for a constant target's, which does not fall.
+        largest = self.grids.max(axis=(1, 2))
+        shares = (self.grids / largest[:, None, None]).min(axis=0, keepdims=True)
+        return self._replace(name="relative alpha", grids=shares, chosen=self.chosen / largest)
 
 
 def read_tuning(model: Any) -> Tuning:
@@ -35,14 +47,18 @@ def read_tuning(model: Any) -> Tuning:
         )
     model._check_fitted()
     if hasattr(model, "Cs_"):
-        name, values, l1_ratios = "C", model.Cs_, model.l1_ratios_
+        name = "alpha" if is_unset(model.Cs) else "C"
+        values, l1_ratios = getattr(model, f"{name}s_"), model.l1_ratios_
         # The legacy layout repeats the one choice for each class.
-        chosen, ratios = np.ravel(model.C_)[:1], np.ravel(model.l1_ratio_)[:1]
+        chosen, ratios = np.ravel(getattr(model, f"{name}_"))[:1], np.ravel(model.l1_ratio_)[:1]
     else:
         name, values = "alpha", getattr(model, "alphas_", model.alphas)
         l1_ratios = np.ravel(getattr(model, "l1_ratio", 1.0))
         chosen, ratios = np.ravel(model.alpha_), np.ravel(getattr(model, "l1_ratio_", 1.0))
-    values = np.atleast_2d(np.asarray(values, np.float64))
-    values = np.broadcast_to(values, (len(l1_ratios), values.shape[1]))
+    values = np.array(values, np.float64, ndmin=1)
+    n_ratios, n_alphas = len(l1_ratios), values.shape[-1]
+    if values.ndim == 1:
+        values = np.tile(values, n_ratios)
+    values = values.reshape(-1, n_ratios, n_alphas)
     positions = abs(l1_ratios[:, None] - ratios).argmin(axis=0)
     return Tuning(name, values, l1_ratios, chosen, np.broadcast_to(positions, chosen.shape))

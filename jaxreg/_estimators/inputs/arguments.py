@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array
-from jaxreg._devices import like
+from jaxreg._arrays import Array, is_csr, namespace
+from jaxreg._devices import fitting, like
+from jaxreg._estimators.inputs.faults import refuse_tracers
 from jaxreg._estimators.inputs.features import check_features
 from jaxreg._estimators.inputs.labels import check_labels, check_weighted_classes, class_weights
 from jaxreg._estimators.inputs.per_feature import Header
 from jaxreg._estimators.inputs.rows import check_offset, check_targets, check_weights
 from jaxreg._paths.result import Solution
+from jaxreg._sharding import relabelled, to_host
 
 
 class Inputs(NamedTuple):
@@ -26,6 +28,7 @@ class Inputs(NamedTuple):
     codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
     signed: bool = False  # whether y codes the classes as −1 and 1, for a squared loss
     multi_task: bool = False  # whether the targets are one model
+    offset_column: int | None = None  # where in X the offset came from
 
     @property
     def multilabel(self) -> bool:
@@ -35,9 +38,32 @@ class Inputs(NamedTuple):
     def header(self) -> Header:
         return Header(self.X.shape[1], self.names)
 
+    def with_offset_from(self, column: Any) -> Inputs:
+        """Read the offset from the column of X that `offset_column` gives, if it gives one."""
+        if (position := self.header.with_offset(column).offset) is None:
+            return self
+        if self.offset is not None:
+            raise ValueError("offset and offset_column were both given. Pass only one of them.")
+        with fitting(self.X):
+            values = relabelled(self.X)[:, position : position + 1]
+            values = values.toarray() if is_csr(values) else to_host(values)
+        return self._replace(offset=values[:, 0].astype(np.float64), offset_column=position)
+
+    def reported(self, coef: Array) -> Array:
+        """Give the offset's column, which the solver leaves out, its coefficient of 1."""
+        if self.offset_column is None:
+            return coef
+        return namespace(coef).where(np.arange(coef.shape[-1]) == self.offset_column, 1, coef)
+
+    @property
+    def offset_attributes(self) -> dict[str, Any]:
+        """Return the attributes that tell a prediction where its offset comes from."""
+        apart = self.offset is not None and self.offset_column is None
+        return {"needs_offset_": apart or None, "offset_column_": self.offset_column}
+
     def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
         """Return the attributes that prediction needs, from one model for each target."""
-        coef, intercept = model.coef, model.intercept
+        coef, intercept = self.reported(model.coef), model.intercept
         logistic = self.classes is not None and not self.signed
         # As in scikit-learn, only these keep an axis for a lone output.
         if not (logistic or self.multi_task):
@@ -50,6 +76,7 @@ class Inputs(NamedTuple):
             "feature_names_in_": self.names,
             "classes_": self.classes,
             "multilabel_": self.multilabel or None,
+            **self.offset_attributes,
         }
 
 
@@ -57,6 +84,7 @@ def regression_inputs(
     X: Any, y: Any, sample_weight: Any, offset: Any = None, *, multi_output: bool = True
 ) -> Inputs:
     """Check the arguments, of which y holds numbers."""
+    refuse_tracers({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
     values, names = check_features(X)
     n_rows = values.shape[0]
     y = check_targets(y, n_rows, multi_output=multi_output)
@@ -68,6 +96,7 @@ def classification_inputs(
     X: Any, y: Any, sample_weight: Any, class_weight: Any, offset: Any = None
 ) -> Inputs:
     """Check the arguments, and code y as 0 and 1: one column for each class if there are more."""
+    refuse_tracers({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
     values, names = check_features(X)
     n_rows = values.shape[0]
     classes, codes = check_labels(y, n_rows)

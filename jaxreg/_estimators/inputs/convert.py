@@ -10,7 +10,8 @@ from jaxreg._arrays import Array
 from jaxreg._estimators.inputs.faults import is_missing, locate, refuse_missing, refuse_type
 from jaxreg._sharding import readable
 
-_DLPACK_CPU = 1
+# DLPack's devices whose memory NumPy reads in place: the CPU, and what CUDA and ROCm have pinned.
+_DLPACK_HOSTS = (1, 3, 11)
 
 
 def is_sparse(data: Any) -> bool:
@@ -21,6 +22,7 @@ def is_sparse(data: Any) -> bool:
 def as_array(data: Any, name: str) -> Array:
     """Return a plain NumPy or JAX array of any dtype, sharing memory where possible."""
     if type(data) is np.ndarray or isinstance(data, jax.Array):
+        data = _in_device_memory(data)
         return data if name == "X" else readable(data)
     if isinstance(data, np.ndarray):
         if np.ma.is_masked(data):
@@ -29,14 +31,25 @@ def as_array(data: Any, name: str) -> Array:
     elif is_sparse(data):
         raise ValueError(f"{name} is sparse, which only X may be. Pass `{name}.toarray()`.")
     elif hasattr(data, "__dlpack__") and hasattr(data, "dtype"):
-        if data.__dlpack_device__()[0] == _DLPACK_CPU and "bfloat16" not in str(data.dtype):
+        if data.__dlpack_device__()[0] in _DLPACK_HOSTS and "bfloat16" not in str(data.dtype):
             return np.from_dlpack(data)
         with jax.enable_x64(True):  # or JAX would round float64 on the way in
-            return jax.numpy.from_dlpack(data)
+            return _in_device_memory(jax.numpy.from_dlpack(data))
     try:
         return np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not an array. Give all its rows the same length.") from error
+
+
+def _in_device_memory(array: Array) -> Array:
+    """Bring back a JAX array that was offloaded to the host, where it could meet no other."""
+    if isinstance(array, jax.core.Tracer):
+        offloaded = jax.typeof(array).memory_space is jax.memory.Space.Host
+        return jax.device_put(array, jax.memory.Space.Device) if offloaded else array
+    if not isinstance(array, jax.Array) or array.sharding.memory_kind in (None, "device"):
+        return array
+    with jax.core.eval_context(), jax.enable_x64(True):
+        return jax.device_put(array, array.sharding.with_memory_kind("device"))
 
 
 def is_single(dtype: np.dtype) -> bool:

@@ -1,7 +1,9 @@
 """Say which entry of an input is at fault."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
+
+import jax
 
 Columns = Sequence[Any] | None
 
@@ -21,6 +23,18 @@ def is_missing(entry: Any) -> bool:
 def refuse_missing(where: str, entry: Any = None) -> NoReturn:
     fault = "NaN or a missing value" if is_missing(entry) else "infinity"
     raise ValueError(f"{where} contains {fault}. Replace such values or drop their rows.")
+
+
+def refuse_tracers(arguments: Mapping[str, Any]) -> None:
+    """Refuse values that are unknown until a program runs, alone or in a sequence."""
+    for name, value in arguments.items():
+        for entry in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(entry, jax.core.Tracer):
+                raise TypeError(
+                    f"{name} is traced, but this fit needs its values and cannot run under jit, "
+                    "vmap or grad. Use `jaxreg.functional` there, such as `functional.lasso` or "
+                    "`functional.cross_validate`."
+                )
 
 
 def refuse_type(where: str, found: Any) -> NoReturn:

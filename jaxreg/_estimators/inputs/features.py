@@ -27,16 +27,15 @@ def check_features(
     `check_names` sees the names before the values are judged, since selecting the wrong columns
     of a frame is a common source of NaN.
     """
-    sparse = is_sparse(X)
-    values, columns = (X, None) if sparse else read_table(X, "X")
+    values, columns = (X, None) if is_sparse(X) else read_table(X, "X")
     # One label that is not a string, as `concat` leaves, must not switch off the check of names.
     named = any(isinstance(column, str) for column in columns or ())
     names = np.array(list(map(str, columns or ())), dtype=object) if named else None
     if check_names is not None:
         check_names(names)
     _check_shape(values.shape)
-    if sparse:
-        values = _canonical(X)
+    if is_sparse(values):
+        values = _canonical(values)
     elif (streamed := as_streamed(values)) is not None:
         values = streamed
     else:

@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 lazy import narwhals as nw
+lazy from scipy.sparse import csc_array
 
 from jaxreg._estimators.inputs.convert import as_array, as_float
-from jaxreg._estimators.inputs.faults import Columns, refuse_type
+from jaxreg._estimators.inputs.faults import Columns, is_missing, refuse_type
 
 
 def read_table(data: Any, name: str) -> tuple[Any, Columns]:
-    """Return a data frame or any dense input as an array, with its column labels if it has any."""
+    """Return a data frame or any dense input as an array, with its column labels if it has any.
+
+    An X of which at least half the columns are pandas' sparse ones comes as a sparse array.
+    """
     # Asking the type keeps a lazy frame from running its query.
     if not hasattr(type(data), "columns"):
         return as_array(data, name), None
@@ -22,8 +26,34 @@ def read_table(data: Any, name: str) -> tuple[Any, Columns]:
         return as_array(data, name), None
 
     pandas = frame.implementation.is_pandas_like()
+    if pandas and name == "X" and 0 < data.shape[1] <= 2 * sum(map(_omits_zeros, data.dtypes)):
+        return _sparse_values(data), frame.columns
     values = _pandas_values(data, name) if pandas else _narwhals_values(frame, name)
     return as_array(values, name), frame.columns
+
+
+def _omits_zeros(dtype: Any) -> bool:
+    """Tell whether a pandas column is sparse, and stands for 0 where it stores nothing."""
+    fill = getattr(dtype, "fill_value", None)
+    return dtype.kind in "biuf" and not is_missing(fill) and fill == 0
+
+
+def _sparse_values(frame: Any) -> Any:
+    dtypes = frame.dtypes.tolist()
+    others = [position for position, dtype in enumerate(dtypes) if not _omits_zeros(dtype)]
+    dense = iter(_pandas_values(frame.iloc[:, others], "X").T)
+    rows, entries = [], []
+    for _, column in frame.items():
+        if _omits_zeros(column.dtype):
+            rows.append(column.array.sp_index.to_int_index().indices)
+            entries.append(column.array.sp_values)
+        else:
+            values = next(dense)
+            rows.append(np.flatnonzero(values))
+            entries.append(values[rows[-1]])
+    dtype = np.float32 if _is_single(set(dtypes)) else np.float64
+    layout = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    return csc_array((np.concatenate(entries, dtype=dtype), *layout), shape=frame.shape)
 
 
 def _pandas_values(frame: Any, name: str) -> Any:
@@ -57,5 +87,8 @@ def _narwhals_values(frame: Any, name: str) -> Any:
 
 def _is_single(dtypes: set[Any]) -> bool:
     """Tell whether the columns, booleans aside, are all floats of at most 32 bits."""
-    names = {str(dtype).lower() for dtype in dtypes} - {"bool", "boolean"}
+    names = {str(getattr(dtype, "subtype", dtype)).lower() for dtype in dtypes} - {
+        "bool",
+        "boolean",
+    }
     return bool(names) and names <= {"float16", "float32"}

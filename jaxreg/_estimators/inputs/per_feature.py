@@ -2,12 +2,18 @@
 
 import reprlib
 from collections import Counter
-from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxreg._arrays import Array, is_traced, namespace
+
+_KEEP_NAMES = (
+    "Or keep the names: pass a data frame, and in a pipeline call "
+    '`set_output(transform="pandas")`, with `verbose_feature_names_out=False` on a '
+    "ColumnTransformer."
+)
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
@@ -23,6 +29,29 @@ class Header(NamedTuple):
 
     n_features: int
     names: np.ndarray | None
+    offset: int | None = None  # the position of the offset's column, for which no label is needed
+
+    def with_offset(self, column: Any) -> Header:
+        """Mark the column that `offset_column` names or counts to, if there is one."""
+        if column is None:
+            return self
+        if isinstance(column, Integral):
+            if not -self.n_features <= int(column) < self.n_features:
+                raise ValueError(
+                    f"offset_column={column} is out of range: X has {self.n_features} columns."
+                )
+            return self._replace(offset=int(column) % self.n_features)
+        if self.names is None:
+            raise ValueError(
+                f"offset_column is {column!r}, but X has no columns named by strings. Pass the "
+                f"column's position. {_KEEP_NAMES}"
+            )
+        if len(matches := np.flatnonzero(self.names == column)) != 1:
+            raise ValueError(
+                f"offset_column must name one column, but X has {len(matches) or 'no'} columns "
+                f"named {column!r}. Its names are {reprlib.repr(self.names.tolist())}."
+            )
+        return self._replace(offset=int(matches[0]))
 
     def in_order(self, values: Any, name: str) -> Any:
         """Match a series or a dict to the columns by name. Anything else is taken by position."""
@@ -32,13 +61,13 @@ class Header(NamedTuple):
         if labels == list(range(len(labels))):
             return entries
         if self.names is None:
-            # A pipeline's scaler drops the names but keeps the order, as a series does.
-            if not isinstance(values, Mapping) and all(isinstance(one, str) for one in labels):
-                return entries
+            # Whatever dropped the names may also have reordered the columns.
             raise ValueError(
                 f"{name} has labels such as {labels[0]!r}, but X has no columns named by strings "
-                "to match them to. Pass a plain array, in the order of X's columns."
+                f"to match them to. Pass a plain array, in the order of X's columns. {_KEEP_NAMES}"
             )
+        if self.offset is not None and self.names[self.offset] not in labels:
+            labels, entries = [*labels, self.names[self.offset]], [*entries, 0]
         times = Counter(map(str, labels))
         if unmatched := [column for column in self.names if times[column] != 1]:
             raise ValueError(
