@@ -90,6 +90,7 @@ def test_a_column_gives_scikit_learns_model_of_rates(data, column):
     exposure = np.exp(OFFSET)
     # scikit-learn divides its loss by the total exposure, and jaxreg by the number of rows.
     rates = tight_poisson(alpha=1 / exposure.mean()).fit(X, COUNTS / exposure, exposure)
+    # The fit must leave the column in the caller's data, where `predict` finds it.
     model = PoissonRegressor(offset_column=column).fit(data, COUNTS)
     assert_close(model.predict(data), rates.predict(X) * exposure, 1e-6)
     assert_close(model.predict(data, offset=0), rates.predict(X), 1e-6)
@@ -102,6 +103,13 @@ def test_wide_data_and_jax_arrays(x64):
     model = PoissonRegressor(offset_column=2).fit(both, y)
     assert_close(jax.jit(model.predict)(both), apart.predict(X, OFFSET[:20]), 1e-6)
     assert_close(jax.jit(model.predict)(both, 0), apart.predict(X, 0), 1e-6)
+
+
+def test_a_streamed_x(monkeypatch):
+    monkeypatch.setattr("jaxreg._estimators.inputs.streaming._SMALL_ENTRIES", 0)
+    both = BOTH.round().astype(np.int8)
+    apart = PoissonRegressor().fit(np.delete(both, 2, axis=1), COUNTS, offset=both[:, 2])
+    assert_close(PoissonRegressor(offset_column=2).fit(both, COUNTS).coef_, with_one(apart.coef_))
 
 
 def test_searches_and_scorers_see_the_column():

@@ -37,6 +37,7 @@ class CallableScorer:
         self.estimator, self.inputs, self.data = estimator, inputs, data
         self.weight, self.pooled = weight, pooled
         labels = inputs.y if inputs.classes is None else inputs.classes[inputs.codes]
+        self.X = inputs.X if inputs.offset_column is None else inputs.X_with_offset
         self.y = np.asarray(labels)
         given = {"sample_weight": inputs.test_weight, "offset": inputs.offset}
         if inputs.offset_column is not None and not _takes(estimator.scoring, "offset"):
@@ -59,7 +60,7 @@ class CallableScorer:
         if not len(rows):
             return np.full((n_candidates, len(columns)), np.nan)
 
-        X, y = relabelled(self.inputs.X)[rows], self.y[rows].reshape(len(rows), -1)
+        X, y = relabelled(self.X)[rows], self.y[rows].reshape(len(rows), -1)
         fitted: Any = models.predict(rows, slice(None)) if self.pooled else models.path()
         scores = np.empty((n_candidates, len(columns)))
         for candidate, column in np.ndindex(scores.shape):

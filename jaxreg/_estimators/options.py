@@ -29,9 +29,9 @@ def read_options(
     header = Header(data.design.shape[1], names).with_offset(parameters.get("offset_column"))
     factor = _penalty_factor(parameters.get("penalty_factor"), header)
     bounds = _bounds(parameters.get("bounds"), bool(parameters.get("positive")), header)
-    if header.offset is not None:  # Left out in this way, the column costs no copy of X.
+    if header.offset is not None:  # What was given for the offset's column does not count.
         is_offset = np.arange(header.n_features) == header.offset
-        factor = np.where(is_offset, np.inf, 1.0 if factor is None else factor)
+        factor = None if factor is None else np.where(is_offset, 1.0, factor)
         if bounds is not None:
             lower, upper = bounds
             bounds = Bounds(np.where(is_offset, -np.inf, lower), np.where(is_offset, np.inf, upper))

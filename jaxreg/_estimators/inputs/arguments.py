@@ -13,6 +13,7 @@ from jaxreg._estimators.inputs.per_feature import Header
 from jaxreg._estimators.inputs.rows import check_offset, check_targets, check_weights
 from jaxreg._paths.result import Solution
 from jaxreg._sharding import relabelled, to_host
+from jaxreg._streamed import Streamed
 
 
 class Inputs(NamedTuple):
@@ -28,7 +29,8 @@ class Inputs(NamedTuple):
     codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
     signed: bool = False  # whether y codes the classes as −1 and 1, for a squared loss
     multi_task: bool = False  # whether the targets are one model
-    offset_column: int | None = None  # where in X the offset came from
+    offset_column: int | None = None  # where X held the offset, and now holds zeros
+    X_with_offset: Array = None
 
     @property
     def multilabel(self) -> bool:
@@ -39,18 +41,17 @@ class Inputs(NamedTuple):
         return Header(self.X.shape[1], self.names)
 
     def with_offset_from(self, column: Any) -> Inputs:
-        """Read the offset from the column of X that `offset_column` gives, if it gives one."""
+        """Take the offset out of the column of X that `offset_column` gives, if it gives one."""
         if (position := self.header.with_offset(column).offset) is None:
             return self
         if self.offset is not None:
             raise ValueError("offset and offset_column were both given. Pass only one of them.")
         with fitting(self.X):
-            values = relabelled(self.X)[:, position : position + 1]
-            values = values.toarray() if is_csr(values) else to_host(values)
-        return self._replace(offset=values[:, 0].astype(np.float64), offset_column=position)
+            X, offset = _split_column(relabelled(self.X), position)
+        return self._replace(X=X, offset=offset, offset_column=position, X_with_offset=self.X)
 
     def reported(self, coef: Array) -> Array:
-        """Give the offset's column, which the solver leaves out, its coefficient of 1."""
+        """Give the offset's column, which the solver sees as zeros, its coefficient of 1."""
         if self.offset_column is None:
             return coef
         return namespace(coef).where(np.arange(coef.shape[-1]) == self.offset_column, 1, coef)
@@ -78,6 +79,23 @@ class Inputs(NamedTuple):
             "multilabel_": self.multilabel or None,
             **self.offset_attributes,
         }
+
+
+def _split_column(X: Array, position: int) -> tuple[Array, np.ndarray]:
+    """Return a copy of X with zeros in one column, and what that column held.
+
+    An infinite penalty factor would spare the copy, but close the fast routes for wide X.
+    """
+    column, others = X[:, position : position + 1], np.arange(X.shape[1]) != position
+    column = column.toarray() if is_csr(X) else to_host(column)
+    if is_csr(X):
+        X = X.multiply(others).tocsr()
+        X.eliminate_zeros()
+    elif isinstance(X, Streamed):
+        X = Streamed(X.stored * others, X.dtype, X.device)
+    else:
+        X = X * others
+    return X, column[:, 0].astype(np.float64)
 
 
 def regression_inputs(
