@@ -37,8 +37,11 @@ class CallableScorer:
         self.estimator, self.inputs, self.data = estimator, inputs, data
         self.weight, self.pooled = weight, pooled
         labels = inputs.y if inputs.classes is None else inputs.classes[inputs.codes]
+        self.X = inputs.X if inputs.offset_column is None else inputs.X_with_offset
         self.y = np.asarray(labels)
         given = {"sample_weight": inputs.test_weight, "offset": inputs.offset}
+        if inputs.offset_column is not None and not _takes(estimator.scoring, "offset"):
+            del given["offset"]  # It arrives in X.
         self.per_row = {name: values for name, values in given.items() if values is not None}
         for name in self.per_row:
             if not _takes(estimator.scoring, name):
@@ -57,7 +60,7 @@ class CallableScorer:
         if not len(rows):
             return np.full((n_candidates, len(columns)), np.nan)
 
-        X, y = relabelled(self.inputs.X)[rows], self.y[rows].reshape(len(rows), -1)
+        X, y = relabelled(self.X)[rows], self.y[rows].reshape(len(rows), -1)
         fitted: Any = models.predict(rows, slice(None)) if self.pooled else models.path()
         scores = np.empty((n_candidates, len(columns)))
         for candidate, column in np.ndindex(scores.shape):
@@ -78,9 +81,10 @@ class CallableScorer:
         if self.inputs.classes is None and len(coef) == 1:
             coef, intercept = coef[0], intercept[0]
         return copy.copy(self.estimator)._commit(
-            coef_=coef,
+            coef_=self.inputs.reported(coef),
             intercept_=intercept,
             n_features_in_=coef.shape[-1],
             classes_=self.inputs.classes,
             multilabel_=self.inputs.multilabel or None,
+            **self.inputs.offset_attributes,
         )
