@@ -40,8 +40,13 @@ class Weights(NamedTuple):
     groups: Groups
     l1: Array  # (folds, groups)
     l2: Array
+    column_norm: Array  # (folds, features)
     free: FreeColumns | None
-    inverse_norm: Array | None = None  # (folds, 1) of the whole Gram matrix, once a path needs it
+    # (folds, 1) of the whole Gram matrix at a unit diagonal, once a path needs it
+    inverse_norm: Array | None = None
+
+    def column_norms(self, index: Array | None) -> Array:
+        return gather(self.column_norm, index)[:, None, None]
 
     def on(self, index: Array | None, l1: Array, l2: Array) -> GroupPenalty:
         """Return the penalty of a working set, for strengths (folds, problems)."""
@@ -72,7 +77,7 @@ class Weights(NamedTuple):
 
 
 def _group_rounding(coef: Array, groups: Groups) -> Array:
-    """Return the violation that rounding alone may leave in each group."""
+    """Return the violation that rounding alone may leave in each group, for unit columns' `coef`."""
     return rounding(coef, (-2, -1))[..., None] * groups.sizes.astype(coef.dtype) ** 0.5
 
 
@@ -110,6 +115,7 @@ class GroupSteps(NamedTuple):
     @np.errstate(over="ignore", invalid="ignore")  # An infinite bound is merely of no use.
     def _gap(
         self,
+        index: Array | None,
         penalty: GroupPenalty,
         point: tuple[Array, Array, Array],
         whole_gradient: Array,
@@ -118,7 +124,8 @@ class GroupSteps(NamedTuple):
     ) -> tuple[Array, Array]:
         """Return the gap, and whether a dual point proves it. Rounding counts against it."""
         (coef, _, error), weights = point, self.weights
-        xp, noise, left = namespace(coef), gradient_noise(coef, (-2, -1)), 0 * error
+        xp, norms = namespace(coef), weights.column_norms(index)
+        noise, left = gradient_noise(coef * norms, (-2, -1)), 0 * error
         if (free := weights.free) is not None:
             slope = abs(whole_gradient[..., free.features]) + noise[..., None, None]
             left = xp.sqrt((slope**2).sum(axis=(-2, -1)) * free.inverse_norm)
@@ -133,15 +140,14 @@ class GroupSteps(NamedTuple):
         )
         outside, within = (outside + unseen) * (outside > 0), by_group(penalty.groups)
         gap = penalty.gap(*point, outside, within) + left * (xp.sqrt(error) + left / 2)
-        violation = xp.where(outside <= 1, xp.linalg.norm(violation + within, axis=-1), xp.inf)
+        # Any of a group's violation may be that of its smallest column.
+        violation = (violation + within) * penalty.groups.norms(divide(1, norms))
+        violation = xp.where(outside <= 1, xp.linalg.norm(violation, axis=-1), xp.inf)
         gap = xp.where(proven, gap, gap_without_dual(violation))
         if weights.inverse_norm is not None:
             # The residual less the least change that cancels every violation is feasible too.
             gap = xp.fmin(gap, violation**2 * weights.inverse_norm / 2)
-        norms = penalty.groups.norms(coef)
-        zero_dual = ((penalty.l1 + penalty.l2 * norms / 2 + within) * norms).sum(
-            axis=-1
-        ) + error / 2
+        zero_dual = penalty.value(coef) + error / 2 + noise * abs(coef * norms).sum(axis=(-2, -1))
         return xp.minimum(gap, zero_dual), proven
 
     def certify(self, index: Array | None, coef: Array) -> Certificate:
@@ -152,8 +158,10 @@ class GroupSteps(NamedTuple):
         if index is not None:
             outside = self._outside(index, pulls).max(axis=-1) / self.l1
         violation = penalty.violation(coef, inside)
-        gap, proven = self._gap(penalty, (coef, inside, error), gradient, violation, outside)
-        roundings = (violation / _group_rounding(coef, penalty.groups)).max(axis=-1)
+        gap, proven = self._gap(index, penalty, (coef, inside, error), gradient, violation, outside)
+        roundings = (
+            violation / _group_rounding(coef * weights.column_norms(index), penalty.groups)
+        ).max(axis=-1)
         roundings = xp.where(outside <= 1, roundings, xp.inf)
         return Certificate(coef, gradient, pulls, error, gap, roundings, proven)
 
@@ -186,13 +194,14 @@ class GroupSteps(NamedTuple):
         tolerance = xp.maximum(tolerance, xp.sqrt(tol * penalty.l2 / groups.count))
         tolerance = strictest_elsewhere(tolerance, tolerance > 0, AIM * tol)
         violation = penalty.violation(coef, gradient)
+        norms = self.weights.column_norms(index)
         return minimise_groups(
             self.restrict(index)[1],
             penalty,
             (coef, gradient),
-            demanding(tolerance, violation, _group_rounding(coef, groups), goal.wanted),
+            demanding(tolerance, violation, _group_rounding(coef * norms, groups), goal.wanted),
             state.gearbox,
             goal.max_rounds,
             self.working_dtype,
             state.finishing,
-        )
+        ).within_resolution(coef, norms)

@@ -16,7 +16,7 @@ from jaxreg._paths.group_block import GroupSteps, Weights, evaluate_settled
 from jaxreg._paths.least_squares import LeastSquaresProblem, SquaredLossMemory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.refinement import refine
-from jaxreg._paths.repair import repair
+from jaxreg._paths.repair import batch_options, repair
 from jaxreg._paths.restrictions import Restrictions
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
@@ -61,7 +61,7 @@ class GroupProblem(SquaredLossMemory):
         left_out = np.isinf(factor) | np.isinf(weight)
         strength = np.where(left_out, np.inf, factor) * np.where(left_out, 1, weight)
         self.groups, free = penalised_groups(labels, strength)
-        # For a repair, which only unpenalised models get, and for the basis.
+        # The basis and a repair know no groups, and need only the zeros and infinities of these.
         self.options = options._replace(penalty_factor=strength.astype(data.weight.dtype))
         self.basis = FreeBasis.of(data, self.options)
 
@@ -103,17 +103,33 @@ class GroupProblem(SquaredLossMemory):
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
         (loss, weights), start = self._part(folds), self.basis.into(start)
         path = self._solve_batch(loss, weights, folds, grid, start, finish)
+        # A penalty that is lost in the rounding of the gradient needs the curvature to certify.
         if isinstance(loss, GramLoss) and not is_certified(path.gap, self.options.tol).all():
-            # A penalty that is lost in the rounding of the gradient needs the curvature to certify.
-            varies = namespace(loss.gram).linalg.diagonal(loss.gram)[:, None] > 0
+            per_norm = divide(1, weights.column_norm)[:, None]
+            gram = Gram(loss.gram * per_norm * per_norm.mT)
             weights = weights._replace(
-                inverse_norm=inverse_norm(Gram(loss.gram), varies, loss.gram.dtype)
+                inverse_norm=inverse_norm(gram, per_norm > 0, per_norm.dtype)
             )
             path = self._solve_batch(loss, weights, folds, grid, start, finish)
-        posed = self.data, self.train[folds], grid, self.options
-        path = repair(self.basis.out_of(path), Squared(), False, posed, finish, penalised=False)
-        gap = namespace(path.gap).broadcast_to(path.gap.max(axis=2, keepdims=True), path.gap.shape)
-        return path._replace(gap=gap, converged=is_certified(gap, self.options.tol))
+        path = self.basis.out_of(path)
+        if not (path.converged & is_certified(path.gap, self.options.tol)).all():
+            path = self._or_least_squares(path, weights, folds, grid)
+        return path._replace(converged=is_certified(path.gap, self.options.tol))
+
+    def _or_least_squares(self, path: Path, weights: Weights, folds: slice, grid: Grid) -> Path:
+        """Take the unpenalised fit where it is the better proven. Its penalty adds to its gap."""
+        xp, n_features = namespace(path.gap), self.data.design.shape[1]
+        posed = self.data, self.train[folds], grid._replace(alphas=0 * grid.alphas), self.options
+        path = path._replace(converged=path.converged & is_certified(path.gap, self.options.tol))
+        plain = repair(path, Squared(), False, posed, finish=False)
+        l1, l2, restore = grid.descending(self.units.total[folds])
+        penalty = weights.on(None, *(one.reshape(len(one), -1)[:, restore] for one in (l1, l2)))
+        cost = penalty.value(divide(plain.dense(n_features), self.to_coef[folds, None, None]))
+        gap = xp.broadcast_to((plain.gap.max(axis=2) + cost)[..., None], path.gap.shape)
+        better = ~path.converged & ((gap < path.gap) | (cost == 0)[..., None])
+        coef = xp.where(better[..., None], plain.dense(n_features), path.dense(n_features))
+        level, gap = xp.where(better, plain.level, path.level), xp.where(better, gap, path.gap)
+        return Path(coef, level, gap, path.n_iter, path.converged)
 
     def _solve_batch(
         self,
@@ -125,7 +141,11 @@ class GroupProblem(SquaredLossMemory):
         finish: bool,
     ) -> Path:
         units = select(self.units, folds)
-        xp, to_coef, options = namespace(units.total), self.to_coef[folds], self.options
+        xp, to_coef, options = (
+            namespace(units.total),
+            self.to_coef[folds],
+            batch_options(self.data, False, self.options),
+        )
         l1, l2, restore = grid.descending(units.total)
         first = xp.zeros((*units.y_scale.shape, to_coef.shape[1]), to_coef.dtype)
         if start is not None:

@@ -165,7 +165,7 @@ class _Steps(NamedTuple):
             state.gearbox,
             goal.max_rounds,
             self.working_dtype,
-        )
+        ).within_resolution(coef)
 
 
 def solve_block(

@@ -14,15 +14,11 @@ from jaxreg._paths.working_set import has_room
 from jaxreg._problem.features import regather
 from jaxreg._problem.gaps import is_certified
 from jaxreg._solvers.gearbox import Gearbox, Solved
-from jaxreg._solvers.rounds import per_problem
 
 # A distant alpha is approached in stages, each this share of the last, to keep supports small.
 _STAGE = 0.2
 # The first attempts aim at the least rounding that is plausible. Later ones accept up to this much.
 MOST_ROUNDINGS = 16
-# Coefficients so large that rounding moves a Gram matrix's loss by this share of the null deviance
-# could be any distance from the optimum, so a solve that ends there is undone.
-_UNRESOLVED = 1e-3
 
 
 class Certificate(NamedTuple):
@@ -99,11 +95,9 @@ def refine(steps: Steps, l1: Array, start: Block, options: Options, finish: bool
         rounds, rough = state.report.rounds, (stage > l1) | (crowded & (stage > 0))
         goal = Goal(wanted, rough, tol_of(state), options.max_iter - (rounds * wanted).max())
         solved = steps.solve(state, certificate, goal)
-        squares = (solved.coef**2).sum(axis=tuple(range(2, solved.coef.ndim)))
-        stuck = squares * np.finfo(l1.dtype).eps > _UNRESOLVED
         return state._replace(
-            coef=xp.where(per_problem(stuck, solved.coef), state.coef, solved.coef),
-            stuck=state.stuck | stuck,
+            coef=solved.coef,
+            stuck=state.stuck | solved.stuck,
             report=state.report._replace(rounds=rounds + xp.maximum(solved.rounds, wanted)),
             gearbox=solved.gearbox,
             attempts=state.attempts + 1,

@@ -84,13 +84,11 @@ def repair(
     joint: bool,
     problem: tuple[Data, Array, Grid, Options],
     finish: bool,
-    penalised: bool = True,
 ) -> Path:
     """Return the path with its models certified, as far as the precision permits.
 
     A batch's model that is not `converged` has too large a gap, or only an estimate of it. `problem`
-    holds the data, the training sets, the grid and the options. Without `penalised`, only models
-    whose alpha is zero are repaired.
+    holds the data, the training sets, the grid and the options.
     """
     data, train, grid, options = problem
     xp, n_outputs = namespace(path.gap), len(data.y) if joint else 1
@@ -104,7 +102,7 @@ def repair(
         xp.broadcast_to(a.reshape(*a.shape[:2], -1)[..., restore].mT, shape) for a in (l1, l2)
     )
     certified, gap, n_iter = (a[..., ::n_outputs] for a in (certified, path.gap, path.n_iter))
-    pending = ~certified & (n_iter < options.max_iter) & (penalised | (l1 + l2 == 0))
+    pending = ~certified & (n_iter < options.max_iter)
     if not is_traced(pending) and not pending.any():
         return path
 

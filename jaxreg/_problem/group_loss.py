@@ -41,12 +41,12 @@ def _rescaled(loss: SquaredLoss, by_feature: Array, by_target: Array) -> Squared
 @staged()
 def in_group_units(
     loss: SquaredLoss, units: Units, groups: Groups, strength: Array, scale: Array
-) -> tuple[SquaredLoss, Array, tuple[Array, Array]]:
+) -> tuple[SquaredLoss, Array, tuple[Array, ...]]:
     """Scale the targets to a total variance of one, and the columns so that norms are plain.
 
     The columns of a group get a mean variance of one. Each feature has a `strength`, and in each
     fold a `penalty_scale`. Returns the loss, what turns its coefficients into the user's, (folds,
-    features), and the L1 and L2 weights per alpha, (folds, groups).
+    features), the L1 and L2 weights per alpha, (folds, groups), and the columns' norms.
     """
     xp = namespace(scale)
     # How far each column spreads per unit of its coefficient's penalty.
@@ -61,7 +61,7 @@ def in_group_units(
     strength = groups.sums(strength)
     per_typical = divide(strength > 0, typical)
     # Only a lone feature has an L2 term, which its strength multiplies once, not twice.
-    weights = per_typical / y_scale, divide(per_typical, strength) * per_typical
+    weights = per_typical / y_scale, divide(per_typical, strength) * per_typical, stretch
     to_coef = divide(stretch, units.x_scale) * y_scale
     return _rescaled(loss, stretch, units.y_scale / y_scale), to_coef, weights
 

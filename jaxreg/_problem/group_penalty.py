@@ -83,6 +83,10 @@ class GroupPenalty(NamedTuple):
     l1: Array  # (..., groups)
     l2: Array
 
+    def value(self, coef: Array) -> Array:
+        norm = self.groups.norms(coef)
+        return ((self.l1 + self.l2 * norm / 2) * norm).sum(axis=-1)
+
     def _net_slope(self, coef: Array, gradient: Array, norm: Array) -> Array:
         return gradient + self.groups.spread(self.l2 + divide(self.l1, norm)) * coef
 

@@ -14,6 +14,8 @@ NEWTON_ROUNDS = 12
 _REACH = 64
 # A product with fewer vectors than this is no quicker.
 _LEAST_BATCH = 16
+# The share of the null deviance by which rounding may move a loss that is still worth minimising.
+_UNRESOLVED = 1e-3
 
 
 class Gearbox(NamedTuple):
@@ -49,6 +51,15 @@ class Solved(NamedTuple):
     coef: Array  # (folds, problems, [targets], features)
     rounds: Array  # (folds, problems)
     gearbox: Gearbox
+    stuck: Array = False  # (folds, problems) whether the solve was undone
+
+    def within_resolution(self, start: Array, column_norm: Array = 1) -> Solved:
+        """Undo the solves that ended where a Gram matrix cannot tell a good model from a bad one."""
+        xp, coef = namespace(start), self.coef
+        with np.errstate(over="ignore"):
+            squares = ((coef * column_norm) ** 2).sum(axis=tuple(range(2, coef.ndim)))
+        stuck = squares * np.finfo(coef.dtype).eps > _UNRESOLVED
+        return self._replace(coef=xp.where(per_problem(stuck, coef), start, coef), stuck=stuck)
 
     def moved_to(self, coef: Array, keep: Array, rounds: Array, gearbox: Gearbox) -> Solved:
         """Take the new coefficients of the problems to `keep`, unless they have overflowed."""

@@ -111,7 +111,11 @@ class RootNewton(NamedTuple):
         promise = xp.maximum(-model.change(found.move, found.curvature).sum(), 0)
         bend = abs(xp.vecdot(found.move, found.curvature).sum())
         gap = promise + bend / 2 + (eps * xp.linalg.norm(start)) ** 2
-        solved = found.solved.all()
+        # An L2 term bounds what a violation can hide. Any other must be down to rounding.
+        left = abs(model.slope(found.move, found.curvature))
+        left = xp.where(found.solved[..., None] | (left <= tolerance), 0, left)
+        gap += divide(left**2, 2 * model.l2).sum()
+        solved = ((left == 0) | (model.l2 > 0)).all()
         if coef.dtype == np.float32:
             # What is null in float32 may not be in X, and only a penalty keeps a fit from using it.
             weak = (scaled.l1 < _NULL_SLOPE * tolerance) & (scaled.l2 < _NULL_SLOPE * eps**1.5)
@@ -127,7 +131,7 @@ class RootNewton(NamedTuple):
         null = root.null_part(chosen.ravel(), probes(1, chosen.size)[0].astype(dtype))
         return xp.where(abs(null) > np.finfo(dtype).eps ** (1 / 3), null, 0).reshape(chosen.shape)
 
-    def _runs_away(self, coef: Array, slope: Array, own: Array) -> Array:
+    def _runs_away(self, coef: Array, objective: Array, slope: Array, own: Array) -> Array:
         """Tell whether an unpenalised direction moves only rows that are fitted exactly."""
         xp, eps, penalty, share = (
             namespace(coef),
@@ -140,7 +144,11 @@ class RootNewton(NamedTuple):
             free &= xp.isinf(xp.where(coef < 0, *penalty.bounds))
         at_null = self.rows.loss.curvature(self.null[:, :1].copy())[0]
         present, cost = at_null > SATURATED, penalty.value(coef).sum()
-        negligible = eps * xp.where(cost > 0, xp.minimum(cost, at_null.max()), at_null.max())
+        # A weak penalty that the fit relies on keeps the slopes at its own size, however small.
+        holds = self.objective(coef * free) > 2 * objective
+        negligible = eps * xp.where(
+            holds & (cost > 0), xp.minimum(cost, at_null.max()), at_null.max()
+        )
         live = (own * share + abs(slope) > negligible * share) & present
 
         def check(_: Array) -> Array:
@@ -208,7 +216,7 @@ class RootNewton(NamedTuple):
                     point,
                 )
                 point = clip(point, penalty.bounds)
-                runs_away = self._runs_away(coef, slope, curvature[0])
+                runs_away = self._runs_away(coef, objective, slope, curvature[0])
 
             # Zero is always a dual point, but proves nothing where a loss may fall for ever.
             trivial = (objective - least) / unit
