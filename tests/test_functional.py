@@ -80,7 +80,7 @@ def test_elastic_net_with_every_value_traced(x64):
     assert spoilt.converged.tolist() == [True, False]
 
 
-def test_float32_under_jit_with_one_row_more_than_a_power_of_two():
+def test_float32_under_jit_with_one_row_more_than_a_power_of_two(optimised):
     X, y = (array.astype(np.float32) for array in regression((2**14 + 1, 8)))
     X[-1] *= 30
     X += 1000
@@ -96,7 +96,7 @@ def test_float32_under_jit_with_one_row_more_than_a_power_of_two():
 
 
 @pytest.mark.parametrize("name", ["tecator", "riboflavin", "wide"])
-def test_lasso_meets_tol_under_jit(name, request, x64):
+def test_lasso_meets_tol_under_jit(name, request, x64, optimised):
     if name == "wide":
         source, eps = REGRESSIONS[name]
         X, y = source.load(small=False)

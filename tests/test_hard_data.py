@@ -88,7 +88,7 @@ def draw(seed, route, loss, shape):
     if rng.random() < 0.3:
         unit = 10 ** rng.uniform(-digits, digits)
         X = X / abs(X).max() * unit if unit > 1 else X / abs(X).max(axis=0).min() * unit
-        y = y * unit if loss == "squared" and rng.random() < 0.5 else y
+        y = y * unit**0.5 if loss == "squared" and rng.random() < 0.5 else y
     X, y = (array.astype(dtype).astype(float) for array in (X, y))
 
     weight = np.append([1, 1, 1], rng.choice([[1], [0, 1, 2, 5]][rng.integers(2)], n_rows - 3))

@@ -24,9 +24,9 @@ def is_certified(gap: Array, tol: Array) -> Array:
 
 def gap_unit(null: Array, objective: Array, least: Array) -> Array:
     """Return the null deviance, or less for a tiny objective. `least` is a perfect fit's loss."""
-    xp, noise = namespace(null, objective), np.finfo(objective.dtype).eps * abs(least)
-    unit = xp.minimum(2 * (null - least), _OBJECTIVES_PER_UNIT * (objective - least))
-    unit = xp.maximum(unit, _OBJECTIVES_PER_UNIT * noise + np.finfo(objective.dtype).tiny ** 0.5)
+    xp, limits = namespace(null, objective), np.finfo(objective.dtype)
+    unit = xp.minimum(2 * (null - least), _OBJECTIVES_PER_UNIT * (objective - least) + abs(least))
+    unit = xp.maximum(unit, limits.eps**0.5 * abs(least) + limits.tiny**0.5)
     return xp.where(abs(null) > SATURATED, unit, 1)
 
 

@@ -57,6 +57,7 @@ class _Step(NamedTuple):
     promise: Array  # by how much the model falls
     gap: Array  # absolute, if the dual point is in the domain of the loss's conjugate
     solved: Array
+    terms: Array  # (outputs, columns) the size of what cancels in the gradient
 
 
 class RootNewton(NamedTuple):
@@ -94,8 +95,8 @@ class RootNewton(NamedTuple):
         root, scale = self._scaled(root, curvature[0], penalty.l2)
         gradient, terms = self.rows.gradient(slope)
         per_slope, per_coef = 1 / scale / unit**0.5, scale / unit**0.5
-        terms = (terms + (penalty.l1 + penalty.l2 * abs(coef)) * (coef != 0)) * per_slope
-        tolerance = _ROUNDINGS * 4**idle * eps * xp.where(penalty.barred, 0, terms).max()
+        sizes = (terms + (penalty.l1 + penalty.l2 * abs(coef)) * (coef != 0)) * per_slope
+        tolerance = _ROUNDINGS * 4**idle * eps * xp.where(penalty.barred, 0, sizes).max()
         bounds = jax.tree.map(lambda side: side * per_coef, penalty.bounds)
         scaled = Penalty(penalty.l1 * per_slope, penalty.l2 / scale / scale, penalty.barred, bounds)
         start = coef * per_coef
@@ -120,7 +121,21 @@ class RootNewton(NamedTuple):
             # What is null in float32 may not be in X, and only a penalty keeps a fit from using it.
             weak = (scaled.l1 < _NULL_SLOPE * tolerance) & (scaled.l2 < _NULL_SLOPE * eps**1.5)
             solved &= ~when(solved, lambda _: self._null_direction(root, weak).any(), np.False_)
-        return _Step(point - coef, promise * unit, gap * unit, solved)
+        return _Step(point - coef, promise * unit, gap * unit, solved, terms)
+
+    def _stays_in_domain(self, curvature: tuple, change: Array, terms: Array) -> Array:
+        """Tell whether the linearised slope is a dual point. A tail that holds a fit back fails this.
+
+        Rows whose slope is lost in the rounding of every gradient entry may keep their own.
+        """
+        xp, moved = namespace(change), abs(times_curvature(curvature, change))
+        beyond = xp.where(2 * moved <= curvature[0], 0, moved * self.rows.share)
+
+        def are_lost(_: Array) -> Array:
+            rounding = _ROUNDINGS * np.finfo(change.dtype).eps * (terms + self.penalty.l1)
+            return ((self.rows.gradient(beyond)[1] <= rounding) | self.penalty.barred).all()
+
+        return when(beyond.any(), are_lost, np.True_)
 
     def _null_direction(self, root: Root, chosen: Array) -> Array:
         """Return a direction in these coordinates that `root` does not see, or zeros."""
@@ -203,9 +218,8 @@ class RootNewton(NamedTuple):
 
             point, near, runs_away = coef + step.move, np.True_, np.False_
             if not squared:
-                # The dual point must stay in its domain. A tail that holds the fit back fails this.
                 change = rows.change(step.move)
-                near = (2 * abs(times_curvature(curvature, change)) <= curvature[0]).all()
+                near = self._stays_in_domain(curvature, change, step.terms)
                 rise = (
                     rows.evaluate(linear + change)[0].sum() + penalty.value(point).sum() - objective
                 )
@@ -218,9 +232,7 @@ class RootNewton(NamedTuple):
                 point = clip(point, penalty.bounds)
                 runs_away = self._runs_away(coef, objective, slope, curvature[0])
 
-            # Zero is always a dual point, but proves nothing where a loss may fall for ever.
-            trivial = (objective - least) / unit
-            trivial = trivial if squared else xp.maximum(trivial, 1)
+            trivial = (objective - least + eps * abs(least)) / unit  # Zero is always a dual point.
             gap = xp.where(step.solved & near, xp.fmin(step.gap / unit, trivial), trivial)
             gained = (objective < best.objective) & (step.promise > eps * unit)
             idle = state.idle + ((near & ~gained) | (point == coef).all())
