@@ -167,9 +167,9 @@ def test_one_row_more_than_a_power_of_two(n_rows):
     assert_close(model.best_score_, expected.best_score_)
 
 
-@pytest.mark.parametrize(("factor", "solver"), [(0, "iterative"), (2, "direct")])
-def test_solver_names_the_route_for_factors_given_by_name(factor, solver):
+@pytest.mark.parametrize("factor", [0, 2])
+def test_factors_given_by_name_are_solved_directly(factor):
     X, y = regression()
     frame = pd.DataFrame(X, columns=list("abcdefgh"))
     factors = dict.fromkeys("abcdefgh", 1) | {"c": factor}
-    assert Ridge(penalty_factor=factors).fit(frame, y).solver_ == solver
+    assert Ridge(penalty_factor=factors).fit(frame, y).solver_ == "direct"

@@ -11,12 +11,10 @@ from jaxreg._paths.memory import require_memory
 from jaxreg._paths.problem import FoldModels, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._paths.ridge import DirectRidge
-from jaxreg._paths.ridge_fold import TrainingSet
-from jaxreg._paths.ridge_models import PartlyPenalisedModels, SpectralModels, magnitude
+from jaxreg._paths.ridge_free import training_set
+from jaxreg._paths.ridge_models import SpectralModels, magnitude
 from jaxreg._problem.design import Data, Rows
-from jaxreg._sharding import to_host
 from jaxreg._solvers.spectral import LeaveOneOut, leave_one_out
-from jaxreg._solvers.unpenalised import with_lone_rows
 
 # Entries of U in one block of rows, and the most models for which it is cut into blocks.
 _BLOCK_ENTRIES, _FEW_MODELS = 2**22, 512
@@ -64,17 +62,13 @@ class LeaveOneOutModels:
         training, spectrum, data = self.training, self.full.spectrum, self.training.data
         root, left = training.root[block], spectrum.left
         if left is None:
-            whole = len(self.blocks) == 1
-            left = self.full.rotated(
-                training.rows if whole else training.weight.nonzero()[0][block]
-            )
+            left = training.rotated(spectrum, training.rows_of(block))
             left *= root[:, None]
             left *= divide(1, spectrum.eigenvalues**0.5)
-        spectrum = spectrum._replace(left=left, moment=spectrum.moment / self.unit)
-        share = training.share[training.rows][block]
-        parts = leave_one_out(spectrum, self.y[:, block], root, share, self.full.alphas[:, 0])
-        if isinstance(self.full, PartlyPenalisedModels):
-            parts = with_lone_rows(parts, spectrum, self.full.on_free, root, share)
+        scaled = spectrum._replace(left=left, moment=spectrum.moment / self.unit)
+        share = training.leverage(block)
+        parts = leave_one_out(scaled, self.y[:, block], root, share, self.full.alphas[:, 0])
+        parts = training.mended(parts, spectrum, block, self.unit)
         parts = LeaveOneOut(*(part.astype(data.design.X.dtype, copy=False) for part in parts))
         self._latest = block, parts
         return parts
@@ -134,13 +128,9 @@ class LeaveOneOutProblem(DirectRidge):
     def fit_folds(
         self, grid: Grid, finish: bool = False
     ) -> tuple[Callable[[int], FoldModels], None]:
-        training, alphas = TrainingSet(self.shared, 0), self.alphas(grid)
-        factor = self.options.penalty_factor
-        self.models = LeaveOneOutModels(
-            SpectralModels(training, training.safe_spectrum(alphas), alphas)
-            if factor is None or factor.all()
-            else PartlyPenalisedModels(training, alphas, np.flatnonzero(to_host(factor) == 0))
-        )
+        training, alphas = training_set(self.shared, 0), self.alphas(grid)
+        full = SpectralModels(training, training.safe_spectrum(alphas), alphas)
+        self.models = LeaveOneOutModels(full)
         return lambda _: self.models, None
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:

@@ -12,9 +12,10 @@ from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.memory import ADVICE, require_memory
 from jaxreg._paths.problem import FoldModels, PathModels, Problem
 from jaxreg._paths.result import Options, Path
-from jaxreg._paths.ridge_fold import TrainingSet, times
+from jaxreg._paths.ridge_free import training_set
+from jaxreg._paths.ridge_gap import excess
 from jaxreg._paths.ridge_models import SpectralModels
-from jaxreg._paths.ridge_shared import SharedProducts
+from jaxreg._paths.ridge_shared import SharedProducts, free_columns
 from jaxreg._problem.design import Data
 from jaxreg._problem.units import fold_units, is_finite, variance
 
@@ -22,6 +23,10 @@ from jaxreg._problem.units import fold_units, is_finite, variance
 _FEW_COEFFICIENTS = 2**20
 # Where iteration stands in for a direct solve: the gap of a point on a path, and the most rounds.
 _ITERATIVE_TOL, _ITERATIVE_ROUNDS = 1e-14, 1000
+# What a gap gains, in roundings, for the Gram matrix or the residual from which it is measured.
+_GAP_ROUNDINGS = 16
+# Dense copies of the unpenalised columns that their factorisation holds.
+_FREE_COPIES = 6
 
 
 class DirectRidge:
@@ -59,7 +64,7 @@ class DirectRidge:
         few = sums is not None and (n_coefficients <= _FEW_COEFFICIENTS or too_large)
 
         def models(fold: int) -> FoldModels:
-            training = TrainingSet(self.shared, fold)
+            training = training_set(self.shared, fold)
             if few or is_traced(self.shared.y, training.weight, alphas):
                 return PathModels(self.data, training.path(training.coef(alphas)), sums, fold)
             return SpectralModels(training, training.safe_spectrum(alphas), alphas)
@@ -67,7 +72,7 @@ class DirectRidge:
         return models, None
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
-        training = TrainingSet(self.shared, 0)
+        training = training_set(self.shared, 0)
         return training.path(training.coef(self.alphas(grid)))
 
     def alphas(self, grid: Grid) -> Array:
@@ -76,47 +81,49 @@ class DirectRidge:
 
 
 class CertifiedDirectRidge(DirectRidge):
-    """Ridge whose fits carry a measured gap, at the price of two more products with X."""
+    """Ridge whose fits carry a measured gap."""
 
     def fit(self, grid: Grid, start: Path | None = None, finish: bool = True) -> Path:
-        path, training = super().fit(grid), TrainingSet(self.shared, 0)
-        xp, total = namespace(path.coef), training.weight.sum()
+        training, alphas = training_set(self.shared, 0), self.alphas(grid)
+        coef, above = training.solve(alphas, lambda one: (one.coef, excess(training, alphas, one)))
+        xp, design, y_variance = namespace(coef), self.data.design, variance(self.data)
         if self.shared.sums is None:
             x_scale = fold_units(self.data, self.shared.train[:1])[1][0]
-            residual = PathModels(self.data, path).predict(slice(None), slice(None)) - self.data.y
-            gradient = training.combine_rows(residual[..., training.rows] * training.root) / total
         else:
-            units, gram, xy = self.shared.moments
-            x_scale, gradient = units.x_scale[0], times(path.coef, gram[0]) - xy[0]
-        l2 = self.alphas(grid) / total
-        coef = path.coef
-        if (stretch := training.stretch) is not None:
-            coef, gradient, x_scale = divide(coef, stretch), gradient * stretch, x_scale * stretch
-        gradient = gradient + l2[:, :, None] * coef
-        y_scale = variance(self.data) ** 0.5
-        violation = divide(divide(abs(gradient), x_scale).max(axis=-1), y_scale)
-        gap = xp.where(
-            l2 > 0, divide(xp.vecdot(gradient, gradient), 2 * l2 * y_scale**2), violation
-        )
-        floor = 64 * np.finfo(gap.dtype).eps * (1 + divide(abs(coef) @ x_scale, y_scale))
-        converged = ((gap <= self.options.tol) | (violation <= floor)) & is_finite(x_scale, y_scale)
-        return path._replace(gap=gap, converged=converged)
+            x_scale = self.shared.moments.units.x_scale[0]
+        # The model is handed over in X's dtype, and for X as it was before the shift.
+        eps = max(np.finfo(one.dtype).eps for one in (coef, design.X)).item()
+        terms = coef * xp.hypot(x_scale, design.shift) * eps
+        lost = xp.vecdot(terms, terms) + (coef @ design.shift * eps) ** 2
+        # This is twice the gap of half the mean loss, which leaves room for its own error.
+        gap = divide(above / training.weight.sum() + lost, y_variance)
+        gap += _GAP_ROUNDINGS * np.finfo(coef.dtype).eps
+        converged = gap <= xp.maximum(self.options.tol, eps ** (2 / 3))
+        converged &= is_finite(x_scale, y_variance)
+        return training.path(coef)._replace(gap=gap, converged=converged)
+
+
+def _can_project(data: Data, options: Options) -> bool:
+    """Tell whether the unpenalised columns are known, and may be held dense."""
+    if is_traced(options.penalty_factor):
+        return False
+    entries = len(data.weight) * len(free_columns(options))
+    room = options.settings.chunk_bytes / (_FREE_COPIES * data.weight.dtype.itemsize)
+    return entries <= max(data.design.dense_entries, room)
 
 
 class RidgeProblem:
     """Minimises `sum(weight * residual**2) + alpha * sum(coef**2)`; see `Problem`.
 
-    The elastic net's solvers take over where X is too large to factorise, or a column may have no
-    penalty.
+    The elastic net's solvers take over where X is too large to factorise, or a trace hides which
+    columns have no penalty.
     """
 
     joint = False
     direct: ClassVar[type[DirectRidge]] = DirectRidge
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
-        factor = options.penalty_factor
-        all_penalised = factor is None or (not is_traced(factor) and bool(factor.all()))
-        kind = self._kind_for(data) if all_penalised else LeastSquaresProblem
+        kind = self._kind_for(data) if _can_project(data, options) else LeastSquaresProblem
         self.data, self.is_direct = data, kind is self.direct
         if not self.is_direct:
             xp = namespace(options.tol, options.max_iter)

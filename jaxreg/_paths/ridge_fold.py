@@ -1,6 +1,8 @@
 """Ridge on one fold, by the cheapest route that keeps its digits."""
 
 import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +19,12 @@ from jaxreg._arrays import (
 from jaxreg._parallel import matmul
 from jaxreg._paths.result import Path
 from jaxreg._paths.ridge_shared import SharedProducts, checked_kernel
-from jaxreg._problem.design import Rows
-from jaxreg._problem.units import column_units
+from jaxreg._problem.dense_design import ALL, Rows
 from jaxreg._solvers.spectral import (
+    LeaveOneOut,
     Spectrum,
     cholesky_solve,
+    coarseness,
     gram_spectrum,
     kernel_spectrum,
     lift_null_directions,
@@ -29,6 +32,15 @@ from jaxreg._solvers.spectral import (
     tall_spectrum,
     wide_spectrum,
 )
+
+
+class Solved(NamedTuple):
+    """Coefficients, and what the route that found them leaves for a certificate."""
+
+    coef: Array  # (candidates, targets, features)
+    dual: Array | None  # (candidates, targets, rows) if they are a combination of Z's rows
+    spectrum: Spectrum | None  # None after a Cholesky solve
+    trusted: bool  # whether a Gram matrix or kernel was accurate enough
 
 
 class TrainingSet:
@@ -65,6 +77,20 @@ class TrainingSet:
         mean = self.y_mean - self.shared.y_shift
         return (self.shared.y[:, self.rows] - mean[:, None]) * self.root
 
+    def null_basis(self) -> Array:
+        """Return orthonormal columns that span what has been projected out of Z and y."""
+        return (self.share[self.rows] ** 0.5)[:, None]
+
+    def cancelled(self) -> Array:
+        """Return the norm of what that took off ZᵀZ or ZZᵀ. It is large for a fold far away."""
+        if self.shared.sums is not None:
+            return 0
+        return self.share @ self.all_products @ self.share * self.weight.sum()
+
+    def cancelled_diagonal(self) -> Array:
+        """Return the same for the diagonal, on all rows, where centring takes little."""
+        return 0
+
     def x_mean(self) -> Array:
         if self.shared.sums is None:
             return self.data.design.combine_rows(self.share[None])[0]
@@ -85,7 +111,7 @@ class TrainingSet:
         centred *= self.root
         return centred
 
-    def _own_kernel(self) -> Array:
+    def own_kernel(self) -> Array:
         """Return ZZᵀ."""
         return self.kernel(self.rows) * self.root[:, None]
 
@@ -93,48 +119,49 @@ class TrainingSet:
         """Decompose ZᵀZ or ZZᵀ, whichever is smaller."""
         if self.shared.sums is not None:
             return gram_spectrum(*self.normal_equations())
-        return kernel_spectrum(self._own_kernel(), self.y(), self.root, self.data.fit_intercept)
+        return kernel_spectrum(self.own_kernel(), self.y(), self.root, self.null_basis())
+
+    def rows_of(self, part: slice) -> Rows:
+        """Return where some of Z's rows are in X."""
+        whole = part.indices(len(self.root)) == (0, len(self.root), 1)
+        return self.rows if whole else np.arange(len(self.weight))[self.rows][part]
+
+    def block(self, mean: Array, part: slice = ALL, features: slice = ALL) -> Array:
+        """Return a dense block of Z, given `x_mean`."""
+        block = self.data.design.rows(self.rows_of(part), features)
+        block -= mean[features]
+        block *= self.root[part, None]
+        if self.stretch is not None:
+            block *= self.stretch[features]
+        return block
+
+    def size(self) -> Array:
+        """Return the norms of Z's columns before centring, on which their rounding depends."""
+        design, n_rows = self.data.design, len(self.root)
+        parts = chunks(n_rows, int(min(design.dense_entries / design.shape[1], n_rows)))
+        squares = sum(
+            self.root[part] ** 2 @ (design.rows(self.rows_of(part)) + design.shift) ** 2
+            for part in parts
+        )
+        return self.stretched(squares**0.5) * coarseness(design.X, self.root)
 
     def stable_spectrum(self) -> Spectrum:
-        xp, design = namespace(self.root), self.data.design
-        if len(self.root) * design.shape[1] > design.dense_entries:
-            return self._spectrum_in_blocks()
-        Z = design.rows(self.rows)
-        size = xp.sqrt(self.root**2 @ (Z + design.shift) ** 2)
-        Z -= self.x_mean()
-        Z *= self.root[:, None]
-        return stable_spectrum(self.stretched(Z), self.y(), self.stretched(size))
-
-    def _spectrum_in_blocks(self) -> Spectrum:
-        """Decompose the triangle of a QR factorisation, for a Z that may not be dense at once."""
-        design, total, y = self.data.design, self.weight.sum(), self.y()
-        (mean,), (scale,) = column_units(self.data, self.weight[None] / total)
-        stretch = self.stretched(np.ones_like(mean))
-        size = total**0.5 * np.hypot(scale, mean + design.shift) * stretch
-        rows = np.flatnonzero(self.weight)
-
-        def block(part: slice = slice(None), features: slice = slice(None)) -> Array:
-            centred = design.rows(rows[part], features) - mean[features]
-            centred *= self.root[part, None]
-            centred *= stretch[features]
-            return centred
-
+        """Decompose Z, or the triangle of its QR factorisation if it may not be dense at once."""
+        mean = self.x_mean()
+        y, size, limit = self.y(), self.size(), self.data.design.dense_entries
+        n_rows, n_features = len(self.root), len(size)
+        if n_rows * n_features <= limit:
+            return stable_spectrum(self.block(mean), y, size)
         if self.shared.sums is None:
-            parts = chunks(len(mean), int(design.dense_entries // len(rows)))
-            return wide_spectrum((block(features=part) for part in parts), y, size)
-        parts = chunks(len(rows), int(design.dense_entries // len(mean)))
-        return tall_spectrum(((block(part), y[:, part]) for part in parts), size, len(rows))
-
-    def trusts(self, spectrum: Spectrum, alphas: Array) -> Array:
-        """Tell whether `spectrum()` will do. It may not for a fold far from the other rows."""
-        squared_mean = 0
-        if self.shared.sums is None:
-            squared_mean = self.share @ self.all_products @ self.share
-        return spectrum.is_accurate(alphas.min(), squared_mean * self.weight.sum())
+            parts = chunks(n_features, int(limit // n_rows))
+            return wide_spectrum((self.block(mean, features=part) for part in parts), y, size)
+        parts = chunks(n_rows, int(limit // n_features))
+        return tall_spectrum(((self.block(mean, part), y[:, part]) for part in parts), size, n_rows)
 
     def safe_spectrum(self, alphas: Array) -> Spectrum:
         spectrum = self.spectrum()
-        return spectrum if self.trusts(spectrum, alphas) else self.stable_spectrum()
+        trusted = spectrum.is_accurate(alphas.min(), self.cancelled())
+        return spectrum if trusted else self.stable_spectrum()
 
     def combine_rows(self, dual: Array) -> Array:
         """Return `dual @ Z`, before Z is stretched."""
@@ -144,32 +171,72 @@ class TrainingSet:
         weights = assign(weights, (slice(None), self.rows), weights[:, self.rows] + flat)
         return self.data.design.combine_rows(weights).reshape(*dual.shape[:-1], -1)
 
-    def _from_dual(self, dual: Array) -> Array:
-        return self.stretched(self.stretched(self.combine_rows(dual)))
+    def rotated(self, spectrum: Spectrum, rows: Rows) -> Array:
+        """Return these rows of X, centred, times V."""
+        if spectrum.right is None:
+            return divide(matmul(self.kernel(rows), spectrum.left), spectrum.eigenvalues**0.5)
+        right = self.stretched(spectrum.right.T)
+        rotated = self.data.design.predict(right, rows).T
+        rotated -= right @ self.x_mean()
+        return rotated
 
-    def coef_from(self, spectrum: Spectrum, alphas: Array) -> Array:
+    def baseline(self, rows: Rows, targets: slice) -> Array:
+        """Return the predictions under an endless penalty, (targets, rows or 1)."""
+        return self.y_mean[targets, None]
+
+    def leverage(self, part: slice) -> Array:
+        """Return that of some of Z's rows, under an endless penalty."""
+        return self.share[self.rows][part]
+
+    def mended(
+        self, parts: LeaveOneOut, spectrum: Spectrum, part: slice, unit: Array
+    ) -> LeaveOneOut:
+        """Mend the residuals of the rows whose `leverage` is one, for y in this `unit`."""
+        return parts
+
+    def completed(self, coef: Array) -> Array:
+        """Add the coefficients of the columns that were projected out."""
+        return coef
+
+    def _from_dual(self, dual: Array) -> Array:
+        return self.completed(self.stretched(self.stretched(self.combine_rows(dual))))
+
+    def solved_by(self, spectrum: Spectrum, alphas: Array, trusted: bool = False) -> Solved:
         components = spectrum.components(alphas)
         if spectrum.right is not None:
-            return times(components, self.stretched(spectrum.right.T))
+            coef = self.completed(times(components, self.stretched(spectrum.right.T)))
+            return Solved(coef, None, spectrum, trusted)
         assert spectrum.left is not None
-        return self._from_dual(
-            times(divide(components, spectrum.eigenvalues**0.5), spectrum.left.T)
+        dual = times(divide(components, spectrum.eigenvalues**0.5), spectrum.left.T)
+        return Solved(self._from_dual(dual), dual, spectrum, trusted)
+
+    def solve[Result](self, alphas: Array, then: Callable[[Solved], Result]) -> Result:
+        """Solve for alphas (candidates, targets or 1). `then` runs within the route taken."""
+        tall = self.shared.sums is not None
+        if alphas.size > 1:
+            spectrum = self.spectrum()
+            accurate = spectrum.is_accurate(alphas.min(), self.cancelled())
+        else:
+            matrix, right = self.normal_equations() if tall else (self.own_kernel(), self.y())
+            matrix = matrix if tall else lift_null_directions(matrix, self.root, self.null_basis())
+            found, accurate = cholesky_solve(matrix, right, alphas[0, 0], self.cancelled_diagonal())
+
+        def quick() -> Solved:
+            if alphas.size > 1:
+                return self.solved_by(spectrum, alphas, trusted=True)
+            if tall:
+                return Solved(self.completed(self.stretched(found[None])), None, None, True)
+            return Solved(self._from_dual(found[None]), found[None], None, True)
+
+        return branch(
+            accurate,
+            lambda: then(quick()),
+            lambda: then(self.solved_by(self.stable_spectrum(), alphas)),
         )
 
     def coef(self, alphas: Array) -> Array:
-        """Return (candidates, targets, features), for alphas (candidates, targets or 1)."""
-        if alphas.size > 1:
-            spectrum = self.spectrum()
-            accurate = self.trusts(spectrum, alphas)
-            quick = functools.partial(self.coef_from, spectrum, alphas)
-        elif self.shared.sums is not None:
-            coef, accurate = cholesky_solve(*self.normal_equations(), alphas[0, 0])
-            quick = functools.partial(self.stretched, coef[None])
-        else:
-            kernel = lift_null_directions(self._own_kernel(), self.root, self.data.fit_intercept)
-            dual, accurate = cholesky_solve(kernel, self.y(), alphas[0, 0])
-            quick = functools.partial(self._from_dual, dual[None])
-        return branch(accurate, quick, lambda: self.coef_from(self.stable_spectrum(), alphas))
+        """Return (candidates, targets, features)."""
+        return self.solve(alphas, lambda solved: solved.coef)
 
     def path(self, coef: Array) -> Path:
         """Add the intercepts. A direct solve leaves no gap but rounding."""

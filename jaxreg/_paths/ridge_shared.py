@@ -1,12 +1,15 @@
 """What the folds of a ridge problem have in common."""
 
+import numpy as np
+
 from jaxreg._arrays import Array, divide, namespace
 from jaxreg._paths.result import Options
 from jaxreg._problem.design import Data
 from jaxreg._problem.magnitudes import check_squares
 from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.shaping import deviations
-from jaxreg._problem.units import fold_units, shift_targets
+from jaxreg._problem.units import shift_targets
+from jaxreg._sharding import to_host
 
 
 def checked_kernel(data: Data, stretch: Array | None) -> Array:
@@ -23,14 +26,14 @@ def _stretch(data: Data, train: Array, x_scale: Array | None, options: Options) 
     stretch = 1 / deviations(data, train, x_scale) if options.standardize else None
     if factor is None:
         return stretch
-    xp = namespace(factor)
     stretch = divide(1 if stretch is None else stretch, factor**0.5)
-    if not factor.all():
-        # Any stretch suits an unpenalised column. As large as the largest, it keeps its digits.
-        x_scale = fold_units(data, train)[1] if x_scale is None else x_scale
-        largest = (stretch * x_scale).max()
-        stretch = xp.where(factor > 0, stretch, divide(xp.where(largest > 0, largest, 1), x_scale))
-    return xp.broadcast_to(stretch, (len(train), len(factor)))
+    return namespace(data.weight).broadcast_to(stretch, (len(train), len(factor)))
+
+
+def free_columns(options: Options) -> np.ndarray:
+    """Return the positions of the columns without a penalty."""
+    factor = options.penalty_factor
+    return np.flatnonzero([] if factor is None else to_host(factor) == 0)
 
 
 class SharedProducts:
@@ -39,6 +42,7 @@ class SharedProducts:
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.train, self.sums, self.kernel = data, train, None, None
         self.y, self.y_shift = shift_targets(data)
+        self.free = free_columns(options)
         n_rows, n_features = data.design.shape
         x_scale = None
         if n_features <= n_rows:

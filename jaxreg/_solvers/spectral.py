@@ -7,16 +7,20 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+lazy import scipy.linalg
 
 from jaxreg import _linalg
 from jaxreg._arrays import Array, add_to_diagonal, divide, namespace, on_host, probes
 from jaxreg._parallel import matmul
+from jaxreg._solvers.deflation import deflated_svd
 
 # Column scales further apart than this need the SVD that keeps tiny singular values.
 _GRADED = 1e4
 # How much stricter the bound on a Cholesky solve is than that on a spectrum. It yields the model
 # itself, and its condition number is only estimated.
 _CHOLESKY_MARGIN = 64
+# A column or a direction within this many roundings of zero is taken for zero.
+_ROUNDINGS = 4
 
 
 class Spectrum(NamedTuple):
@@ -26,28 +30,23 @@ class Spectrum(NamedTuple):
     moment: Array  # (targets, rank) σ Uᵀy
     right: Array | None  # (features, rank) V
     left: Array | None  # (rows, rank) U
-    penalised: Array = 1  # (rank,) zero for the components that alpha does not shrink
 
     def components(self, alphas: Array) -> Array:
         """Return Vᵀ coef, (candidates, targets, rank), for alphas (candidates, targets or 1)."""
-        gain = divide(1, self.eigenvalues + alphas[:, :, None] * self.penalised)
+        gain = divide(1, self.eigenvalues + alphas[:, :, None])
         return self.moment * gain.astype(self.moment.dtype)
 
     def is_accurate(self, alpha: Array, cancelled: Array) -> Array:
         """Tell whether a spectrum of ZᵀZ or ZZᵀ keeps half the digits down to this alpha.
 
-        `cancelled` is the norm of what centring took off that matrix, whose rounding stays in it.
+        `cancelled` is the norm of what a projection took off that matrix, whose rounding stays.
         """
         smallest, largest = self.eigenvalues[0] + alpha, self.eigenvalues[-1] + alpha + cancelled
-        return largest < smallest * _condition_limit(self.eigenvalues)
-
-    def resolves(self, coordinates: Array) -> Array:
-        """Tell the same of a fit, with no alpha to help, by the columns `U @ coordinates`."""
-        smallest = _linalg.svd(coordinates)[1][-1] ** 2
-        return self.eigenvalues[-1] < smallest * _condition_limit(self.eigenvalues)
+        return largest < smallest * condition_limit(self.eigenvalues)
 
 
-def _condition_limit(array: Array) -> float:
+def condition_limit(array: Array) -> float:
+    """Return the condition number at which a solve loses half of the digits."""
     return float(np.finfo(array.dtype).eps) ** -0.5
 
 
@@ -64,29 +63,57 @@ def gram_spectrum(gram: Array, xy: Array) -> Spectrum:
     return Spectrum(eigenvalues, matmul(xy, right), right, None)
 
 
-def lift_null_directions(kernel: Array, root: Array, fit_intercept: bool) -> Array:
+def lift_null_directions(kernel: Array, root: Array, null: Array) -> Array:
     """Give a typical eigenvalue to the directions of ZZᵀ that are null by construction.
 
-    Centring and rows of zero weight make them. y has no part in them, so the solution stays the
-    same, and they no longer pass for ill-conditioning. `root` is the root of each row's weight.
+    They are the orthonormal columns of `null`, and the rows whose weight has a `root` of zero. y
+    has no part in them, so the solution stays the same, and they no longer pass for
+    ill-conditioning.
     """
-    xp = namespace(kernel)
-    lift = xp.trace(kernel) / len(kernel)
-    lifted = kernel + xp.outer(root * (fit_intercept * lift / (root @ root)), root)
-    return add_to_diagonal(lifted, lift * (root == 0))
+    lift = namespace(kernel).trace(kernel) / len(kernel)
+    return add_to_diagonal(kernel + _product(null * lift, null.T), lift * (root == 0))
 
 
-def kernel_spectrum(kernel: Array, y: Array, root: Array, fit_intercept: bool) -> Spectrum:
+def _product(left: Array, right: Array) -> Array:
+    """Multiply two matrices. BLAS is slow at an outer product."""
+    return left * right if len(right) == 1 else left @ right
+
+
+def kernel_spectrum(kernel: Array, y: Array, root: Array, null: Array) -> Spectrum:
     """Decompose ZZᵀ."""
-    eigenvalues, left = _eigh(lift_null_directions(kernel, root, fit_intercept))
-    left = left - fit_intercept * root[:, None] * (root @ left / (root @ root))
+    eigenvalues, left = _eigh(lift_null_directions(kernel, root, null))
+    left = left - _product(null, null.T @ left)
     left *= (root > 0)[:, None]
     return Spectrum(eigenvalues, y @ left * eigenvalues**0.5, None, left)
 
 
 def is_graded(scale: Array) -> bool:
-    """Tell whether rows of these scales need the slower SVD, which only the host has."""
+    """Tell whether rows of these scales need LAPACK's slower SVD, which only the host has."""
     return on_host(scale) and scale.max() > _GRADED * scale[scale > 0].min(initial=np.inf)
+
+
+def coarseness(stored: Array, computed: Array) -> float:
+    """Return the factor on `size` for columns that were rounded to a narrower dtype."""
+    ratio = np.finfo(stored.dtype).eps / np.finfo(computed.dtype).eps
+    return max(float(ratio) / _ROUNDINGS, 1.0)
+
+
+def _real_directions(unit: Array, size: Array, length: int) -> tuple[Array, ...]:
+    """Return the SVD of unit columns, and mark the singular values that are more than rounding."""
+    xp, eps = namespace(unit), np.finfo(unit.dtype).eps
+    n_rows, n_columns = unit.shape
+    if unit.dtype == np.float64 or xp is np:
+        left, singular, right = _linalg.svd(unit)
+        noise = max(n_rows, n_columns, length) ** 0.5 * singular[0]
+        noise = _ROUNDINGS * (noise + xp.linalg.norm(right * size, axis=1))
+        return left, singular, right, singular > eps * noise
+    # float32 cannot spare the digits that an SVD's own error takes, so only the data's are lost.
+    if n_rows >= n_columns:
+        left, singular, right = deflated_svd(unit, eps, n_columns)
+    else:
+        right, singular, left = (part.T for part in deflated_svd(unit.T, eps, n_rows))
+    noise = (1 + (n_columns / n_rows) ** 0.5) * (1 + xp.linalg.norm(right * size, axis=1))
+    return left, singular, right, singular > eps * noise
 
 
 def stable_spectrum(design: Array, y: Array, size: Array, length: int = 0) -> Spectrum:
@@ -98,20 +125,21 @@ def stable_spectrum(design: Array, y: Array, size: Array, length: int = 0) -> Sp
     """
     xp, eps = namespace(design), np.finfo(design.dtype).eps
     scale = xp.linalg.norm(design, axis=0)
-    scale = xp.where(scale > 4 * eps * size, scale, 0)
-    left, singular, right = _linalg.svd(divide(design, scale))
-    noise = max(*design.shape, length) ** 0.5 * singular[0] + xp.linalg.norm(
-        divide(right * size, scale), axis=1
+    scale = xp.where(scale > _ROUNDINGS * eps * size, scale, 0)
+    left, singular, right, real = _real_directions(
+        divide(design, scale), divide(size, scale), length
     )
-    real = singular > 4 * eps * noise
     if on_host(design):
         real[0] |= not real.any()
         left, singular, right, real = left[:, real], singular[real], right[real], real[real]
 
     # Return to the columns' own units. Largest first, so that the small ones keep their digits.
     order = xp.argsort(-scale)
-    reduced = ((singular * real)[:, None] * right * scale)[:, order]
-    right, singular, turn = _linalg.svd(reduced.T, graded=is_graded(scale))
+    reduced = ((singular * real)[:, None] * right * scale)[:, order].T
+    if on_host(design):
+        right, singular, turn = _linalg.svd(reduced, graded=is_graded(scale))
+    else:
+        right, singular, turn = deflated_svd(reduced, 0 * eps, real.sum(), graded=True)
     real = (xp.arange(len(singular)) < real.sum()) & (singular > 0)
     singular, left = singular * real, left @ (turn.T * real)
     return Spectrum(singular**2, y @ left * singular, right[xp.argsort(order)], left)
@@ -121,7 +149,11 @@ def _triangle(blocks: Iterable[Array]) -> Array:
     """Return R of the QR factorisation of blocks stacked on each other, holding one at a time."""
     triangle: list[Array] = []
     for block in blocks:
-        triangle = [np.linalg.qr(np.concatenate([*triangle, block]), mode="r")]
+        # In this order LAPACK needs no copy.
+        shape = sum(map(len, triangle)) + len(block), block.shape[1]
+        block = np.concatenate([*triangle, block], out=np.empty(shape, block.dtype, order="F"))
+        triangle = [scipy.linalg.qr(block, overwrite_a=True, mode="raw", check_finite=False)[1]]
+        del block
     return triangle[0]
 
 
@@ -141,19 +173,22 @@ def wide_spectrum(blocks: Iterable[Array], y: Array, size: Array) -> Spectrum:
     return stable_spectrum(design, y, mixed, len(size))._replace(right=None)
 
 
-def cholesky_solve(matrix: Array, right: Array, alpha: Array) -> tuple[Array, Array]:
+def cholesky_solve(
+    matrix: Array, right: Array, alpha: Array, cancelled: Array
+) -> tuple[Array, Array]:
     """Solve `x @ (matrix + alpha * I) == right`, and tell whether x can be trusted.
 
     Cholesky is blind to the units of columns, so conditioning is measured at a unit diagonal, by
-    how much the solve magnifies a random vector.
+    how much the solve magnifies a random vector. `cancelled` is what a projection took off the
+    diagonal.
     """
     xp = namespace(matrix)
     shifted = add_to_diagonal(matrix.copy(), xp.asarray(alpha))
-    scale = xp.sqrt(xp.abs(xp.diagonal(shifted)))
+    scale = xp.sqrt(xp.abs(xp.diagonal(shifted)) + cancelled)
     probe = (probes(2, len(scale)) * scale).astype(matrix.dtype)
     probed, solved = _linalg.solve_positive(shifted, probe, right)
     magnification = xp.linalg.norm(probed * scale) / len(scale) ** 0.25
-    return solved, (alpha > 0) & (magnification * _CHOLESKY_MARGIN < _condition_limit(matrix))
+    return solved, (alpha > 0) & (magnification * _CHOLESKY_MARGIN < condition_limit(matrix))
 
 
 class LeaveOneOut(NamedTuple):
@@ -184,7 +219,7 @@ def leave_one_out(
 ) -> LeaveOneOut:
     """Prepare exact leave-one-out from a spectrum with `left`, for a weighted, centred y.
 
-    The rows may be any of Z's. `share` is the leverage that the intercept gives each.
+    The rows may be any of Z's. `share` is the leverage that each has whatever the alpha.
     """
     xp, eps = namespace(y), np.finfo(y.dtype).eps
     eigenvalues, left = spectrum.eigenvalues, spectrum.left
@@ -197,7 +232,7 @@ def leave_one_out(
     # Such a row's residual is 0/0 at alpha zero, whose limit a negligible alpha gives.
     least = 1e-4 * eps * xp.where(eigenvalues > 0, eigenvalues, eigenvalues.max() + 1).min()
     alphas = xp.maximum(alphas, least)[:, None]
-    shrinkage = alphas * spectrum.penalised / (eigenvalues + alphas)
+    shrinkage = alphas / (eigenvalues + alphas)
     per_freedom = divide(1, (freedom * free + matmul(shrinkage, squares.T)) * root)
     return LeaveOneOut(
         left, projection, (y - matmul(projection, left.T)) * free, shrinkage, per_freedom

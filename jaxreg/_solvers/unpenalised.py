@@ -1,70 +1,76 @@
-"""Ridge in which some columns F of Z have no penalty, from the spectrum of all of Z.
+"""Taking the columns F that have no penalty out of a ridge problem.
 
-The other columns are fitted to what F leaves of y, so theirs is a plain ridge on P Z, where P
-projects F out. F lies in the range of Z, so P acts on U's coordinates alone and needs no rows.
+The other columns are fitted to what F leaves of y, so theirs is a plain ridge on what F leaves of
+them. F is factorised by an SVD of its own: with no alpha to help, its Gram matrix would not do.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg import _linalg
-from jaxreg._arrays import Array, divide, namespace
-from jaxreg._solvers.spectral import LeaveOneOut, Spectrum, is_graded
+from jaxreg._arrays import Array, assign, divide, namespace
+from jaxreg._problem.design import Data, Rows
+from jaxreg._solvers.spectral import LeaveOneOut, coarseness, stable_spectrum
 
 # A leverage within this many roundings of one is taken for one.
 _ROUNDINGS = 16
 
 
-def unpenalise(spectrum: Spectrum, coordinates: Array) -> tuple[Spectrum, Array]:
-    """Return the spectrum of F, which is `U @ coordinates`, followed by that of P Z.
+class FreeColumns(NamedTuple):
+    """An orthonormal basis of F, weighted and centred. Directions that F lacks are zero."""
 
-    Also returns the coefficients of F in each component, (columns of F, rank). They come on top of
-    those that V gives, which for F's own components are zero. If F is collinear they have the
-    least norm.
-    """
-    xp, singular = namespace(coordinates), spectrum.eigenvalues**0.5
-    inside, own, onto_free = _linalg.svd(coordinates)
-    rank = int((own > np.finfo(own.dtype).eps ** 0.5 * singular.max()).sum())
-    inside, own, onto_free = inside[:, :rank], own[:rank], onto_free[:rank].T
-    outside = xp.linalg.qr(inside, mode="complete")[0][:, rank:]
-    right, rest, left = _linalg.svd(singular[:, None] * outside, graded=is_graded(singular))
+    positions: np.ndarray  # (columns of F,) in X
+    basis: Array  # (training rows, rank)
+    values: Array  # (all rows, rank) the same combinations of F, without the weights
+    coef: Array  # (columns of F, rank) those combinations, of least norm if F is collinear
+    size: Array  # (columns of F,) as `stable_spectrum` takes it
 
-    # F takes back its fit of each penalised component.
-    taken_back = onto_free / own @ (inside.T * singular @ right)
-    left = xp.concatenate([inside, outside @ left.T], axis=1)
-    right = xp.concatenate([0 * inside, right], axis=1)
-    joined = xp.concatenate([own, rest])
-    projected = Spectrum(
-        joined**2,
-        divide(spectrum.moment, singular) @ left * joined,
-        None if spectrum.right is None else spectrum.right @ right,
-        None if spectrum.left is None else spectrum.left @ left,
-        xp.arange(len(joined)) >= rank,
-    )
-    return projected, xp.concatenate([onto_free, -taken_back], axis=1)
+    @classmethod
+    def of(cls, data: Data, positions: np.ndarray, weight: Array, rows: Rows) -> FreeColumns:
+        """Factorise the columns at `positions` on `rows`, outside which `weight` is zero."""
+        xp, design = namespace(weight), data.design
+        columns, shift = (xp.asarray(a) for a in (design.rows(features=positions), design.shift))
+        size = xp.sqrt(weight @ (columns + shift[positions]) ** 2) * coarseness(design.X, weight)
+        share, root = weight / weight.sum() * data.fit_intercept, xp.sqrt(weight[rows])[:, None]
+        for _ in range(2):  # What rounding leaves of a mean would pass for a direction.
+            columns = columns - share @ columns
+        spectrum = stable_spectrum(columns[rows] * root, root.T, size)
+        assert spectrum.left is not None
+        coef = divide(spectrum.right, spectrum.eigenvalues**0.5)
+        basis = spectrum.left * (root > 0)
+        basis -= root * (share[rows] @ divide(basis, root))
+        values = columns @ coef
+        values = assign(values, rows, xp.where(root > 0, divide(basis, root), values[rows]))
+        return cls(positions, basis, values, coef, size)
+
+    def residual(self, weighted: Array) -> Array:
+        """Return what F leaves of centred vectors, (..., training rows)."""
+        return weighted - weighted @ self.basis @ self.basis.T
+
+    def completed(self, coef: Array, along_basis: Array) -> Array:
+        """Put F's coefficients, for a fit of `along_basis`, among those of the other columns."""
+        return assign(coef, (..., self.positions), along_basis @ self.coef.T)
 
 
 def with_lone_rows(
-    parts: LeaveOneOut, spectrum: Spectrum, on_free: Array, root: Array, share: Array
+    parts: LeaveOneOut, coef: Array, basis: Array, fits: Array, root: Array, share: Array
 ) -> LeaveOneOut:
     """Mend the residuals, which are 0/0, of rows that F and the intercept fit whatever their y.
 
     Without such a row F is collinear, and its coefficients lose their part along the direction that
-    only this row needed. That part is the row's residual.
+    only this row needed. That part is the row's residual. `coef` and `basis` are those of
+    `FreeColumns`, and `fits` holds the fits along that basis of each target and then each component
+    of the spectrum. `share` is the leverage of F and the intercept.
     """
-    xp, free = namespace(root), ~spectrum.penalised
-    if not free.any():
-        return parts
-    eigenvalues, left = spectrum.eigenvalues, parts.left[:, free]
-    eps, condition = np.finfo(root.dtype).eps, eigenvalues.max() / eigenvalues[free].min()
-    noise = min(_ROUNDINGS * eps * len(eigenvalues) ** 0.5 * condition, eps**0.5)
-    lone = 1 - share - xp.vecdot(left, left) < noise
+    xp = namespace(root)
+    lone = 1 - share < _ROUNDINGS * np.finfo(root.dtype).eps * (len(coef) + len(root)) ** 0.5
     if not lone.any():
         return parts
-    per_projection = divide(on_free, eigenvalues**0.5)
-    direction = left @ per_projection[:, free].T
-    along = divide(direction, xp.vecdot(direction, direction)[:, None]) @ per_projection
+    direction = basis @ coef.T
+    along = divide(direction, xp.vecdot(direction, direction)[:, None]) @ coef
+    of_y, left = xp.split(fits @ along.T, [len(parts.projection)])
     return parts._replace(
-        left=xp.where(lone[:, None], -along, parts.left),
-        outside=xp.where(lone, parts.projection @ along.T, parts.outside),
+        left=xp.where(lone[:, None], left.T, parts.left),
+        outside=xp.where(lone, of_y - parts.projection @ left, parts.outside),
         per_freedom=xp.where(lone, divide(1, root), parts.per_freedom),
     )

@@ -8,12 +8,12 @@ lazy from scipy.linalg.blas import dtrsv
 lazy from scipy.linalg.lapack import dpotrf, dpotrs
 
 from jaxreg import _linalg
-from jaxreg._arrays import divide
+from jaxreg._arrays import namespace
 from jaxreg._parallel import blas_threads
 from jaxreg._paths.problem import target_chunks
-
-# Unpenalised columns are collinear if an eigenvalue of their correlations is below this share.
-_COLLINEAR = 1e-12
+from jaxreg._problem.design import Data
+from jaxreg._sharding import to_host
+from jaxreg._solvers.unpenalised import FreeColumns
 
 
 class Bands(NamedTuple):
@@ -30,11 +30,16 @@ class Bands(NamedTuple):
         return self.codes == np.arange(self.codes.max() + 1)[:, None]
 
 
-def pseudo_inverse(gram: np.ndarray) -> np.ndarray:
-    """Invert the Gram matrix of unpenalised columns, which may be collinear and of any scale."""
-    unit = divide(1, gram.diagonal() ** 0.5)
-    units = np.outer(unit, unit)
-    return np.linalg.pinv(gram * units, _COLLINEAR, hermitian=True) * units
+def free_fit(data: Data, weight: np.ndarray, bands: Bands) -> tuple[np.ndarray, np.ndarray]:
+    """Return combinations of the unpenalised columns that are orthonormal under `weight`.
+
+    They are given by their values, (rows, rank), and their coefficients, (unpenalised, rank).
+    """
+    if not len(bands.free):
+        return np.zeros((len(weight), 0)), np.zeros((0, 0))
+    weight = namespace(data.weight).asarray(weight, data.weight.dtype)
+    free = FreeColumns.of(data, bands.free, weight, slice(None))
+    return to_host(free.values).astype(float), to_host(free.coef).astype(float)
 
 
 def factorise(matrices: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxreg._arrays import add_to_diagonal
-from jaxreg._paths.banded.systems import Bands, factorise, pseudo_inverse, shrunk_solutions
+from jaxreg._paths.banded.systems import Bands, factorise, free_fit, shrunk_solutions
 from jaxreg._problem.design import Data
 from jaxreg._problem.units import shift_targets
 from jaxreg._sharding import to_host
@@ -42,10 +42,11 @@ class WideFold:
         self.root, test_root = train[self.rows] ** 0.5, (test[tested] / test.sum()) ** 0.5
         self.size = len(self.rows)
 
-        ones = np.full((len(train), 1), float(data.fit_intercept))
-        self.free = free = np.hstack([ones, to_host(data.design.rows(features=bands.free))])
-        # Values on all rows, times this, are their coefficients on the unpenalised columns.
-        self.onto_free = train[:, None] * free @ pseudo_inverse(free.T * train @ free)
+        values, self.free_coef = free_fit(data, train, bands)
+        self.share = train / train.sum() * data.fit_intercept
+        self.free = free = np.hstack([np.full((len(train), 1), float(data.fit_intercept)), values])
+        # Values on all rows, times this, are their coefficients on `free`.
+        self.onto_free = np.hstack([self.share[:, None], train[:, None] * values])
 
         def residual(values: np.ndarray) -> np.ndarray:
             return values - values @ self.onto_free @ free.T
@@ -84,6 +85,6 @@ class WideFold:
         coef = to_host(self.design.combine_rows(dual)) * gains[:, self.bands.codes]
         coef *= self.stretch**2
         rest = self.all_y[targets] - to_host(self.design.predict(coef, slice(None)))
-        on_free = rest @ self.onto_free
-        coef[:, self.bands.free] = on_free[:, 1:]
-        return coef, on_free[:, 0] + self.y_shift[targets]
+        coef[:, self.bands.free] = rest @ self.onto_free[:, 1:] @ self.free_coef.T
+        x_mean = to_host(self.design.combine_rows(self.share[None]))[0]
+        return coef, self.all_y[targets] @ self.share - coef @ x_mean + self.y_shift[targets]

@@ -1,0 +1,66 @@
+"""How far a direct ridge solve is from the optimum.
+
+The objective is a quadratic, so with half its gradient g it lies gᵀ(ZᵀZ + alpha)⁺g above its
+minimum. Directions that Z lacks to within rounding count as null.
+"""
+
+import jax
+import numpy as np
+
+from jaxreg._arrays import Array, chunks, concatenate, divide, namespace, on_host
+from jaxreg._paths.ridge_fold import Solved, TrainingSet, times
+from jaxreg._solvers.spectral import condition_limit
+
+# Residuals held at a time.
+_RESIDUAL_ENTRIES = 2**22
+
+
+def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
+    """Return how far each model's objective is above the least, (candidates, targets)."""
+    coef, dual, spectrum = solved.coef, solved.dual, solved.spectrum
+    xp, l2 = namespace(coef), alphas[:, :, None]
+    own = coef if training.stretch is None else divide(coef, training.stretch)
+    if solved.trusted and dual is None and not len(training.shared.free):
+        # A Gram matrix that keeps half the digits of the coefficients keeps all of the objective.
+        gram, xy = training.normal_equations()
+        gradient, unpenalised = times(own, gram) - xy, 0
+    else:
+        gradient, unpenalised = _by_candidates(training, coef, dual is None)
+    if dual is not None:
+        # The duality gap, at the dual point `alpha * dual`.
+        slack = gradient + l2 * dual
+        slack = slack if solved.trusted else times(slack, spectrum.left)
+        return unpenalised + xp.vecdot(slack, slack)
+    gradient = gradient + l2 * own
+    if spectrum is None:
+        diagonal = training.normal_equations()[0].diagonal() + training.cancelled_diagonal()
+        curvature = (diagonal + l2) / condition_limit(coef)  # the least that Cholesky accepts
+    else:
+        gradient = times(gradient, spectrum.right * (spectrum.eigenvalues > 0))
+        curvature = spectrum.eigenvalues + l2
+    gradient = divide(gradient, curvature**0.5)
+    return unpenalised + xp.vecdot(gradient, gradient)
+
+
+def _by_candidates(training: TrainingSet, coef: Array, by_column: bool) -> tuple[Array, Array]:
+    """Return the residuals on X, or their products with Z, and what needs no penalty to fit."""
+    xp, null, y = namespace(coef), training.null_basis(), TrainingSet.y(training)
+
+    def measure(coef: Array) -> tuple[Array, Array]:
+        flat = coef.reshape(-1, coef.shape[-1])
+        fit = (
+            training.data.design.predict(flat, training.rows) - (flat @ training.x_mean())[:, None]
+        )
+        residual = (fit * training.root).reshape(*coef.shape[:-1], -1) - y
+        inside = residual @ null
+        residual -= inside @ null.T
+        if by_column:
+            residual = training.stretched(training.combine_rows(residual))
+        return residual, xp.vecdot(inside, inside)
+
+    parts = chunks(
+        len(coef), _RESIDUAL_ENTRIES // int(np.prod(y.shape)) if by_column else len(coef)
+    )
+    if on_host(coef) or len(parts) == 1:
+        return concatenate([measure(coef[part]) for part in parts])
+    return jax.lax.map(measure, coef)
