@@ -20,6 +20,7 @@ import jax
 import numpy as np
 
 from jaxreg._arrays import Array, chunks, namespace
+from jaxreg._blas import Blas
 
 type Scope = Callable[[], contextlib.AbstractContextManager[Any]]
 
@@ -33,44 +34,7 @@ CACHED_ENTRIES = 2**16
 _PIECE = 1024
 
 
-class _Blas:
-    """The limit on BLAS threads, which is global, held for as long as any thread is fitting."""
-
-    def __init__(self) -> None:
-        self.lock, self.holders, self.n_threads = threading.Lock(), 0, 1
-
-    @functools.cached_property
-    def libraries(self) -> Any:
-        import scipy.linalg  # noqa: F401  It brings a second BLAS, which must be found too.
-        from threadpoolctl import ThreadpoolController
-
-        return ThreadpoolController().select(user_api="blas")
-
-    @contextlib.contextmanager
-    def on_one_thread(self) -> Iterator[None]:
-        with self.lock:
-            if not self.holders:
-                counts = [library.num_threads for library in self.libraries.lib_controllers]
-                self.n_threads = min(counts, default=1)
-                self.limit = self.libraries.limit(limits=1)
-                self._let_go()
-            self.holders += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.holders -= 1
-                if not self.holders:
-                    self.limit.restore_original_limits()
-                    self._let_go()
-
-    def _let_go(self) -> None:
-        """Let other threads set limits. threadpoolctl ignores them until a `with` block ends."""
-        with self.libraries.limit(limits=None):
-            pass
-
-
-_BLAS = _Blas()
+_BLAS = Blas()
 # `n_threads` is unset in the pool's threads and under a trace, where work is never shared out.
 _this_thread = threading.local()
 
@@ -83,9 +47,9 @@ def host_threads(scope: Scope = contextlib.nullcontext) -> Iterator[None]:
     """
     outer = {"n_threads": 1, "ended": None} | vars(_this_thread)
     ended = threading.Event()
-    with _BLAS.on_one_thread():
+    with _BLAS.on_one_thread() as n_threads:
         try:
-            vars(_this_thread).update(n_threads=_BLAS.n_threads, ended=ended, scope=scope)
+            vars(_this_thread).update(n_threads=n_threads, ended=ended, scope=scope)
             yield
         finally:
             vars(_this_thread).update(outer)
@@ -103,13 +67,15 @@ def blas_threads(flops: float) -> contextlib.AbstractContextManager[Any]:
     n_threads = getattr(_this_thread, "n_threads", 1)
     if flops < _WORTH_BLAS_THREADS or n_threads < 2 or _BLAS.holders > 1:
         return contextlib.nullcontext()
-    return _BLAS.libraries.limit(limits=n_threads)
+    return _BLAS.on_threads(n_threads)
 
 
 @functools.cache
 def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
     """Return a pool. Threads do not survive a fork, so each process has its own."""
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="jaxreg")
+    return ThreadPoolExecutor(
+        n_threads, thread_name_prefix="jaxreg", initializer=_BLAS.start_worker
+    )
 
 
 def parallel_map[Item, Result](
