@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, StratifiedKFold, TimeSeriesSplit
 
-from jaxreg._selection.folds import make_folds
+from jaxreg._selection.folds import MOST_AT_ONCE, make_folds
 
 
 def assert_same(folds, splits):
@@ -32,6 +32,15 @@ def test_splitters():
     assert_same(make_folds(cv, 20, groups=groups), cv.split(groups, groups=groups))
     cv = StratifiedKFold(2, shuffle=True, random_state=0)
     assert_same(make_folds(cv, 20, stratify=groups), cv.split(groups, groups))
+
+
+@pytest.mark.parametrize("cv", [LeaveOneOut(), KFold(MOST_AT_ONCE, shuffle=True, random_state=0)])
+@pytest.mark.parametrize("size", [1, 2, 50])
+def test_many_folds_in_batches(cv, size):
+    folds, rows = make_folds(cv, 300), np.arange(300)
+    assert_same(folds, cv.split(rows))
+    train, test = map(np.concatenate, zip(*folds.batches(size), strict=True))
+    assert_same((train, test), [(rows, []), *cv.split(rows)])
 
 
 def test_pairs_with_repeats_and_masks():

@@ -1,16 +1,69 @@
 """Cross-validation folds as counts over the rows, so that X is never copied for a fold."""
 
+import itertools
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg._arrays import Array, chunks, namespace
+
 DEFAULT_FOLDS = 5
+# The most folds that are held dense, or fitted together. More would share more work, but what
+# they hold grows with their number times the rows, and with its square.
+MOST_AT_ONCE = 64
+
+
+class Runs:
+    """Counts, (folds, rows), held as runs of equal values and read a few folds at a time."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.n_rows, self.folds = n_rows, list[tuple[np.ndarray, np.ndarray]]()
+
+    def append(self, counts: np.ndarray) -> None:
+        starts = np.flatnonzero(np.r_[True, counts[1:] != counts[:-1]])
+        lengths = np.diff(starts, append=self.n_rows)
+        self.folds.append((counts[starts], lengths.astype(np.min_scalar_type(lengths.max()))))
+
+    def __len__(self) -> int:
+        return len(self.folds)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return itertools.starmap(np.repeat, self.folds)
+
+    def __getitem__(self, folds: slice) -> np.ndarray:
+        return np.stack([np.repeat(*runs) for runs in self.folds[folds]])
 
 
 class Folds(NamedTuple):
-    train: np.ndarray  # (folds, rows) how often each row is trained on, as small unsigned integers
-    test: np.ndarray  # (folds, rows) how often each row is scored
+    """Arrays or, for many folds, `Runs`. Both can be iterated over and sliced."""
+
+    train: Array  # (folds, rows) how often each row is trained on, as small unsigned integers
+    test: Array  # (folds, rows) how often each row is scored
+
+    def batches(self, size: int = MOST_AT_ONCE) -> Iterator[Folds]:
+        """Yield dense folds, the first of which is one more: all rows, with none held out."""
+        for part in chunks(1 + len(self.train), size):
+            train, test = (sets[max(part.start - 1, 0) : max(part.stop - 1, 1)] for sets in self)
+            if part.start == 0:
+                xp = namespace(train, test)
+                train = xp.concatenate([xp.ones_like(train[:1]), train])[part]
+                test = xp.concatenate([xp.zeros_like(test[:1]), test])[part]
+            yield Folds(train, test)
+
+
+def _collected(pairs: Iterator[tuple[np.ndarray, np.ndarray]], n_rows: int) -> Folds:
+    first = list(itertools.islice(pairs, MOST_AT_ONCE))
+    if not first:
+        raise ValueError("cv gave no folds. A generator is spent after one fit: pass a list.")
+    if len(first) < MOST_AT_ONCE:
+        return Folds(*map(np.stack, zip(*first, strict=True)))
+    folds = Folds(Runs(n_rows), Runs(n_rows))
+    for train, test in itertools.chain(first, pairs):
+        folds.train.append(train)
+        folds.test.append(test)
+    return folds
 
 
 def make_folds(
@@ -35,10 +88,7 @@ def make_folds(
         X = np.empty((n_rows, 1)) if X is None else X
         y = stratify if y is None else y
         cv = cv.split(X, y) if groups is None else cv.split(X, y, groups=np.asarray(groups))
-    pairs = [_count_pair(pair, fold, n_rows) for fold, pair in enumerate(cv)]
-    if not pairs:
-        raise ValueError("cv gave no folds. A generator is spent after one fit: pass a list.")
-    return Folds(*map(np.stack, zip(*pairs, strict=True)))
+    return _collected((_count_pair(pair, fold, n_rows) for fold, pair in enumerate(cv)), n_rows)
 
 
 def _blocks(n_folds: int, n_rows: int, stratify: np.ndarray | None) -> Folds:
@@ -60,8 +110,8 @@ def _blocks(n_folds: int, n_rows: int, stratify: np.ndarray | None) -> Folds:
         order = np.argsort(rank, kind="stable")
         fold = np.empty_like(dealt)
         fold[order] = np.sort(rank[order] * n_folds + dealt) % n_folds
-    test = (fold == np.arange(n_folds)[:, None]).view(np.uint8)
-    return Folds(1 - test, test)
+    tests = ((fold == one).view(np.uint8) for one in range(n_folds))
+    return _collected(((1 - test, test) for test in tests), n_rows)
 
 
 def _count_pair(pair: Any, fold: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -8,12 +8,12 @@ import numpy as np
 from jaxreg._arrays import Array, as_slice, chunks, divide, is_traced, namespace
 from jaxreg._parallel import parallel_map
 from jaxreg._paths.grid import Grid
-from jaxreg._paths.problem import FoldModels, Problem, ScoredByRow, target_chunks
+from jaxreg._paths.problem import FoldModels, PathModels, Problem, ScoredByRow, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
 from jaxreg._progress import expect, reach
 from jaxreg._selection.choice import choose, mean_over_folds, standard_error
-from jaxreg._selection.folds import Folds
+from jaxreg._selection.folds import MOST_AT_ONCE, Folds
 from jaxreg._selection.scorers import Scorer
 from jaxreg._sharding import to_host
 
@@ -59,30 +59,31 @@ def search(
     check_training_weight(data, folds.train)
     if rule == "1se" and len(folds.train) < 2 and not issubclass(kind, ScoredByRow):
         raise ValueError("rule='1se' needs at least 2 folds to estimate a standard error.")
-    xp = namespace(*folds)
-    train = xp.concatenate([xp.ones_like(folds.train[:1]), folds.train])
-    test = xp.concatenate([xp.zeros_like(folds.test[:1]), folds.test])
-    size = max(options.settings.chunk_bytes // kind.bytes_per_fold(data, n_candidates), 2)
-    kind.require_memory(data, -(-len(train) // len(chunks(len(train), size))), n_candidates)
+    n_sets = 1 + len(folds.train)
+    size = options.settings.chunk_bytes // kind.bytes_per_fold(data, n_candidates)
+    size = min(max(size, 2), MOST_AT_ONCE)
+    kind.require_memory(data, -(-n_sets // len(chunks(n_sets, size))), n_candidates)
 
     scores, kept, unmet_gap = [], [], 0.0
     per_fold = n_candidates * (1 if kind.joint else len(data.y))
-    expect(len(train) * per_fold)
-    for chunk in chunks(len(train), size):
-        problem = kind(data, train[chunk], test[chunk], options)
-        if chunk.start == 0:
+    expect(n_sets * per_fold)
+    for batch, (train, test) in enumerate(folds.batches(size)):
+        problem = kind(data, train, test, options)
+        if batch == 0:
             grid = make_grid(problem)
         models, path = problem.fit_folds(grid)
-        if chunk.start == 0:
+        if batch == 0:
             first_problem, first_models, first_path = problem, models, path
         if path is not None:
             unmet_gap = namespace(path.gap).maximum(unmet_gap, path.unmet_gap())
-        tested = range(chunk.start == 0, chunk.stop - chunk.start)
+        tested = range(batch == 0, len(train))
         flops = 0 if path is not None else 10 * min(data.design.shape) ** 3 * len(tested)
         for fold, fold_models in zip(tested, parallel_map(models, tested, flops), strict=True):
-            scores.append(scorer(fold_models, test[chunk][fold], grid.size))
-            kept += [fold_models] * keep_models
-            reach((chunk.start + fold + 1) * per_fold)
+            scores.append(scorer(fold_models, test[fold], grid.size))
+            if keep_models:  # Coefficients, unlike a factorisation, do not grow with the rows.
+                few = n_sets <= MOST_AT_ONCE
+                kept.append(fold_models if few else PathModels(data, fold_models.path()))
+            reach((1 + len(scores)) * per_fold)
 
     xp = namespace(*scores, data.y)
     stacked = xp.stack(scores)
@@ -110,11 +111,11 @@ def out_of_fold(result: Search, folds: Folds) -> np.ndarray:
     """
     n_targets = len(result.model.level)
     best = np.broadcast_to(np.asarray(result.best), n_targets)
-    total = np.zeros((n_targets, folds.test.shape[1]))
+    times = sum((test > 0).astype(int) for test in folds.test)
+    total = np.zeros((n_targets, *np.shape(times)))
     for models, test in zip(result.fold_models, folds.test, strict=True):
         rows = as_slice(np.flatnonzero(test))
         for targets in target_chunks(n_targets, result.grid.size, int(np.count_nonzero(test))):
             predicted = to_host(models.predict(rows, targets))
             total[targets, rows] += predicted[best[targets], np.arange(predicted.shape[1])]
-    times = (folds.test > 0).sum(axis=0)
     return np.where(times > 0, divide(total, times), np.nan)

@@ -89,6 +89,7 @@ class _Tuner(NamedTuple):
             paths = [models.path().take(None) for models in result.fold_models]
             path = join_paths(paths, len(shift), axis=0)
             everything = np.ones((1, len(job.data.weight)), np.uint8)
+            folds = Folds(folds.train[:], folds.test[:])  # Derivatives take all folds at once.
             sets = concatenate([Folds(everything, 0 * everything), folds])
             columns = Columns.of(loss, job.data, *sets)
 
