@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.optimize import minimize
 from sklearn.model_selection import KFold, ShuffleSplit
 
 from jaxreg import BandedRidgeCV, RidgeCV
@@ -130,6 +131,27 @@ def test_degenerate_groups_targets_and_folds(shape):
     assert_close(model.predict(X)[:, 1], y[:, 1])
     if shape == TALL:
         assert_close(model.predict(X), y, 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_bands_come_near_the_best_error(seed):
+    rng, groups = np.random.default_rng(seed), np.arange(60) // 4
+    X, size = rng.normal(size=(300, 60)), np.geomspace(1, 1e-3, 15)
+    y = X @ (rng.normal(size=60) * size[groups]) + 0.05 * rng.normal(size=300)
+    folds = [(X[a].T @ X[a], y[a] @ X[a], X[b], y[b]) for a, b in KFold().split(X)]
+
+    def error(logs):
+        value, slope, penalty = 0, 0, np.exp(logs)[groups]
+        for gram, xy, rows, targets in folds:
+            inverse = np.linalg.inv(gram + np.diag(penalty))
+            residual = rows @ (coef := inverse @ xy) - targets
+            value += residual @ residual
+            slope -= 2 * (residual @ rows @ inverse) * penalty * coef
+        return np.log(value / len(y)), np.bincount(groups, slope) / value
+
+    best = minimize(error, 2 * np.log(0.05 / size), jac=True, bounds=[(-20, 25)] * 15, tol=1e-10)
+    found = -BandedRidgeCV(groups, fit_intercept=False).fit(X, y).cv_scores_.mean()
+    assert found <= 1.001 * np.exp(best.fun)
 
 
 def test_faults_are_named():

@@ -11,13 +11,17 @@ quietly = np.errstate(over="ignore", invalid="ignore")
 
 
 def check_squares(name: str, squares: Array, largest: Callable[[Array], Array]) -> None:
-    """Judge mean squares, ([folds], columns). `largest` gives the size of suspect columns."""
+    """Judge mean squares, ([folds], columns). `largest` gives the size of suspect columns.
+
+    A column of X whose squares vanish counts as constant, so long as another's do not.
+    """
     if is_traced(squares):
         return
     squares = np.atleast_2d(np.asarray(squares)).max(axis=0)
     limits = np.finfo(squares.dtype)
     fault, columns = "large", np.flatnonzero(~np.isfinite(squares))
-    if not len(columns) and len(suspects := np.flatnonzero(squares < limits.tiny)):
+    negligible = name == "X" and (squares >= limits.tiny).any()
+    if not (len(columns) or negligible) and len(suspects := np.flatnonzero(squares < limits.tiny)):
         size = np.asarray(largest(suspects))
         fault, columns = "small", suspects[(size > 0) & (size < (limits.tiny / limits.eps) ** 0.5)]
     if len(columns):

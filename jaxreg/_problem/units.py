@@ -34,7 +34,8 @@ def spread(mean: Array, second_moment: Array) -> Array:
     """Return standard deviations, exactly zero where only rounding is left."""
     xp = namespace(mean)
     variance = second_moment - mean**2
-    constant = variance <= _CONSTANT_ROUNDINGS * xp.finfo(mean.dtype).eps * second_moment
+    limits = xp.finfo(mean.dtype)
+    constant = variance <= _CONSTANT_ROUNDINGS * limits.eps * second_moment + limits.tiny
     return xp.sqrt(xp.where(constant, 0, variance))
 
 

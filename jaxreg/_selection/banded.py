@@ -1,10 +1,12 @@
 """Choosing an alpha for each band: a coarse grid, then descent on the cross-validation error."""
 
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import chunks, concatenate, divide
+from jaxreg._arrays import assign, chunks, concatenate, divide
 from jaxreg._parallel import parallel_map
 from jaxreg._paths.banded import BandedFold
 from jaxreg._paths.banded.systems import Bands
@@ -20,7 +22,7 @@ from jaxreg._selection.choice import standard_error
 from jaxreg._selection.folds import Folds
 from jaxreg._selection.search import check_training_weight
 from jaxreg._sharding import to_host
-from jaxreg._solvers.lbfgs import minimise_each
+from jaxreg._solvers.lbfgs import Minimum, minimise_each
 
 # Gains are in units of one over their band's sum of squares. At the least a band adds nothing, and
 # at the greatest its alpha still outweighs the rounding of a factorisation.
@@ -36,6 +38,9 @@ _CONTRAST, _FEW_BANDS = 30.0, 8
 # useless band's optimum is at z = 0, and not at the end of a plateau. The strongest band starts at
 # the second z, and none below the first: the error then curves about equally in all of them.
 _STARTS = 0.2, 1.2
+# A band is hardly shrunk from this many times its knee on, the gain that halves a typical
+# direction. The error is then too flat to descend, and the band is tried at these multiples of it.
+_PLATEAU, _TRIALS = 10.0, (100.0, 10.0, 1.0, 0.01)
 # Halvings of the range in which the one-standard-error rule looks: they leave 2% of alpha.
 _BISECTIONS, _WIDEST_RATIO = 10, 1e9
 # Entries of the matrices that are factorised at a time, one for each target.
@@ -102,29 +107,60 @@ def _mixtures(squares: np.ndarray) -> np.ndarray:
 
 
 def _descend(
-    criterion: _Criterion, start: np.ndarray, options: Options
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Minimise the logarithm of each line's mean error, so that `tol` is relative."""
+    criterion: _Criterion, start: np.ndarray, lines: np.ndarray, options: Options
+) -> Minimum:
+    """Minimise the logarithm of these lines' mean errors, so that `tol` is relative."""
     strongest = start.max(axis=1, keepdims=True)
     scale = np.minimum(strongest / np.sinh(_STARTS[1]) ** 2, start / np.sinh(_STARTS[0]) ** 2)
 
-    def gains_at(z: np.ndarray, lines: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    def gains_at(z: np.ndarray, at: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         """Return the gains, and the slopes of their logarithms."""
-        gains = _LEAST_GAIN + scale[lines] * np.sinh(z) ** 2
-        slopes = scale[lines] * np.sinh(2 * z) / gains
+        gains = _LEAST_GAIN + scale[at] * np.sinh(z) ** 2
+        slopes = scale[at] * np.sinh(2 * z) / gains
         return np.minimum(gains, _GREATEST_GAIN), slopes * (gains < _GREATEST_GAIN)
 
-    def evaluate(z: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        gains, slopes = gains_at(z, lines)
-        errors, gradients = criterion.errors(gains, lines)
+    def evaluate(z: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        gains, slopes = gains_at(z, at)
+        errors, gradients = criterion.errors(gains, lines[at])
         error = criterion.by_line(errors.mean(axis=0)) + np.finfo(float).tiny
         gradient = criterion.by_line(gradients.mean(axis=0).T).T
         return np.log(error), gradient * slopes / error[:, None]
 
-    z, n_iter, converged = minimise_each(
-        evaluate, np.arcsinh((start / scale) ** 0.5), options.tol, options.max_iter
-    )
-    return gains_at(z, slice(None))[0], n_iter, converged
+    # With many bands each step gains only a small share of what is left.
+    tol = options.tol / max(start.shape[1] / 2, 1) ** 2
+    found = minimise_each(evaluate, np.arcsinh((start / scale) ** 0.5), tol, options.max_iter)
+    return found._replace(point=gains_at(found.point, slice(None))[0])
+
+
+def _off_plateaus(
+    criterion: _Criterion, found: Minimum, knee: np.ndarray, tol: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Shrink one unshrunk band after another, where that helps. Also tell which lines gained."""
+    gains, error = found.point.copy(), np.exp(found.value)
+    for band, multiple in itertools.product(range(len(knee)), _TRIALS):
+        lines = np.flatnonzero(found.point[:, band] > knee[band] * max(_PLATEAU, 2 * multiple))
+        if len(lines):
+            trial = gains[lines]
+            trial[:, band] = knee[band] * multiple
+            errors = criterion.by_line(criterion.errors(trial, lines)[0].mean(axis=0))
+            better = errors < error[lines]
+            gains[lines[better]], error[lines[better]] = trial[better], errors[better]
+    return gains, error < np.exp(found.value - tol)
+
+
+def _minimise(
+    criterion: _Criterion, start: np.ndarray, knee: np.ndarray, options: Options
+) -> Minimum:
+    """Descend, and do so again from wherever leaving a plateau has lowered the error."""
+    found = _descend(criterion, start, np.arange(len(start)), options)
+    while (left := options.max_iter - found.n_iter.max()) > 0:
+        gains, gained = _off_plateaus(criterion, found, knee, options.tol)
+        if not len(lines := np.flatnonzero(gained)):
+            break
+        again = _descend(criterion, gains[lines], lines, options._replace(max_iter=left))
+        again = again._replace(n_iter=again.n_iter + found.n_iter[lines])
+        found = Minimum(*(assign(old, lines, new) for old, new in zip(found, again, strict=True)))
+    return found
 
 
 def _within_one_error(criterion: _Criterion, gains: np.ndarray) -> np.ndarray:
@@ -147,8 +183,13 @@ def _bands(data: Data, train: np.ndarray, codes: np.ndarray, options: Options) -
 
 
 def _refuse_dwarfed(scale: np.ndarray, stretch: np.ndarray, codes: np.ndarray) -> None:
-    """Refuse columns that their units, and not a penalty factor, would keep out of the model."""
-    small = scale * stretch > 0
+    """Refuse columns that the large units of others would keep out of the model.
+
+    Where a column is further from 1 than its band is, it is the one that is negligible.
+    """
+    small = (
+        scale * (stretch > 0) * np.bincount(codes, (scale * (stretch > 0)) ** 2)[codes] ** 0.5 > 1
+    )
     for squares in (scale * stretch) ** 2, (scale * (stretch > 0)) ** 2:
         small &= squares < _LEAST_SHARE * np.bincount(codes, squares)[codes]
     if small.any():
@@ -167,33 +208,45 @@ def _require_memory(data: Data, n_sets: int, n_bands: int) -> None:
     require_memory(8 * entries, data, "Use fewer folds, feature groups, rows or features.")
 
 
+def _banded_folds(
+    data: Data, folds: Folds, wanted: np.ndarray, codes: np.ndarray, options: Options
+) -> Iterator[BandedFold]:
+    """Yield all rows as a training set, and then the folds, as far as they are `wanted`."""
+    form = tall_folds if len(codes) <= len(data.weight) else wide_folds
+    for train, test in folds.batches():
+        own, wanted = np.split(wanted, [len(train)])
+        test = np.where(test.any(axis=1, keepdims=True), test, train)  # Moments need some rows.
+        if own.any():
+            yield from form(data, train[own], test[own], _bands(data, train[own], codes, options))
+
+
 def search_bands(
     data: Data, folds: Folds, codes: np.ndarray, options: Options, per_target: bool, rule: str
 ) -> BandedSearch:
     """Tune the alphas of the bands that `codes` numbers, and refit on all rows."""
     check_training_weight(data, folds.train)
     weight, n_targets = to_host(data.weight), len(data.y)
-    scored = folds.test @ weight > 0
+    scored = np.array([test @ weight > 0 for test in folds.test])
     if scored.sum() < 1 + (rule == "1se"):
         raise ValueError(
             f"rule={rule!r} needs at least {1 + (rule == '1se')} fold(s) whose test rows have "
             f"weight, but cv gives {scored.sum()}."
         )
-    # All rows form one more set, the first, which is only refitted.
-    train, test = (np.vstack([np.ones_like(sets[:1]), sets[scored]]) for sets in folds)
-    _require_memory(data, len(train), codes.max() + 1)
-    bands = _bands(data, train, codes, options)
-    scale = to_host(fold_units(data, train[:1])[1])[0]
+    _require_memory(data, 1 + scored.sum(), codes.max() + 1)
+    all_rows = np.ones((1, len(weight)), np.uint8)
+    bands = _bands(data, all_rows, codes, options)
+    scale = to_host(fold_units(data, all_rows)[1])[0]
     _refuse_dwarfed(scale, bands.stretch[0], codes)
     squares = np.bincount(codes, weight.sum() * (scale * bands.stretch[0]) ** 2)
     squares = np.where(squares > 0, squares, squares.max() or 1)
     mixtures = _mixtures(squares)
-    expect((len(train) - 1) * n_targets * len(mixtures) * len(_MULTIPLES))
+    expect(int(scored.sum()) * n_targets * len(mixtures) * len(_MULTIPLES))
 
-    form = tall_folds if len(codes) <= len(weight) else wide_folds
-    everything, *tested = form(data, train, test, bands)
-    criterion = _Criterion(list(tested), 1 / squares, n_targets, per_target)
-    gains, n_iter, converged = _descend(criterion, criterion.best_of_grid(mixtures), options)
+    everything, *tested = _banded_folds(data, folds, np.r_[True, scored], codes, options)
+    criterion = _Criterion(tested, 1 / squares, n_targets, per_target)
+    knee = np.minimum(np.bincount(codes), len(weight)).astype(float)
+    start = criterion.best_of_grid(mixtures)
+    gains, _, n_iter, converged = _minimise(criterion, start, knee, options)
     if rule == "1se":
         gains = _within_one_error(criterion, gains)
 

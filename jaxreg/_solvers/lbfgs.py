@@ -21,6 +21,7 @@ _GRADIENT_UNIT = 1e-12
 
 class Minimum(NamedTuple):
     point: np.ndarray  # (problems, coordinates)
+    value: np.ndarray  # (problems,)
     n_iter: np.ndarray  # (problems,) evaluations
     converged: np.ndarray  # (problems,)
 
@@ -65,7 +66,7 @@ def minimise_each(
         promised = -np.vecdot(gradient, step)
         running = running & (promised > 0) & ((promised > tol) | (moved & (gained > tol)))
         if not running.any() or n_iter.max() >= max_iter:
-            return Minimum(point, n_iter, ~running)
+            return Minimum(point, value, n_iter, ~running)
         trial, problems = point + step, np.flatnonzero(running)
         new_value, new_gradient = value.copy(), gradient.copy()
         new_value[problems], new_gradient[problems] = evaluate(trial[problems], problems)
