@@ -166,6 +166,27 @@ def test_least_squares_in_blocks(shape, monkeypatch):
     assert_close(Ridge(0).fit(sparse.csr_array(X), y).coef_, expected, 1e-7)
 
 
+@both_shapes
+@pytest.mark.parametrize("large", [False, True], ids=["small", "large"])
+@pytest.mark.parametrize("shaped", [False, True])
+def test_alpha_zero_gives_the_solution_of_least_norm(shape, large, shaped, request):
+    if large:
+        request.getfixturevalue("as_if_large")
+    X, y = problem(shape)
+    X[:, 6], X[:, 7], X[:, 8:11] = 30 * X[:, 1], X[:, 2] - X[:, 3], np.eye(3)[counts(len(y)) % 3]
+    weight = counts(len(y), 1) if shaped else np.ones(len(y))
+    factor = np.linspace(1, 1 + 3 * shaped, shape[1])
+    mean = np.average(X, 0, weight)
+    stretched = (X - mean) * weight[:, None] ** 0.5 / factor**0.5
+    expected = np.linalg.lstsq(stretched, y * weight**0.5, rcond=1e-12)[0] / factor**0.5
+    model = Ridge(0, penalty_factor=factor).fit(sparse.csr_array(X), y, weight)
+    assert_close(model.coef_, expected, 1e-7)
+    assert_close(model.intercept_, np.average(y, 0, weight) - mean @ expected, 1e-7)
+    tuned = RidgeCV([0, 1], cv=2)
+    ours, dense = (tuned.fit(one, y, weight).cv_scores_ for one in (sparse.csr_array(X), X))
+    assert_close(ours, dense, 1e-4)
+
+
 @pytest.mark.parametrize(
     ("model", "shape"),
     [

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, is_traced, namespace
+from jaxreg._arrays import Array, divide, is_csr, is_traced, namespace
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.memory import ADVICE, require_memory
@@ -14,6 +14,7 @@ from jaxreg._paths.problem import FoldModels, PathModels, Problem
 from jaxreg._paths.result import Options, Path
 from jaxreg._paths.ridge_free import training_set
 from jaxreg._paths.ridge_gap import excess
+from jaxreg._paths.ridge_least_norm import least_norm
 from jaxreg._paths.ridge_models import SpectralModels
 from jaxreg._paths.ridge_shared import SharedProducts, free_columns
 from jaxreg._problem.design import Data
@@ -103,6 +104,26 @@ class CertifiedDirectRidge(DirectRidge):
         return training.path(coef)._replace(gap=gap, converged=converged)
 
 
+class IterativeRidge(LeastSquaresProblem):
+    """Ridge by the elastic net's solvers, to the precision and the solution of a direct solve."""
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        xp, self.train = namespace(options.tol, options.max_iter), train
+        options = options._replace(
+            tol=xp.minimum(options.tol, _ITERATIVE_TOL),
+            max_iter=xp.maximum(options.max_iter, _ITERATIVE_ROUNDS),
+        )
+        super().__init__(data, train, test, options)
+
+    def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
+        path = super()._solve(folds, grid, start, finish)
+        if not is_csr(self.data.design.X) or grid.alphas.all():
+            return path
+        return least_norm(
+            path, self.data, self.train[folds], grid.alphas[:, 0].T == 0, self.options
+        )
+
+
 def _can_project(data: Data, options: Options) -> bool:
     """Tell whether the unpenalised columns are known, and may be held dense."""
     if is_traced(options.penalty_factor):
@@ -123,19 +144,13 @@ class RidgeProblem:
     direct: ClassVar[type[DirectRidge]] = DirectRidge
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
-        kind = self._kind_for(data) if _can_project(data, options) else LeastSquaresProblem
+        kind = self._kind_for(data) if _can_project(data, options) else IterativeRidge
         self.data, self.is_direct = data, kind is self.direct
-        if not self.is_direct:
-            xp = namespace(options.tol, options.max_iter)
-            options = options._replace(
-                tol=xp.minimum(options.tol, _ITERATIVE_TOL),
-                max_iter=xp.maximum(options.max_iter, _ITERATIVE_ROUNDS),
-            )
         self._route = kind(data, train, test, options)
 
     @classmethod
     def _kind_for(cls, data: Data) -> type[Problem]:
-        return LeastSquaresProblem if data.design.prefers_products else cls.direct
+        return IterativeRidge if data.design.prefers_products else cls.direct
 
     @classmethod
     def bytes_per_fold(cls, data: Data, n_candidates: int) -> int:

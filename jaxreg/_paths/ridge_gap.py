@@ -29,7 +29,8 @@ def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
     if dual is not None:
         # The duality gap, at the dual point `alpha * dual`.
         slack = gradient + l2 * dual
-        slack = slack if solved.trusted else times(slack, spectrum.left)
+        if spectrum is not None and not solved.trusted:
+            slack = times(slack, spectrum.left)
         return unpenalised + xp.vecdot(slack, slack)
     gradient = gradient + l2 * own
     if spectrum is None:
