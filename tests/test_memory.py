@@ -1,6 +1,7 @@
 """Problems that cannot fit in memory, or in the range of floats, are refused plainly."""
 
 import sys
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,8 +9,9 @@ import pytest
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
+from sklearn.model_selection import LeaveOneOut
 
-from jaxreg import Lasso, LassoCV, LogisticRegression, Ridge, RidgeCV
+from jaxreg import BandedRidgeCV, Lasso, LassoCV, LogisticRegression, Ridge, RidgeCV
 from jaxreg._paths import memory
 from tests.support import TIGHT, assert_close, both_shapes, regression, run_python
 
@@ -106,6 +108,64 @@ def test_squares_out_of_range(model, unit, fault, shape, layout):
     if not isinstance(model, LogisticRegression):
         with pytest.raises(ValueError, match=f"^y.* too {fault} .* Rescale"):
             clone(model).fit(layout(X), y * unit)
+
+
+@both_layouts
+@both_shapes
+@pytest.mark.parametrize(
+    "model", [Ridge(), RidgeCV(), BandedRidgeCV(), Lasso(0.1), LogisticRegression()], ids=str
+)
+def test_columns_too_small_to_square_are_negligible(model, shape, layout):
+    X, y = regression(shape)
+    y, bump = 1.0 * (y > np.median(y)), np.exp(-np.linspace(0, 9, len(y)))
+    units = [1e-155, 1e-170, 1e-310, *[1e-9, 1e-100, 1e-153] * ("Ridge" in str(model))]
+    coef = clone(model).fit(layout(np.c_[X, np.outer(bump, units)]), y).coef_.ravel()
+    assert_close(coef, np.r_[clone(model).fit(X, y).coef_.ravel(), np.zeros(len(units))], 1e-3)
+
+
+def test_a_fold_for_each_row_takes_memory_linear_in_the_rows():
+    X, y = regression((1200, 5))
+    options = {"scoring": "neg_mean_squared_error", "store_cv_predictions": True}
+    tracemalloc.start()
+    try:
+        model = RidgeCV(cv=LeaveOneOut(), **options).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 5000 * len(y)
+    assert_close(model.cv_predictions_, RidgeCV(**options).fit(X, y).cv_predictions_)
+
+
+def test_bands_with_a_fold_for_each_row():
+    X, y = regression((130, 5))
+    model = BandedRidgeCV(cv=LeaveOneOut()).fit(X, y)
+    errors = linear_model.RidgeCV(model.alpha_, store_cv_results=True).fit(X, y).cv_results_
+    assert_close(-model.cv_scores_, errors[:, 0])
+
+
+ON_FOUR_DEVICES = """
+from types import SimpleNamespace
+import jax, numpy as np
+jax.config.update("jax_num_cpu_devices", 4)
+from jaxreg._paths import memory
+from jaxreg._paths.smooth import LogisticProblem
+from jaxreg._problem.design import Data, make_design
+
+X, ones = np.ones((4000, 100), np.float32), jax.numpy.ones(4000)
+rows = jax.NamedSharding(jax.make_mesh((4,), ("rows",)), jax.P("rows"))
+gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": X.nbytes // 2})
+memory.device_of, memory._WORTH_ASKING = lambda _: gpu, 0
+for placed in jax.device_put(X, rows), jax.device_put(X):
+    data = Data(make_design(placed, ones, False), ones[None], ones, False)
+    try:
+        print(LogisticProblem.require_memory(data, 1, 1))
+    except MemoryError:
+        print("refused")
+"""
+
+
+def test_a_device_is_charged_its_share_of_x():
+    assert run_python(ON_FOUR_DEVICES).split() == ["None", "refused"]
 
 
 @both_layouts

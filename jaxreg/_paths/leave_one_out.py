@@ -14,6 +14,7 @@ from jaxreg._paths.ridge import DirectRidge
 from jaxreg._paths.ridge_free import training_set
 from jaxreg._paths.ridge_models import SpectralModels, magnitude
 from jaxreg._problem.design import Data, Rows
+from jaxreg._sharding import is_sharded
 from jaxreg._solvers.spectral import LeaveOneOut, leave_one_out
 
 # Entries of U in one block of rows, and the most models for which it is cut into blocks.
@@ -121,6 +122,8 @@ class LeaveOneOutProblem(DirectRidge):
         n_rows, rank = data.design.shape[0], min(data.design.shape)
         # The Gram matrix or kernel, and then its decomposition or U and its squares.
         held = int(min(n_rows * (rank + n_candidates), _held_entries(data, n_candidates)))
+        if is_sharded(data.design.X):  # U is shared out as X is.
+            held = held * data.design.copy_bytes // (data.design.X.size * data.weight.itemsize)
         entries = 2 * rank**2 + max(3 * rank**2, 2 * held)
         advice = "Leave-one-out decomposes X: pass cv=5 instead, or use fewer features or rows."
         require_memory(entries * data.weight.dtype.itemsize, data, advice)

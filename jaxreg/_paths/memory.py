@@ -15,7 +15,7 @@ ADVICE = "Use fewer features, rows or targets, or pass X as a sparse matrix if i
 
 
 def require_memory(needed: int, data: Data, advice: str) -> None:
-    """Raise unless `needed` more bytes are free where the data are."""
+    """Raise unless `needed` more bytes are free on each device that holds the data."""
     if needed < _WORTH_ASKING or is_traced(data.y, data.weight, data.design.X):
         return
     room = _host_room() if on_host(data.weight) else _device_room(data)
@@ -32,7 +32,9 @@ def require_memory(needed: int, data: Data, advice: str) -> None:
 def _device_room(data: Data) -> Iterator[tuple[int, str]]:
     device = device_of(data.weight)
     if device.platform == "cpu":
-        yield from _host_room()
+        # CPU devices all draw on the host's memory.
+        count = len(data.design.X.sharding.addressable_devices)
+        yield from ((free // count, limit) for free, limit in _host_room())
     elif "bytes_limit" in (stats := device.memory_stats() or {}):
         yield stats["bytes_limit"] - stats.get("bytes_in_use", 0), f"on {device}"
 
