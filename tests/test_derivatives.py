@@ -150,6 +150,36 @@ def test_float32_with_large_means_and_saturated_rows():
     assert_close(found, expected, 1e-3)
 
 
+@pytest.mark.parametrize("kind", ["ridge", "elastic net", "twin rows"])
+def test_float32_on_wide_data_that_is_nearly_interpolated(kind):
+    rng = np.random.default_rng(0)
+    X, y, mix = (rng.normal(size=shape).astype(np.float32) for shape in ((25, 200), 25, 200))
+    ratio, weight = 0.1 * (kind == "elastic net"), np.r_[0, np.linspace(0.5, 2, 24)]
+    X[2] = X[1] if kind == "twin rows" else X[2]
+
+    def coef(X, alpha):
+        if ratio:
+            return F.elastic_net(
+                X, y, alpha / weight.sum(), l1_ratio=ratio, sample_weight=weight
+            ).coef
+        return F.ridge(X, y, alpha, sample_weight=weight).coef
+
+    def by_kernel(X, alpha, signs):
+        Z = (X - weight @ X / weight.sum()) * weight[:, None] ** 0.5 * (signs != 0)
+        pull, l2 = ratio / (1 - ratio) * signs, alpha * (1 - ratio)
+        right = (y - weight @ y / weight.sum()) * weight**0.5 + Z @ pull
+        kernel = Z @ Z.T + l2 * np.eye(25) + np.outer(weight, weight) ** 0.5
+        return mix @ (jnp.linalg.solve(kernel, right) @ Z - pull)
+
+    for alpha in [0.1] if kind == "twin rows" else [1e-3, 1e-5]:
+        exact = X.astype(float)
+        expected = jax.grad(by_kernel, (0, 1))(exact, alpha, np.sign(coef(exact, alpha)))
+        with jax.enable_x64(False):
+            found = jax.grad(lambda X, alpha: mix @ coef(X, alpha), (0, 1))(X, alpha)
+        for ours, right in zip(found, expected, strict=True):
+            assert_close(ours, right, {"ridge": 1e-5, "elastic net": 1e-4, "twin rows": 1e-2}[kind])
+
+
 def test_ill_conditioned_spectra(load):
     X, y = (load("tecator")[name] for name in "Xy")
     left, singular, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)

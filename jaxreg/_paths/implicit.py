@@ -5,23 +5,25 @@ the model moves by one solve with their Hessian. How the model was found plays n
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxreg._arrays import Array
+from jaxreg._arrays import Array, is_traced
 from jaxreg._paths.grid import Grid
 from jaxreg._paths.result import Options, Path
+from jaxreg._paths.ridge_shared import free_columns
 from jaxreg._problem.design import Data
 from jaxreg._problem.losses import Loss
 from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.penalty import BOUND_ROUNDINGS, Bounds
 from jaxreg._problem.shaping import deviations
 from jaxreg._problem.units import fold_units
-from jaxreg._solvers.hessian import CentredRows, Hessian, curvature_of, times_curvature
+from jaxreg._solvers.hessian import CentredRows, Hessian, curvature_of, known_root, times_curvature
+from jaxreg._solvers.row_system import PerAlpha, root_by_rows
 
 
 class Columns(NamedTuple):
@@ -69,20 +71,21 @@ class _Terms(NamedTuple):
     unit: Array  # (folds, features) or scalar, in which the penalty measures a coefficient
     bounds: Bounds | None
 
-    def penalty(self, coef: Array, summed: bool) -> tuple[Array, Array, Array, Array]:
-        """Return the L1 and L2 weights, the free coefficients, and where the rest are held."""
-        alphas = self.alphas / self.weight.sum(axis=1).reshape(-1, 1, 1, 1) ** int(summed)
+    def penalty(self, coef: Array, summed: bool) -> tuple[Array, ...]:
+        """Return alpha, the L1 and L2 weights per alpha, the free coefficients and the others."""
+        total = self.weight.sum(axis=1).reshape(-1, 1, 1, 1) ** int(summed)
+        alpha, ratio = (
+            jnp.broadcast_to(array, self.alphas.shape).reshape(1, -1, coef.shape[1]).mT[..., None]
+            for array in (self.alphas, self.l1_ratios[..., None])
+        )
         left_out = jnp.isinf(self.factor)
         factor, unit = jnp.where(left_out, 0, self.factor), jnp.atleast_2d(self.unit)[:, None, None]
-        l1, l2 = (
-            (alphas * ratio[..., None]).reshape(len(coef), -1, coef.shape[1]).mT[..., None] * factor
-            for ratio in (self.l1_ratios, 1 - self.l1_ratios)
-        )
-        free, held = ~left_out & ((coef != 0) | (l1 == 0)), jnp.zeros_like(coef)
+        l1, l2 = ratio * factor / total, (1 - ratio) * factor / total
+        free, held = ~left_out & ((coef != 0) | (alpha * l1 == 0)), jnp.zeros_like(coef)
         for bound in self.bounds or ():
             reached = abs(coef - bound) <= BOUND_ROUNDINGS * jnp.finfo(coef.dtype).eps * abs(coef)
             free, held = free & ~reached, jnp.where(reached, bound, held)
-        return l1 * unit, l2 * unit**2, free, held
+        return alpha, l1 * unit, l2 * unit**2, free, held
 
 
 @functools.partial(jax.jit, static_argnames=("fit_intercept", "joint", "summed", "relax"))
@@ -90,45 +93,55 @@ def _root(
     loss: Loss | None,
     found: tuple[Array, Array, Array, Columns],
     terms: _Terms,
+    unpenalised: Array | None,
     *,
     fit_intercept: bool,
     joint: bool,
     summed: bool,
     relax: bool,
 ) -> tuple[Array, Array]:
-    """Return coefficients and levels as the root of the gradient in the free coordinates."""
+    """Return coefficients and levels as the root of the gradient in the free coordinates.
+
+    Given the `unpenalised` coordinates, wide problems may be solved through their rows.
+    """
     found, terms = jax.tree.map(lambda array: array.astype(terms.weight.dtype), (found, terms))
     coef, level, shift, columns = found
     mean, scale = columns.mean[:, None, None], columns.scale[:, None, None]
     design = CentredRows(_with_first(1, terms.X), _with_first(0, mean))
     share = (terms.weight / terms.weight.sum(axis=1, keepdims=True))[:, None, None]
     start = _with_first((level + (coef * mean).sum(axis=-1))[..., None], coef)
-    l1, l2, free, held = terms.penalty(coef, summed)
+    alpha, l1, l2, free, held = terms.penalty(coef, summed)
     pull, l2, held = (
         _with_first(0, jnp.broadcast_to(array, coef.shape))
         for array in (l1 * jnp.sign(coef) * (not relax), l2, held)
     )
     free = _with_first(fit_intercept, free)
 
+    penalty, l2 = PerAlpha(alpha, pull, l2, held), alpha * l2
+
+    def slopes_at(model: Array) -> Array:
+        return _slope(loss, design.predict(model) + terms.offset, terms.y)
+
     def gradient(model: Array) -> Array:
         model = jnp.where(free, model, held)
-        slopes = _slope(loss, design.predict(model) + terms.offset, terms.y)
-        return jnp.where(free, design.combine_rows(share * slopes) + pull + l2 * model, 0)
+        of_loss = design.combine_rows(share * slopes_at(model))
+        return jnp.where(free, of_loss + alpha * pull + l2 * model, 0)
 
     curvature = curvature_of(loss, design.predict(start) + terms.offset)
     hessian = Hessian(design, columns.gram, share, curvature, l2, free, _with_first(1, scale))
     hessian = lax.stop_gradient(hessian)
 
-    def tangent_solve(times: Callable[[Array], Array], right: Array) -> Array:
-        return lax.custom_linear_solve(
-            times, right, lambda _, right: hessian.solve(right, joint), symmetric=True
+    by_rows, better = start, jnp.zeros((), bool)
+    if unpenalised is not None:
+        by_rows, better = root_by_rows(
+            hessian, design, share, slopes_at, penalty, start, unpenalised
         )
-
-    model = jnp.where(free, lax.custom_root(gradient, start, lambda _, x: x, tangent_solve), held)
+    model = known_root(gradient, start, lambda right: hessian.solve(~better * right, joint))
+    model = jnp.where(free, jnp.where(better, by_rows, model), held)
     coef, level = model[..., 1:], model[..., 0] - (model[..., 1:] * mean).sum(axis=-1)
     if joint:
         # Adding one vector to every class changes no probability, and the fit centres it away.
-        coef -= (l1 + l2[..., 1:] == 0) * coef.mean(axis=2, keepdims=True)
+        coef -= (alpha * l1 + l2[..., 1:] == 0) * coef.mean(axis=2, keepdims=True)
         level -= (level - coef @ shift).mean(axis=2, keepdims=True)
     return coef, level
 
@@ -156,10 +169,16 @@ def with_derivatives(
         deviations(data, train) if options.standardize else 1.0,
         options.bounds,
     )
+    unpenalised = None
+    pure_l1 = not is_traced(grid.l1_ratios) and bool((grid.l1_ratios == 1).all())
+    if data.design.shape[1] > len(data.weight) and not (joint or pure_l1):
+        known = options._replace(penalty_factor=None) if is_traced(terms.factor) else options
+        unpenalised = np.append(0, 1 + free_columns(known))  # The intercept comes first.
     coef, level = _root(
         loss,
         (path.dense(data.design.shape[1]), path.level, data.design.shift, columns),
         terms,
+        unpenalised,
         fit_intercept=data.fit_intercept,
         joint=joint,
         summed=grid.summed,

@@ -1,7 +1,8 @@
 """Solves with the Hessian of a penalised loss on each problem's support, by products alone."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +18,21 @@ _SHARED_SUPPORT = 4
 _GRAM_RESIDUAL = 1e-4
 
 
+def known_root(conditions: Callable[[Any], Any], root: Any, solve: Callable[[Any], Any]) -> Any:
+    """Give a root its derivatives, from solves with the conditions' symmetric Jacobian."""
+
+    def tangent_solve(times: Callable[[Any], Any], right: Any) -> Any:
+        return jax.lax.custom_linear_solve(times, right, lambda _, b: solve(b), symmetric=True)
+
+    return jax.lax.custom_root(conditions, root, lambda _, known: known, tangent_solve)
+
+
 def times_curvature(curvature: tuple[Array, Array | None], change: Array) -> Array:
     diagonal, v = curvature
     if v is None:
         return diagonal * change
+    # Only differences between classes count. From the likeliest one, they do not cancel below.
+    change = (v <= 0.5) * (change - ((v > 0.5) * change).sum(axis=-2, keepdims=True))
     return diagonal * change - v * ((v * change).sum(axis=-2, keepdims=True) - v * change)
 
 
