@@ -10,17 +10,19 @@ from jaxreg._arrays import Array, is_traced, namespace
 quietly = np.errstate(over="ignore", invalid="ignore")
 
 
-def check_squares(name: str, squares: Array, largest: Callable[[Array], Array]) -> None:
+def check_squares(
+    name: str, squares: Array, largest: Callable[[Array], Array], each: bool = False
+) -> None:
     """Judge mean squares, ([folds], columns). `largest` gives the size of suspect columns.
 
-    A column of X whose squares vanish counts as constant, so long as another's do not.
+    Unless `each` matters, a column whose squares vanish counts as constant beside the others.
     """
     if is_traced(squares):
         return
     squares = np.atleast_2d(np.asarray(squares)).max(axis=0)
     limits = np.finfo(squares.dtype)
     fault, columns = "large", np.flatnonzero(~np.isfinite(squares))
-    negligible = name == "X" and (squares >= limits.tiny).any()
+    negligible = not each and (squares >= limits.tiny).any()
     if not (len(columns) or negligible) and len(suspects := np.flatnonzero(squares < limits.tiny)):
         size = np.asarray(largest(suspects))
         fault, columns = "small", suspects[(size > 0) & (size < (limits.tiny / limits.eps) ** 0.5)]
@@ -37,4 +39,4 @@ def check_columns(name: str, values: Array, dtype: np.dtype) -> None:
     """Judge a matrix, (rows, columns), that will be squared in `dtype`."""
     if values.dtype == dtype and not is_traced(values):  # Narrower floats have room for squares.
         squares = namespace(values).einsum("nt,nt->t", values, values) / len(values)
-        check_squares(name, squares, lambda columns: abs(values[:, columns]).max(axis=0))
+        check_squares(name, squares, lambda columns: abs(values[:, columns]).max(axis=0), each=True)

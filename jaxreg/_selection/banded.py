@@ -41,6 +41,8 @@ _STARTS = 0.2, 1.2
 # A band is hardly shrunk from this many times its knee on, the gain that halves a typical
 # direction. The error is then too flat to descend, and the band is tried at these multiples of it.
 _PLATEAU, _TRIALS = 10.0, (100.0, 10.0, 1.0, 0.01)
+# With more bands than this, a step gains so small a share of what is left that `tol` is tightened.
+_QUICK_BANDS = 4
 # Halvings of the range in which the one-standard-error rule looks: they leave 2% of alpha.
 _BISECTIONS, _WIDEST_RATIO = 10, 1e9
 # Entries of the matrices that are factorised at a time, one for each target.
@@ -126,8 +128,7 @@ def _descend(
         gradient = criterion.by_line(gradients.mean(axis=0).T).T
         return np.log(error), gradient * slopes / error[:, None]
 
-    # With many bands each step gains only a small share of what is left.
-    tol = options.tol / max(start.shape[1] / 2, 1) ** 2
+    tol = options.tol / max(start.shape[1] / _QUICK_BANDS, 1) ** 3
     found = minimise_each(evaluate, np.arcsinh((start / scale) ** 0.5), tol, options.max_iter)
     return found._replace(point=gains_at(found.point, slice(None))[0])
 
