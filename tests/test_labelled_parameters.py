@@ -56,7 +56,7 @@ def test_a_dict_of_pairs_is_not_taken_for_the_pair_of_bounds():
         Lasso(bounds={0: (-1, 1), 1: (-1, 1)}).fit(X[:, :2], y)
 
 
-def test_ridge_reports_the_solver_that_a_dict_of_factors_needs():
+def test_ridge_is_direct_whatever_a_dict_of_factors_holds():
     factors = dict.fromkeys(NAMES, 1.0)
     assert Ridge(penalty_factor=factors | {"unused": 0}).fit(FRAME, y).solver_ == "direct"
-    assert Ridge(penalty_factor=factors | {"a": 0}).fit(FRAME, y).solver_ == "iterative"
+    assert Ridge(penalty_factor=factors | {"a": 0}).fit(FRAME, y).solver_ == "direct"

@@ -150,7 +150,9 @@ def test_bad_values_are_located(order, stream, mapped):
     X, y = regression()
     stream()
     with pytest.raises(ValueError, match=r"X, column 2, has values too small"):
-        Lasso().fit(mapped(np.asarray(X * np.where(np.arange(8) == 2, 1e-170, 1), order=order)), y)
+        Lasso(standardize=True).fit(
+            mapped(np.asarray(X * np.where(np.arange(8) == 2, 1e-170, 1), order=order)), y
+        )
     X = X.astype(np.float16, order=order)
     X[41, 5] = np.inf
     with pytest.raises(ValueError, match="X, column 5, row 41, contains infinity"):

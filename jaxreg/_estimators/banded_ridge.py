@@ -34,9 +34,9 @@ class BandedRidgeCV(Regressor):
         "1se" multiplies the best alphas by one factor, until the error is a standard error higher.
     fit_intercept : bool, default=True
     tol : float, default=1e-4
-        Tuning stops when a step lowers the error by less than this share, and so would the next.
-    max_iter : int, default=100
-        The most evaluations of the error and its gradient.
+        The share of the error that tuning may leave. Steps go on longer with many groups.
+    max_iter : int, default=500
+        The most steps of L-BFGS.
     standardize, penalty_factor, progress
         As in `Ridge`. A column's factor multiplies the alpha of its group.
 
@@ -73,7 +73,7 @@ class BandedRidgeCV(Regressor):
     rule: str = "min"
     fit_intercept: bool = True
     tol: float = 1e-4
-    max_iter: int = 100
+    max_iter: int = 500
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""

@@ -35,14 +35,17 @@ def read_options(
             "An infinite penalty_factor holds a coefficient at zero, which bounds forbid",
         )
 
-    def beside_data(array: Array) -> Array:
-        return namespace(data.weight).asarray(array, data.weight.dtype)
+    # Under a trace a JAX array would hide which factors are zero, and ridge asks.
+    stays_known = factor is not None and is_traced(data.weight) and not is_traced(factor)
+
+    def beside_data(array: Array, xp: Any = None) -> Array:
+        return (xp or namespace(data.weight)).asarray(array, data.weight.dtype)
 
     return Options(
         settings,
         tol if is_traced(tol) else float(tol),
         max_iter,
-        None if factor is None else beside_data(factor),
+        None if factor is None else beside_data(factor, np if stays_known else None),
         None if bounds is None else Bounds(*map(beside_data, bounds)),
         bool(parameters.get("standardize")),
         bool(parameters.get("relax")),

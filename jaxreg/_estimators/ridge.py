@@ -70,7 +70,7 @@ class Ridge(RidgeBase, Regressor):
     max_iter : int, optional
         The relative duality gap and the most rounds of an iterative fit.
     standardize, penalty_factor, progress
-        As in `ElasticNet`. A factor of zero makes the fit iterative.
+        As in `ElasticNet`.
     copy_X, solver, random_state
         Accepted for scikit-learn's sake. They change nothing.
 

@@ -2,6 +2,7 @@
 
 from jaxreg._arrays import Array, namespace
 from jaxreg._problem.design import Data, make_design
+from jaxreg._problem.magnitudes import check_squares
 from jaxreg._problem.units import fold_units
 
 
@@ -16,6 +17,7 @@ def deviations(data: Data, train: Array, known: Array | None = None) -> Array:
             design = make_design(data.design.X, data.weight, fit_intercept=True)
             data = data._replace(design=design, fit_intercept=True)
         _, known = fold_units(data, train)
+    check_squares("X", known**2, data.design.largest, each=True)
     return namespace(known).where(known > 0, known, 1)
 
 

@@ -1,9 +1,11 @@
 """A design whose rows are spread over several devices, and stay there."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 
-from jaxreg._arrays import Array
+from jaxreg._arrays import Array, is_traced
 from jaxreg._problem.dense_design import DenseDesign, Rows
 from jaxreg._sharding import rows_for_columns
 
@@ -16,6 +18,11 @@ def _kernel(X: Array, shift: Array, stretch: Array) -> Array:
 
 class ShardedDesign(DenseDesign):
     """XLA gathers an array to slice across its shards, so rows are chosen by weights of zero."""
+
+    def __init__(self, X: Array, shift: Array) -> None:
+        super().__init__(X, shift)
+        if not is_traced(X):  # Memory is counted for one device.
+            self.copy_bytes = math.prod(X.sharding.shard_shape(X.shape)) * shift.dtype.itemsize
 
     def products(self, rows: Rows, root: Array | None, *rights: Array) -> tuple[Array, ...]:
         def on_all_rows(values: Array, *lead: int) -> Array:
