@@ -21,7 +21,7 @@ from tests.interior_point import Objective
 
 SCALE, TOL = int(os.environ.get("JAXREG_DRAWS", "1")), 1e-4
 SHAPES = {"tall": (90, 8), "wide": (16, 30)}
-LOSSES = ["squared", "logistic", "multinomial", "poisson"]
+LOSSES = ["squared", "logistic", "multinomial", "poisson", "ridge"]
 ON_HOST = [
     *itertools.product(["host", "sparse"], LOSSES, SHAPES),
     *(("groups", "squared", shape) for shape in SHAPES),
@@ -83,6 +83,7 @@ def draw(seed, route, loss, shape):
     rng = np.random.default_rng([seed, LOSSES.index(loss), *shape, *route.encode()])
     dtype = np.float32 if route in ("float32", "tpu") else np.float64
     digits, (n_rows, n_features) = (6 if dtype is np.float32 else 150), shape
+    is_ridge, loss = loss == "ridge", loss.replace("ridge", "squared")
     X, signal = hard_design(rng, shape, digits + 1)
     y = hard_targets(rng, loss, signal)
     if rng.random() < 0.3:
@@ -94,7 +95,7 @@ def draw(seed, route, loss, shape):
     weight = np.append([1, 1, 1], rng.choice([[1], [0, 1, 2, 5]][rng.integers(2)], n_rows - 3))
     factor = np.ones(n_features)
     factor[:6] = rng.choice([[1], [1], [0, 1], [0, 0, 0.1, 10]][rng.integers(4)], 6)
-    l1_ratio = 1.0 if route == "groups" else rng.choice([0, 0.5, 1, 1])
+    l1_ratio = 1.0 if route == "groups" else rng.choice([0, 0.5, 1, 1]) * (not is_ridge)
     # These change the program, so compiled routes keep to one value.
     flexible = route in ("host", "sparse", "groups")
     fit_intercept, standardize = rng.random(2) < ([0.85, 0.25] if flexible else [1, 0])
@@ -105,7 +106,7 @@ def draw(seed, route, loss, shape):
     alpha = 10 ** rng.uniform(-12, 0) * size * (y.std() if l1_ratio else size)
     alpha *= rng.random() > 0.15
     lower, upper = np.full((2, n_features), np.inf) * [[-1], [1]]
-    if loss != "multinomial" and route != "groups" and rng.random() < 0.25:
+    if loss != "multinomial" and route != "groups" and not is_ridge and rng.random() < 0.25:
         lower[rng.random(n_features) < 0.5] = 0
         upper[1] = dtype(y.std() / spread[1] if loss == "squared" else 1 / spread[1])
 
@@ -115,6 +116,13 @@ def draw(seed, route, loss, shape):
     if route == "groups":
         groups = np.where(factor > 0, groups // 3, n_features + groups)
         options |= {"feature_groups": groups, "group_weights": np.ones(len(set(groups)))}
+    elif is_ridge:
+        del options["l1_ratio"]
+        if route in (
+            "jit",
+            "float32",
+        ):  # Traced factors would send it to the elastic net's solvers.
+            factor = np.ones_like(options.pop("penalty_factor"))
     elif loss != "multinomial":
         options["bounds"] = lower, upper
     l1, l2 = alpha * l1_ratio * factor * measure, alpha * (1 - l1_ratio) * factor * measure**2
@@ -127,6 +135,8 @@ def by_estimator(route, objective, dtype, alpha, options):
     if route == "groups":
         del options["l1_ratio"]
         model = jaxreg.GroupLasso(alpha, **options)
+    elif "l1_ratio" not in options:
+        model = jaxreg.Ridge(alpha * objective.weight.sum(), **options)
     elif objective.loss in ("squared", "poisson"):
         kind = jaxreg.ElasticNet if objective.loss == "squared" else jaxreg.PoissonRegressor
         model = kind(alpha=alpha, **options)
@@ -150,11 +160,14 @@ def jitted(loss):
 def under_jit(route, objective, dtype, alpha, options):
     """Fit a grid, whose points are not finished, and return its last."""
     strengths, y = alpha * np.array([3.0, 1]), objective.y.T
+    loss = objective.loss if "l1_ratio" in options else "ridge"
+    if loss == "ridge":
+        strengths *= objective.weight.sum()
     if objective.loss in ("logistic", "multinomial"):
         with np.errstate(divide="ignore"):
             strengths = 1 / (strengths * objective.weight.sum())
     with jax.enable_x64(dtype is np.float64):
-        fit = jitted(objective.loss)(
+        fit = jitted(loss)(
             objective.X, y, strengths, sample_weight=1.0 * objective.weight, **options
         )
     coef, intercept, gap, _, converged = (np.asarray(array)[-1] for array in fit)
@@ -170,7 +183,7 @@ def outcome(seed, route, loss, shape):
     if not np.isfinite(model).all():
         return "not finite"
     if not exists:
-        is_possible = loss != "squared" and not (objective.l1 + objective.l2).all()
+        is_possible = objective.loss != "squared" and not (objective.l1 + objective.l2).all()
         return "no optimum" if is_possible else "an optimum denied"
     value, unit = objective.value(model), objective.null_deviance()
     if not converged:
@@ -191,7 +204,7 @@ def test_near_the_optimum_or_says_so(route, loss, shape):
     assert len(unconverged) <= 1 + share * n_draws, unconverged
 
 
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("loss", LOSSES[:-1])
 def test_the_interior_point_solver_finds_optima(loss):
     """Otherwise it would be a judge whom nothing could fail."""
     for seed in range(3):

@@ -16,6 +16,7 @@ from jaxreg._paths.placement import place
 from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
+from jaxreg._problem.shaping import check_unpenalised
 from jaxreg._problem.units import variance
 from jaxreg._progress import progress_bar
 from jaxreg.exceptions import ConvergenceWarning, warn
@@ -67,6 +68,7 @@ def fit_one(
         if parameters.get("warm_start") and hasattr(estimator, "coef_"):
             name = "The coef_ that warm_start reuses"
             start = check_start(estimator.coef_, estimator.intercept_, name, data)
+        check_unpenalised(data, grid.alphas, options.penalty_factor)
         problem = on_all_rows(kind, data, options)
         model = problem.fit(grid, start).take(0)
         report_convergence(model.unmet_gap(), options)
@@ -92,8 +94,8 @@ def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit
         precision = np.dtype(options.settings.precise_dtype).name
         warn(
             f"{where} did not converge: within max_iter={options.max_iter} rounds in {precision}, "
-            f"the relative gap is {float(unmet_gap):.2g}, with tol={options.tol:g}. Raise max_iter, "
-            f"or if X is too ill-conditioned for {precision}, use a stronger penalty.",
+            f"the relative gap is {float(unmet_gap):.2g}, with tol={options.tol:g}. Raise "
+            f"max_iter, or if X is too ill-conditioned for {precision}, strengthen the penalty.",
             ConvergenceWarning,
         )
 

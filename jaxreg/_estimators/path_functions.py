@@ -11,6 +11,7 @@ from jaxreg._estimators.parameters import check_parameters, check_scalar
 from jaxreg._paths.group_lasso import GroupProblem
 from jaxreg._paths.least_squares import LeastSquaresProblem
 from jaxreg._paths.problem import Problem, on_all_rows
+from jaxreg._problem.shaping import check_unpenalised
 from jaxreg._problem.units import variance
 from jaxreg._progress import expect
 from jaxreg._selection.grids import DEFAULT_ALPHAS, descending_grid
@@ -102,6 +103,7 @@ def enet_path(
         start = None if coef_init is None else check_start(coef_init, 0, "coef_init", data)
         problem = on_all_rows(kind, data, options)
         grid = make_grid(problem)
+        check_unpenalised(data, grid.alphas, options.penalty_factor)
         path = problem.fit(grid, start, finish=False)
         report_convergence(path.unmet_gap(), options, "A point of the path")
         coefs = path.dense(inputs.X.shape[1]).transpose(1, 2, 0)

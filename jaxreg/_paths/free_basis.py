@@ -10,11 +10,12 @@ import numpy as np
 lazy from scipy import sparse
 
 from jaxreg import _linalg
-from jaxreg._arrays import Array, assign, divide, is_csr, is_traced, namespace
+from jaxreg._arrays import Array, assign, divide, is_traced, namespace
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.centred import rescaled
 from jaxreg._problem.design import Data
 from jaxreg._problem.root import Root
+from jaxreg._problem.sparse_design import SparseDesign
 
 # The condition number from which a basis is worth a copy of X.
 _ILL_CONDITIONED = 300
@@ -88,7 +89,7 @@ def _free_columns(data: Data, options: Options) -> np.ndarray:
 
 def _replaced(data: Data, free: np.ndarray, columns: Array) -> Data:
     design = data.design
-    if is_csr(design.X):
+    if isinstance(design, SparseDesign):
         kept = assign(np.ones(design.shape[1]), free, 0)
         places = sparse.eye_array(design.shape[1], format="csr")[free]
         X = rescaled(design.matrix, None, kept) + sparse.csr_array(columns) @ places

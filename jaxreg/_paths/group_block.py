@@ -77,7 +77,7 @@ class Weights(NamedTuple):
 
 
 def _group_rounding(coef: Array, groups: Groups) -> Array:
-    """Return the violation that rounding alone may leave in each group, for unit columns' `coef`."""
+    """Return the violation that rounding may leave in each group. `coef` is standardised."""
     return rounding(coef, (-2, -1))[..., None] * groups.sizes.astype(coef.dtype) ** 0.5
 
 

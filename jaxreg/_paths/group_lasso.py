@@ -76,8 +76,8 @@ class GroupProblem(SquaredLossMemory):
 
     def _part(self, folds: slice) -> tuple[SquaredLoss, Weights]:
         free = self.free and self.free.part(folds)
-        weights = Weights(self.groups, *select(self.weights, folds), free)
-        return self.loss.part(folds, slice(None)), weights
+        l1, l2, column_norm = select(self.weights, folds)
+        return self.loss.part(folds, slice(None)), Weights(self.groups, l1, l2, column_norm, free)
 
     def largest_pull(self) -> Array:
         loss, weights = self._part(slice(1))

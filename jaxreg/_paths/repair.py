@@ -87,8 +87,8 @@ def repair(
 ) -> Path:
     """Return the path with its models certified, as far as the precision permits.
 
-    A batch's model that is not `converged` has too large a gap, or only an estimate of it. `problem`
-    holds the data, the training sets, the grid and the options.
+    A batch's model that is not `converged` has too large a gap, or only an estimate of it.
+    `problem` holds the data, the training sets, the grid and the options.
     """
     data, train, grid, options = problem
     xp, n_outputs = namespace(path.gap), len(data.y) if joint else 1

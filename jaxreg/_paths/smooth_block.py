@@ -154,7 +154,7 @@ class SmoothBlock(NamedTuple):
             )
             violation = xp.maximum(violation, self._outside_violation(pulls))
         state = state._replace(newton=newton, pulls=pulls, violation=violation)
-        # A gap alone would leave the coefficients rough under a strong L2 term, and scores with them.
+        # A gap alone would leave coefficients too rough to compare the scores of near alphas.
         goal = self._goal(penalty, newton.coef, tol)
         near = violation <= threshold(newton, goal)
         wanted = xp.isnan(state.gap) & (near | (newton.steps >= self.options.max_iter))

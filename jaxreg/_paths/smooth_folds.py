@@ -92,7 +92,7 @@ class SmoothFolds:
 
     def _unpenalised(self) -> Unpenalised:
         xp, factor = namespace(self.null), self.options.penalty_factor
-        if is_traced(factor):
+        if factor is not None and is_traced(factor):
             features = xp.argsort(factor != 0, stable=True)[:_MOST_TRACED_FREE]
             used, complete = factor[features] == 0, (factor == 0).sum() <= len(features)
         else:

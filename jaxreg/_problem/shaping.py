@@ -1,6 +1,8 @@
 """The unit in which the penalty measures each coefficient."""
 
-from jaxreg._arrays import Array, namespace
+import numpy as np
+
+from jaxreg._arrays import Array, is_traced, namespace
 from jaxreg._problem.design import Data, make_design
 from jaxreg._problem.magnitudes import check_squares
 from jaxreg._problem.units import fold_units
@@ -19,6 +21,20 @@ def deviations(data: Data, train: Array, known: Array | None = None) -> Array:
         _, known = fold_units(data, train)
     check_squares("X", known**2, data.design.largest, each=True)
     return namespace(known).where(known > 0, known, 1)
+
+
+def check_unpenalised(data: Data, alphas: Array, factor: Array | None) -> None:
+    """Refuse a column too small to square, unless a penalty would keep it out of the model."""
+    if is_traced(alphas, factor, data.weight, data.design.X):
+        return
+    least = np.min(np.asarray(alphas)) * (
+        1 if factor is None else np.minimum(np.asarray(factor), 1)
+    )
+    if (free := least < np.finfo(data.weight.dtype).tiny ** 0.5).any():
+        _, scale = fold_units(data, np.ones((1, len(data.weight)), np.uint8))
+        check_squares(
+            "X", np.where(free, np.asarray(scale) ** 2, 1), data.design.largest, each=True
+        )
 
 
 def penalty_scale(data: Data, train: Array, x_scale: Array, standardize: bool) -> Array:

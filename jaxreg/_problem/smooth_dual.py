@@ -86,7 +86,7 @@ def _row_sums(loss: SmoothLoss, free: Unpenalised, batch: Batch, coef: Array) ->
 def _correction(
     hessian: Array, gradient: Array, noise: Array, free: Unpenalised, present: Array
 ) -> Array:
-    """Return the χ distance by which the slope must move, or infinity if it would leave its domain."""
+    """Return the χ distance by which the slope must move, or infinity if out of its domain."""
     xp, (n_problems, n_outputs, _) = namespace(hessian), gradient.shape
     size, eps = gradient[0].size, np.finfo(hessian.dtype).eps
     used = present[:, :, None] & free.columns.any(axis=1)
@@ -113,7 +113,7 @@ def _correction(
 def _relative_violation(
     loss: SmoothLoss, batch: Batch, penalty: Penalty, point: Point, noise: Array
 ) -> Array:
-    """Return the worst violation over the size of its gradient's terms, which a tail cannot hide."""
+    """Return the worst violation over the size of its terms, which no tail can hide."""
     sizes = loss.term_sizes(point.coef, batch)
     violation = penalty.violation(point.coef, point.gradient)
     worst = divide(violation, sizes).max(axis=(1, 2)) + noise

@@ -14,7 +14,7 @@ from jaxreg._paths.problem import Problem, on_all_rows
 from jaxreg._paths.result import Options, Path, Solution, join_paths
 from jaxreg._problem.design import Data
 from jaxreg._problem.penalty import Bounds
-from jaxreg._problem.shaping import penalty_scale
+from jaxreg._problem.shaping import check_unpenalised, penalty_scale
 from jaxreg._problem.squared_loss import rows_loss
 from jaxreg._problem.twins import first_twins
 from jaxreg._progress import expect, reach
@@ -47,6 +47,7 @@ def _fit_in_batches[Summary](
     batches = chunks(len(counts), min(most, _HOST_BATCH) if settings.host_arrays else most)
     size = max(batch.stop - batch.start for batch in batches)
     kind.require_memory(data, size, grid.size)
+    check_unpenalised(data, grid.alphas, options.penalty_factor)
 
     def fit(batch: slice) -> Summary:
         own = counts[batch]

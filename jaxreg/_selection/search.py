@@ -11,6 +11,7 @@ from jaxreg._paths.grid import Grid
 from jaxreg._paths.problem import FoldModels, PathModels, Problem, ScoredByRow, target_chunks
 from jaxreg._paths.result import Options, Path
 from jaxreg._problem.design import Data
+from jaxreg._problem.shaping import check_unpenalised
 from jaxreg._progress import expect, reach
 from jaxreg._selection.choice import choose, mean_over_folds, standard_error
 from jaxreg._selection.folds import MOST_AT_ONCE, Folds
@@ -71,6 +72,7 @@ def search(
         problem = kind(data, train, test, options)
         if batch == 0:
             grid = make_grid(problem)
+            check_unpenalised(data, grid.alphas, options.penalty_factor)
         models, path = problem.fit_folds(grid)
         if batch == 0:
             first_problem, first_models, first_path = problem, models, path

@@ -54,7 +54,7 @@ class Solved(NamedTuple):
     stuck: Array = False  # (folds, problems) whether the solve was undone
 
     def within_resolution(self, start: Array, column_norm: Array = 1) -> Solved:
-        """Undo the solves that ended where a Gram matrix cannot tell a good model from a bad one."""
+        """Undo the solves that ended where a Gram matrix cannot tell good models from bad."""
         xp, coef = namespace(start), self.coef
         with np.errstate(over="ignore"):
             squares = ((coef * column_norm) ** 2).sum(axis=tuple(range(2, coef.ndim)))

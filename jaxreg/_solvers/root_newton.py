@@ -124,7 +124,7 @@ class RootNewton(NamedTuple):
         return _Step(point - coef, promise * unit, gap * unit, solved, terms)
 
     def _stays_in_domain(self, curvature: tuple, change: Array, terms: Array) -> Array:
-        """Tell whether the linearised slope is a dual point. A tail that holds a fit back fails this.
+        """Tell whether the linearised slope is a dual point. Held back by a tail, it is not.
 
         Rows whose slope is lost in the rounding of every gradient entry may keep their own.
         """

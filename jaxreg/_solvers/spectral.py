@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-lazy import scipy.linalg
 
 from jaxreg import _linalg
 from jaxreg._arrays import Array, add_to_diagonal, divide, namespace, on_host, probes
@@ -145,29 +144,17 @@ def stable_spectrum(design: Array, y: Array, size: Array, length: int = 0) -> Sp
     return Spectrum(singular**2, y @ left * singular, right[xp.argsort(order)], left)
 
 
-def _triangle(blocks: Iterable[Array]) -> Array:
-    """Return R of the QR factorisation of blocks stacked on each other, holding one at a time."""
-    triangle: list[Array] = []
-    for block in blocks:
-        # In this order LAPACK needs no copy.
-        shape = sum(map(len, triangle)) + len(block), block.shape[1]
-        block = np.concatenate([*triangle, block], out=np.empty(shape, block.dtype, order="F"))
-        triangle = [scipy.linalg.qr(block, overwrite_a=True, mode="raw", check_finite=False)[1]]
-        del block
-    return triangle[0]
-
-
 def tall_spectrum(blocks: Iterable[tuple[Array, Array]], size: Array, n_rows: int) -> Spectrum:
     """Do as `stable_spectrum`, without U, from blocks of the rows of Z and of y."""
     n_features = len(size)
-    triangle = _triangle(np.hstack([rows, y.T]) for rows, y in blocks)[:n_features]
+    triangle = _linalg.triangle(np.hstack([rows, y.T]) for rows, y in blocks)[:n_features]
     design, y = np.hsplit(triangle, [n_features])
     return stable_spectrum(design, y.T, size, n_rows)._replace(left=None)
 
 
 def wide_spectrum(blocks: Iterable[Array], y: Array, size: Array) -> Spectrum:
     """Do as `stable_spectrum`, without V, from blocks of the columns of Z."""
-    design = _triangle(columns.T for columns in blocks).T
+    design = _linalg.triangle(columns.T for columns in blocks).T
     # Each column of the triangle mixes all of Z's, and carries the rounding of them all.
     mixed = np.full(design.shape[1], np.linalg.norm(size))
     return stable_spectrum(design, y, mixed, len(size))._replace(right=None)

@@ -114,7 +114,7 @@ def _iterate(
 def refined_solution(root: Root, problem: Correction, max_rounds: int) -> SupportState:
     """Solve one correction, (1, 1, features), to far below the rounding of its coefficients.
 
-    Each step's effect joins the slopes, so that the next one meets only the rounding of what is left.
+    Each step's effect joins the slopes, so that the next meets only the rounding of what is left.
     """
 
     def step(

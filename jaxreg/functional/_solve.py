@@ -7,6 +7,7 @@ import numpy as np
 from jaxreg._paths.implicit import Columns, with_derivatives
 from jaxreg._paths.problem import on_all_rows
 from jaxreg._paths.result import Solution
+from jaxreg._problem.shaping import check_unpenalised
 from jaxreg._sharding import on_automatic_axes
 from jaxreg.functional._derivatives import Arguments, differentiable
 from jaxreg.functional._job import Model, prepared
@@ -18,6 +19,7 @@ def solve(model: Model, arguments: Arguments) -> Solution:
 
     def plain(arguments: Arguments) -> Solution:
         with prepared(model, arguments) as job:
+            check_unpenalised(job.data, job.grid.alphas, job.options.penalty_factor)
             problem = on_all_rows(model.kind, job.data, job.options)
             path = problem.fit(job.grid, finish=job.strengths.ndim == 0)
             return job.deliver(job.solution(path, job.strengths.shape))
