@@ -12,7 +12,7 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 lazy import scipy.linalg
 
-from jaxreg._arrays import Array, chunks, namespace
+from jaxreg._arrays import Array, chunks, concatenate, namespace
 from jaxreg._parallel import blas_threads, for_each, parallel_map
 from jaxreg._sharding import is_sharded, mesh_of
 
@@ -140,12 +140,22 @@ def triangle(blocks: Iterable[Array]) -> Array:
     """Return R, no taller than wide, with the Gram matrix of all these blocks of rows."""
     found: list[Array] = []
     for block in blocks:
-        xp = namespace(block)
-        if _has_tall_shards(block):
-            block = _whole(mesh_of(block), _by_shard(lambda rows: jnp.linalg.qr(rows, "r"), block))
-        block = xp.concatenate([*found, block])
-        found = [xp.linalg.qr(block, "r") if len(block) > block.shape[1] else block]
+        found = [_upper_factor([*found, block])]
+        del block  # so that it is freed before the next is made
     return found[0]
+
+
+def _upper_factor(parts: list[Array]) -> Array:
+    n_rows, n_columns = sum(map(len, parts)), parts[0].shape[1]
+    if n_rows <= n_columns:
+        return concatenate(parts)
+    if namespace(*parts) is np:
+        # In this order LAPACK needs no copy.
+        rows = np.concatenate(parts, out=np.empty((n_rows, n_columns), parts[0].dtype, order="F"))
+        return scipy.linalg.qr(rows, overwrite_a=True, mode="raw", check_finite=False)[1]
+    if _has_tall_shards(rows := concatenate(parts)):
+        rows = _whole(mesh_of(rows), _by_shard(lambda shard: jnp.linalg.qr(shard, "r"), rows))
+    return jnp.linalg.qr(rows, "r")
 
 
 def svd(matrix: Array, *, graded: bool = False) -> tuple[Array, ...]:

@@ -121,7 +121,7 @@ def draw(seed, route, loss, shape):
         if route in (
             "jit",
             "float32",
-        ):  # Traced factors would send it to the elastic net's solvers.
+        ):  # Traced factors would make it iterative.
             factor = np.ones_like(options.pop("penalty_factor"))
     elif loss != "multinomial":
         options["bounds"] = lower, upper

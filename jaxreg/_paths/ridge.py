@@ -18,6 +18,7 @@ from jaxreg._paths.ridge_least_norm import least_norm
 from jaxreg._paths.ridge_models import SpectralModels
 from jaxreg._paths.ridge_shared import SharedProducts, free_columns
 from jaxreg._problem.design import Data
+from jaxreg._problem.gaps import is_certified, least_tol
 from jaxreg._problem.units import fold_units, is_finite, variance
 
 # Up to this many coefficients in a fold, forming them is the quickest way to their scores.
@@ -99,7 +100,7 @@ class CertifiedDirectRidge(DirectRidge):
         # This is twice the gap of half the mean loss, which leaves room for its own error.
         gap = divide(above / training.weight.sum() + lost, y_variance)
         gap += _GAP_ROUNDINGS * np.finfo(coef.dtype).eps
-        converged = gap <= xp.maximum(self.options.tol, eps ** (2 / 3))
+        converged = is_certified(gap, xp.maximum(self.options.tol, least_tol(design.X.dtype)))
         converged &= is_finite(x_scale, y_variance)
         return training.path(coef)._replace(gap=gap, converged=converged)
 
@@ -145,12 +146,15 @@ class RidgeProblem:
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         kind = self._kind_for(data) if _can_project(data, options) else IterativeRidge
-        self.data, self.is_direct = data, kind is self.direct
+        self.data, self.is_direct = data, issubclass(kind, DirectRidge)
         self._route = kind(data, train, test, options)
 
     @classmethod
     def _kind_for(cls, data: Data) -> type[Problem]:
-        return IterativeRidge if data.design.prefers_products else cls.direct
+        if data.design.prefers_products:
+            return IterativeRidge
+        # In float32 even a direct solve can fall short.
+        return CertifiedDirectRidge if data.weight.dtype == np.float32 else cls.direct
 
     @classmethod
     def bytes_per_fold(cls, data: Data, n_candidates: int) -> int:

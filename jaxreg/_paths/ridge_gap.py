@@ -1,7 +1,7 @@
 """How far a direct ridge solve is from the optimum.
 
 The objective is a quadratic, so with half its gradient g it lies gᵀ(ZᵀZ + alpha)⁺g above its
-minimum. Directions that Z lacks to within rounding count as null.
+minimum. Directions that Z lacks to within the rounding of float64 count as null.
 """
 
 import jax
@@ -23,9 +23,15 @@ def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
     if solved.trusted and dual is None and not len(training.shared.free):
         # A Gram matrix that keeps half the digits of the coefficients keeps all of the objective.
         gram, xy = training.normal_equations()
-        gradient, unpenalised = times(own, gram) - xy, 0
+        gradient, unpenalised, squares = times(own, gram) - xy, 0, None
     else:
-        gradient, unpenalised = _by_candidates(training, coef, dual is None)
+        gradient, unpenalised, squares = _by_candidates(training, coef, dual is None)
+    # What is null in float32 may not be in X, and a fit could then use it.
+    single = coef.dtype == np.float32 and squares is not None
+    if single and len(free := training.shared.free):
+        columns = training.data.design.rows(features=free)
+        varying = (columns != columns[:1]).any(axis=0).sum()
+        unpenalised += squares * (training.null_basis()[:, 1:].any(axis=0).sum() < varying)
     if dual is not None:
         # The duality gap, at the dual point `alpha * dual`.
         slack = gradient + l2 * dual
@@ -37,17 +43,26 @@ def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
         diagonal = training.normal_equations()[0].diagonal() + training.cancelled_diagonal()
         curvature = (diagonal + l2) / condition_limit(coef)  # the least that Cholesky accepts
     else:
-        gradient = times(gradient, spectrum.right * (spectrum.eigenvalues > 0))
+        seen = spectrum.right * (spectrum.eigenvalues > 0)
+        whole, gradient = gradient, times(gradient, seen)
+        if single:
+            unseen = whole - times(gradient, seen.T)
+            gain = xp.where(alphas > 0, divide(xp.vecdot(unseen, unseen), alphas), xp.inf)
+            lacking = (spectrum.eigenvalues > 0).sum() < whole.any(axis=(0, 1)).sum()
+            unpenalised += xp.where(lacking, xp.minimum(gain, squares), 0)
         curvature = spectrum.eigenvalues + l2
     gradient = divide(gradient, curvature**0.5)
     return unpenalised + xp.vecdot(gradient, gradient)
 
 
-def _by_candidates(training: TrainingSet, coef: Array, by_column: bool) -> tuple[Array, Array]:
-    """Return the residuals on X, or their products with Z, and what needs no penalty to fit."""
+def _by_candidates(training: TrainingSet, coef: Array, by_column: bool) -> tuple[Array, ...]:
+    """Return the residuals on X, or their products with Z.
+
+    Also returns the sum of squares of what needs no penalty to fit, and of the rest.
+    """
     xp, null, y = namespace(coef), training.null_basis(), TrainingSet.y(training)
 
-    def measure(coef: Array) -> tuple[Array, Array]:
+    def measure(coef: Array) -> tuple[Array, ...]:
         flat = coef.reshape(-1, coef.shape[-1])
         fit = (
             training.data.design.predict(flat, training.rows) - (flat @ training.x_mean())[:, None]
@@ -55,9 +70,10 @@ def _by_candidates(training: TrainingSet, coef: Array, by_column: bool) -> tuple
         residual = (fit * training.root).reshape(*coef.shape[:-1], -1) - y
         inside = residual @ null
         residual -= inside @ null.T
+        squares = xp.vecdot(residual, residual)
         if by_column:
             residual = training.stretched(training.combine_rows(residual))
-        return residual, xp.vecdot(inside, inside)
+        return residual, xp.vecdot(inside, inside), squares
 
     parts = chunks(
         len(coef), _RESIDUAL_ENTRIES // int(np.prod(y.shape)) if by_column else len(coef)

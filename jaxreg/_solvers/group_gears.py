@@ -54,7 +54,8 @@ def minimise_groups(
     precise = penalty.around(coef, gradient, reachable(tolerance, violation, dtype))
     # Weights this large hold a group at zero, or nearly, and keep the products finite.
     l1, l2 = xp.minimum(penalty.l1, limits.max**0.25), xp.minimum(penalty.l2, limits.max**0.75)
-    problem = precise._replace(l1=l1, l2=l2).map(lambda array: array.astype(dtype))
+    with np.errstate(over="ignore"):  # An infinite tolerance is as good as a huge one.
+        problem = precise._replace(l1=l1, l2=l2).map(lambda array: array.astype(dtype))
 
     def accept(progress: Progress, moved: Array, keep: Array, needed: Array) -> Solved:
         after = gearbox.after(progress, needed)
