@@ -10,10 +10,12 @@ import pytest
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from jaxreg import ElasticNet, LassoCV, Ridge, RidgeCV, _parallel
+from jaxreg import ElasticNet, LassoCV, LogisticRegressionCV, Ridge, RidgeCV, _parallel
 from jaxreg import functional as F
-from jaxreg._devices import fitting
+from jaxreg._devices import fitting, platform_of, settings_for
+from jaxreg.testing import as_device
 from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression
+from tests.test_hard_data import SCALE
 
 KEEP = {"store_path": True, "store_cv_predictions": True}
 COMPARED = {"alpha_", "coef_", "intercept_", "cv_scores_", "coef_path_", "cv_predictions_"}
@@ -53,6 +55,36 @@ def test_a_tpu_refuses_float64(fit, use_device):
     use_device("tpu")
     with pytest.raises(ValueError, match=r"float64.*astype\('float32'\).*default_device\('cpu'\)"):
         fit(*regression())
+
+
+def test_as_device_is_a_scope_that_jit_sees():
+    X, y = regression()
+    platforms = []
+    traced = jax.jit(lambda: platforms.append(platform_of()))
+    traced()
+    with as_device("gpu"):
+        assert not settings_for(X, y).host_arrays
+        traced()
+        with as_device("tpu"):
+            traced()
+        traced()
+    assert platforms == ["cpu", "gpu", "tpu"]
+    assert settings_for(X, y).host_arrays
+    with pytest.raises(ValueError, match="'gpu' or 'tpu'"), as_device("cuda"):
+        pass
+
+
+@pytest.mark.skipif(SCALE == 1, reason="compiles for minutes: set JAXREG_DRAWS above 1")
+@pytest.mark.parametrize("name", ["hitters", "ames", "tecator", "riboflavin", "spambase"])
+@pytest.mark.parametrize("kind", [LassoCV, RidgeCV, LogisticRegressionCV])
+def test_real_data_give_the_model_of_the_host(name, kind, load):
+    X, y = (load(name)[key] for key in "Xy")
+    y = y > np.median(y) if kind is LogisticRegressionCV else y
+    expected = kind().fit(X, y)
+    with as_device("gpu"):
+        model = kind().fit(X, y)
+    assert model.alpha_ == pytest.approx(expected.alpha_)
+    assert_same_model(model, expected, 1e-6)
 
 
 def test_a_fit_on_a_tpu_cannot_make_float64(use_device):

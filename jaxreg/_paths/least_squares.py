@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from jaxreg._arrays import Array, chunks, on_host, select
+from jaxreg._arrays import Array, chunks, is_traced, on_host, select
 from jaxreg._parallel import CACHED_ENTRIES, parallel_map
 from jaxreg._paths.elastic_net import elastic_net_path, largest_pull
 from jaxreg._paths.free_basis import FreeBasis
@@ -30,6 +30,9 @@ _BLOCK_BYTES, _BLOCK_ALPHAS = 160, 4
 _LARGE_SIDE, _LARGE_GRAM, _LARGE_BATCH = 200, 450, 3
 # Vectors as long as the features that even one problem holds.
 _VECTORS = 8
+# The share of `tol` to which a device solves folds. Without the host's exact starts, their scores
+# would be rough enough to choose a neighbouring alpha.
+_DEVICE_AIM = 0.01
 
 
 def _uses_gram(data: Data, n_folds: int) -> bool:
@@ -117,6 +120,8 @@ class LeastSquaresProblem(SquaredLossMemory):
         width = min(settings.block_width, max(size, 1) * _BLOCK_ALPHAS)
         options = batch_options(self.data, self.joint, self.options)
         options = options._replace(settings=settings._replace(block_width=width))
+        if n_folds > 1 and not on_host(units) and not is_traced(units):
+            options = options._replace(tol=_DEVICE_AIM * options.tol)
 
         def solve(targets: slice) -> Path:
             l1, l2, restore = grid.for_targets(targets).descending(units.total)

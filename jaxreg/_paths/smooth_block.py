@@ -108,7 +108,7 @@ class SmoothBlock(NamedTuple):
             xp.where(least_l1 < xp.inf, least_l1, 0) * gap / (cost + xp.sqrt(2 * gap * abs(excess)))
         )
         by_l2 = xp.sqrt(divide(2 * gap, divide(penalty.barred == 0, penalty.l2).sum(axis=(1, 2))))
-        return xp.fmax(_AIM * by_l1, 2 * _AIM * by_l2)
+        return _AIM * xp.fmax(by_l1, 2 * by_l2)
 
     def _measure(self, state: Iterate, penalty: Penalty, wanted: Array) -> Iterate:
         """Take the gaps of the wanted problems. On the host, only they are evaluated."""

@@ -63,8 +63,7 @@ def _row_sums(loss: SmoothLoss, free: Unpenalised, batch: Batch, coef: Array) ->
     xp, n_outputs = namespace(coef), coef.shape[1]
 
     def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> _RowSums:
-        own, cross = loss.loss.curvature(linear.copy())
-        slope, columns = loss.loss.evaluate(linear, y)[1], free.columns[:, rows]
+        (slope, own, cross), columns = loss.loss.derivatives(linear, y), free.columns[:, rows]
         hessian = ((own * share[:, None])[:, :, None] * columns) @ columns.T
         hessian = hessian[:, :, :, None] * np.eye(n_outputs, dtype=own.dtype)[:, None, :, None]
         if cross is not None:

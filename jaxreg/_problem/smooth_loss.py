@@ -101,9 +101,8 @@ class SmoothLoss(NamedTuple):
 
         def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> Array:
             # A row that is fitted exactly has no slope, and its curvature gives its size.
-            sizes = (
-                self.loss.curvature(linear.copy())[0] ** 2 + self.loss.evaluate(linear, y)[1] ** 2
-            )
+            slope, own, _ = self.loss.derivatives(linear, y)
+            sizes = slope**2 + own**2
             return self._squares((sizes * share[:, None]).reshape(-1, sizes.shape[-1]), rows)
 
         squares = functools.reduce(add_into, self.by_rows(on_rows, coef, batch, coef.shape[-1]))

@@ -22,5 +22,8 @@ class Loss(Protocol):
     def curvature(self, linear: Array) -> tuple[Array, Array | None]:
         """Return each row's Hessian: its diagonal, and v if the rest is that of `-outer(v, v)`."""
 
+    def derivatives(self, linear: Array, y: Array) -> tuple[Array, Array, Array | None]:
+        """Return the slope and the curvature, without the logarithms that the loss takes."""
+
     def constant(self, y_mean: Array, offset: Array, share: Array) -> Array:
         """Return the best intercepts, or nearly, (..., outputs), for rows weighted by `share`."""

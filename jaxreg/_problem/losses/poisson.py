@@ -24,6 +24,10 @@ class Poisson(NamedTuple):
     def curvature(self, linear: Array) -> tuple[Array, None]:
         return _mean(linear), None
 
+    def derivatives(self, linear: Array, y: Array) -> tuple[Array, Array, None]:
+        mean = _mean(linear)
+        return mean - y, mean, None
+
     def constant(self, y_mean: Array, offset: Array, share: Array) -> Array:
         exposure = share @ namespace(offset).exp(offset - offset.max())
         return safe_log(y_mean) - (safe_log(exposure) + offset.max())[..., None]

@@ -16,5 +16,8 @@ class Squared(NamedTuple):
     def curvature(self, linear: Array) -> tuple[Array, None]:
         return namespace(linear).ones_like(linear), None
 
+    def derivatives(self, linear: Array, y: Array) -> tuple[Array, Array, None]:
+        return linear - y, *self.curvature(linear)
+
     def constant(self, y_mean: Array, offset: Array, share: Array) -> Array:
         return y_mean - (share @ offset)[..., None]
