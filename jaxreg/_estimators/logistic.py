@@ -107,8 +107,8 @@ class LogisticRegression(LogisticBase):
         The name or position of a column of X that is the offset. Its coefficient is held at 1.
         Unlike the `offset` of `fit`, it reaches every prediction that is made from X.
     tol : float, default=1e-4
-        The violation of the optimality conditions below which no warning is given, in units of
-        each column's standard deviation. The model is then finished to about ten digits.
+        The duality gap, over the null deviance, below which no warning is given. The model is then
+        finished to about ten digits.
     max_iter : int, default=100
         The most Newton steps.
     warm_start : bool, default=False

@@ -89,13 +89,12 @@ class Solution(NamedTuple):
     coef : array of shape ([alphas], [targets], features)
     intercept : array of shape ([alphas], [targets])
     gap : array of shape ([alphas], [targets])
-        The duality gap divided by the variance of y. With no penalty, and for logistic and
-        Poisson losses, the largest violation of the optimality conditions instead, in units of
-        each column's standard deviation. Infinite where no optimum exists.
+        The duality gap over the null deviance, which for least squares is the variance of y.
+        Infinite where no optimum exists.
     n_iter : array of shape ([alphas], [targets])
         Rounds spent on each problem, at least 1.
     converged : array of shape ([alphas], [targets])
-        Whether the gap is within `tol`, or as small as rounding allows.
+        Whether the gap is within `tol`, or within 4e-11 (2e-5 in float32).
 
     Examples
     --------

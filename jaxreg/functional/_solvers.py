@@ -28,7 +28,7 @@ def ridge(
     Parameters
     ----------
     tol : float, default=1e-4
-        The gap that counts as converged. The solve is direct, unless a penalty factor is zero.
+        The gap that counts as converged. The solve is direct, unless the penalty factors are traced.
     X, y, alphas, sample_weight, penalty_factor, fit_intercept, standardize
         As in `elastic_net`.
 
@@ -167,8 +167,7 @@ def logistic(
     offset : array of shape (rows,), optional
         Added to the linear predictor.
     tol : float, default=1e-4
-        The violation of the optimality conditions to reach, in units of each column's standard
-        deviation.
+        The duality gap to reach, over the null deviance.
     max_iter : int, default=100
         The most Newton steps spent on one C.
     l1_ratio, sample_weight, penalty_factor, bounds, fit_intercept, standardize
