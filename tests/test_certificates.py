@@ -19,11 +19,13 @@ from jaxreg import (
     PoissonRegressor,
     PoissonRegressorCV,
     Ridge,
+    bootstrap,
 )
 from jaxreg import functional as F
+from jaxreg._paths import repair
 from jaxreg._solvers.root_newton import RootNewton
 from tests.interior_point import Objective
-from tests.smooth_support import classification, count_data
+from tests.smooth_support import classification, count_data, tight_logistic
 from tests.support import assert_close, assert_same_model, regression
 from tests.test_ridge_precision import case, powers, shares, years
 
@@ -230,3 +232,47 @@ def test_an_unpenalised_column_too_small_to_square_is_refused(model):
     X[:, 1] *= 1e-160
     with pytest.raises(ValueError, match="column 1, has values too small"):
         model.fit(X, y)
+
+
+def with_levels():
+    """Return X whose first four columns indicate a level, of which the last has two rows."""
+    X, y = regression()
+    levels = np.append([3, 3], np.arange(58) % 3)
+    return np.c_[np.eye(4)[levels], X], y + levels, [0] * 4 + [1] * 8
+
+
+@pytest.mark.parametrize("kind", [Lasso, GroupLasso])
+def test_an_unpenalised_level_that_a_resample_lacks_gets_zero(kind):
+    X, y, factor = with_levels()
+    models = bootstrap(kind(0.1, penalty_factor=factor), X, y, n_resamples=24, random_state=0)
+    lacking = ~models.counts[:, :2].any(axis=1)
+    assert lacking.any()
+    assert not models.coef[lacking, 3].any()
+    assert abs(models.coef).max() < 10
+
+
+def test_indicators_and_copies_are_certified_in_float32():
+    X, y = near_copies()
+    X = np.random.default_rng(1).normal(size=X.shape)
+    X[:, :4], X[:, 4] = np.eye(4)[np.arange(215) % 4], X[:, 5]
+    fit = jitted_lasso(X, y, 0.0)
+    assert fit.converged
+    assert_optimal(objective("squared", X, y), fit.coef, fit.intercept)
+
+
+def test_a_gradient_despite_a_code(x64):
+    X, y, clean = outliers("logistic", 1e12)
+    ahead, behind = (
+        LogisticRegression(C=C).fit(X[clean], y[clean]).coef_[0, 0] for C in (1.001, 0.999)
+    )
+    assert_close(
+        jax.grad(lambda C: F.logistic(X, y, C).coef[0])(1.0), (ahead - behind) / 0.002, 1e-5
+    )
+
+
+def test_separable_data_too_large_to_repair(monkeypatch):
+    monkeypatch.setattr(repair, "_LARGEST_SIDE", 0)
+    X, y = classification()
+    assert_same_model(LogisticRegression(alpha=0).fit(X, y), tight_logistic(alpha=0).fit(X, y))
+    with pytest.warns(ConvergenceWarning, match="No optimum exists"):
+        LogisticRegression(alpha=0).fit(X, X[:, 0] > 0)

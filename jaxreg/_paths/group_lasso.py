@@ -16,7 +16,7 @@ from jaxreg._paths.group_block import GroupSteps, Weights, evaluate_settled
 from jaxreg._paths.least_squares import LeastSquaresProblem, SquaredLossMemory
 from jaxreg._paths.problem import FoldModels, PathModels
 from jaxreg._paths.refinement import refine
-from jaxreg._paths.repair import batch_options, repair
+from jaxreg._paths.repair import repair
 from jaxreg._paths.restrictions import Restrictions
 from jaxreg._paths.result import Options, Path, join_paths
 from jaxreg._problem.design import Data
@@ -60,10 +60,12 @@ class GroupProblem(SquaredLossMemory):
         factor = np.ones(n_features) if given is None else np.asarray(given, np.float64)
         left_out = np.isinf(factor) | np.isinf(weight)
         strength = np.where(left_out, np.inf, factor) * np.where(left_out, 1, weight)
-        self.groups, free = penalised_groups(labels, strength)
         # The basis and a repair know no groups, and need only the zeros and infinities of these.
-        self.options = options._replace(penalty_factor=strength.astype(data.weight.dtype))
-        self.basis = FreeBasis.of(data, self.options)
+        options = options._replace(penalty_factor=strength.astype(data.weight.dtype))
+        self.basis = FreeBasis.of(data, train, options)
+        self.options, strength = self.basis.options, self.basis.options.penalty_factor
+        assert strength is not None
+        self.groups, free = penalised_groups(labels, strength)
 
         plain = LeastSquaresProblem(self.basis.data, train, test, Options(options.settings))
         self.sums = plain.sums if self.basis.data is data else None
@@ -141,11 +143,7 @@ class GroupProblem(SquaredLossMemory):
         finish: bool,
     ) -> Path:
         units = select(self.units, folds)
-        xp, to_coef, options = (
-            namespace(units.total),
-            self.to_coef[folds],
-            batch_options(self.data, False, self.options),
-        )
+        xp, to_coef, options = namespace(units.total), self.to_coef[folds], self.options
         l1, l2, restore = grid.descending(units.total)
         first = xp.zeros((*units.y_scale.shape, to_coef.shape[1]), to_coef.dtype)
         if start is not None:

@@ -21,6 +21,7 @@ from jaxreg._problem.losses import Loss
 from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.penalty import BOUND_ROUNDINGS, Bounds
 from jaxreg._problem.shaping import deviations
+from jaxreg._problem.tails import typical_centre
 from jaxreg._problem.units import fold_units
 from jaxreg._solvers.hessian import CentredRows, Hessian, curvature_of, known_root, times_curvature
 from jaxreg._solvers.row_system import PerAlpha, root_by_rows
@@ -39,7 +40,8 @@ class Columns(NamedTuple):
             # These are the sums that the fit takes, so a compiled program takes them once.
             units, gram, _ = FoldSums(data, train, test).training_moments()
             return cls(units.x_mean, units.x_scale, gram)
-        return cls(*fold_units(data, train), None)
+        mean, scale = fold_units(data, train)
+        return cls(mean if loss is None else typical_centre(data, mean, scale), scale, None)
 
 
 @jax.custom_jvp
@@ -128,7 +130,8 @@ def _root(
         return jnp.where(free, of_loss + alpha * pull + l2 * model, 0)
 
     curvature = curvature_of(loss, design.predict(start) + terms.offset)
-    hessian = Hessian(design, columns.gram, share, curvature, l2, free, _with_first(1, scale))
+    scale = _with_first(1, scale) if loss is None else design.spread(share * curvature[0])
+    hessian = Hessian(design, columns.gram, share, curvature, l2, free, scale)
     hessian = lax.stop_gradient(hessian)
 
     by_rows, better = start, jnp.zeros((), bool)

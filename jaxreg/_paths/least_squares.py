@@ -75,7 +75,7 @@ class LeastSquaresProblem(SquaredLossMemory):
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.train, self.options, self.sums = data, train, options, None
-        self.basis = FreeBasis.of(data, options)
+        self.basis = FreeBasis.of(data, train, options)
         data = self.basis.data
         if _uses_gram(data, len(train)):
             self.sums = FoldSums(data, train, test)
@@ -86,7 +86,7 @@ class LeastSquaresProblem(SquaredLossMemory):
 
     def largest_pull(self) -> Array:
         loss, units = self.loss.part(slice(1), slice(None)), select(self.units, slice(1))
-        return largest_pull(loss, units, self.scale[:1], self.options)
+        return largest_pull(loss, units, self.scale[:1], self.basis.options)
 
     def fit_folds(
         self, grid: Grid, finish: bool = False
@@ -118,7 +118,7 @@ class LeastSquaresProblem(SquaredLossMemory):
         size = settings.chunk_bytes // (_BLOCK_BYTES * n_problems * n_features)
         # With a great many features even one target's blocks must be narrow.
         width = min(settings.block_width, max(size, 1) * _BLOCK_ALPHAS)
-        options = batch_options(self.data, self.joint, self.options)
+        options = batch_options(self.data, self.joint, self.basis.options)
         options = options._replace(settings=settings._replace(block_width=width))
         if n_folds > 1 and not on_host(units) and not is_traced(units):
             options = options._replace(tol=_DEVICE_AIM * options.tol)
@@ -144,5 +144,5 @@ class LeastSquaresProblem(SquaredLossMemory):
         else:
             paths = map(solve, chunks(len(self.data.y), size))
         path = self.basis.out_of(join_paths(list(paths), n_features, axis=2))
-        posed = self.data, self.train[folds], grid, self.options
+        posed = self.data, self.train[folds], grid, self.basis.options
         return repair(path, Squared(), self.joint, posed, finish)

@@ -19,6 +19,7 @@ from jaxreg._problem.losses.squared import Squared
 from jaxreg._problem.penalty import Bounds, Penalty
 from jaxreg._problem.row_loss import RowLoss
 from jaxreg._problem.shaping import deviations
+from jaxreg._problem.twins import is_discrete_or_copy
 from jaxreg._problem.units import fold_units
 from jaxreg._solvers.root_newton import Columns, Result, RootNewton
 
@@ -142,7 +143,10 @@ def _penalty_profile(
     l1, l2 = (_with_intercept(0, factor * unit**power) for power in (1, 2))
     penalty = Penalty(l1, l2, _with_intercept(not data.fit_intercept, barred), bounds)
     norm = _with_intercept(1, xp.hypot(mean, scale))
-    return penalty, Columns(norm, _with_intercept(0, data.design.shift))
+    exact = None
+    if norm.dtype == np.float32:
+        exact = _with_intercept(True, is_discrete_or_copy(data.design.X))
+    return penalty, Columns(norm, _with_intercept(0, data.design.shift), exact)
 
 
 @staged("kind", "flags")

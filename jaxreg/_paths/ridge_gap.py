@@ -9,10 +9,15 @@ import numpy as np
 
 from jaxreg._arrays import Array, chunks, concatenate, divide, namespace, on_host
 from jaxreg._paths.ridge_fold import Solved, TrainingSet, times
+from jaxreg._paths.ridge_free import PartlyPenalisedSet
+from jaxreg._problem.dense_design import Rows
+from jaxreg._problem.twins import is_discrete_or_copy
 from jaxreg._solvers.spectral import condition_limit
 
 # Residuals held at a time.
 _RESIDUAL_ENTRIES = 2**22
+# The square of the least part that a column has in a null direction, if it is to count.
+_LEFT_OUT = 1e-4
 
 
 def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
@@ -29,9 +34,9 @@ def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
     # What is null in float32 may not be in X, and a fit could then use it.
     single = coef.dtype == np.float32 and squares is not None
     if single and len(free := training.shared.free):
-        columns = training.data.design.rows(features=free)
-        varying = (columns != columns[:1]).any(axis=0).sum()
-        unpenalised += squares * (training.null_basis()[:, 1:].any(axis=0).sum() < varying)
+        assert isinstance(training, PartlyPenalisedSet)
+        directions = divide(training.free.coef, xp.linalg.norm(training.free.coef, axis=0))
+        unpenalised += squares * _may_hide(training, free, directions)
     if dual is not None:
         # The duality gap, at the dual point `alpha * dual`.
         slack = gradient + l2 * dual
@@ -48,11 +53,17 @@ def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
         if single:
             unseen = whole - times(gradient, seen.T)
             gain = xp.where(alphas > 0, divide(xp.vecdot(unseen, unseen), alphas), xp.inf)
-            lacking = (spectrum.eigenvalues > 0).sum() < whole.any(axis=(0, 1)).sum()
+            lacking = _may_hide(training, slice(None), seen, whole.any(axis=(0, 1)))
             unpenalised += xp.where(lacking, xp.minimum(gain, squares), 0)
         curvature = spectrum.eigenvalues + l2
     gradient = divide(gradient, curvature**0.5)
     return unpenalised + xp.vecdot(gradient, gradient)
+
+
+def _may_hide(training: TrainingSet, features: Rows, seen: Array, used: Array = True) -> Array:
+    """Tell whether the orthonormal directions `seen` leave out one that may not be exactly null."""
+    left_out = (1 - (seen**2).sum(axis=1) > _LEFT_OUT) & used
+    return (left_out & ~is_discrete_or_copy(training.data.design.rows(features=features))).any()
 
 
 def _by_candidates(training: TrainingSet, coef: Array, by_column: bool) -> tuple[Array, ...]:

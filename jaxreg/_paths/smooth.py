@@ -53,8 +53,9 @@ class SmoothProblem:
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data, self.train, self.options = data, train, options
-        self.basis = FreeBasis.of(data, options)
-        self.folds = self._folds(self.basis.data, train, batch_options(data, self.joint, options))
+        self.basis = FreeBasis.of(data, train, options)
+        options = batch_options(data, self.joint, self.basis.options)
+        self.folds = self._folds(self.basis.data, train, options)
 
     def _folds(self, data: Data, train: Array, options: Options) -> SmoothFolds:
         return SmoothFolds(self.loss, self.joint, data, train, options)
@@ -88,7 +89,7 @@ class SmoothProblem:
         return self._solve(slice(1), grid, start, finish).take(0)
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
-        posed = self.data, self.train[folds], grid, self.options
+        posed = self.data, self.train[folds], grid, self.basis.options
         path = self.basis.out_of(self._solve_batch(folds, grid, self.basis.into(start), finish))
         path = repair(path, self.loss, self.joint, posed, finish)
         return self._centred_over_classes(path, grid) if self.joint else path

@@ -18,7 +18,8 @@ from jaxreg._problem.losses import Loss
 from jaxreg._problem.shaping import deviations
 from jaxreg._problem.smooth_dual import Baseline, Unpenalised
 from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Batch, SmoothLoss
-from jaxreg._problem.standardise import UNCENTRED_SQUARE, smooth_loss, standardise
+from jaxreg._problem.standardise import smooth_loss, standardise
+from jaxreg._problem.tails import UNCENTRED_SQUARE
 from jaxreg._problem.twins import later_twins
 
 # Under a trace, a batch can certify a fit with at most this many unpenalised columns.

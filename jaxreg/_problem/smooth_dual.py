@@ -12,12 +12,14 @@ import numpy as np
 
 from jaxreg import _linalg
 from jaxreg._arrays import Array, divide, namespace, stack, when
-from jaxreg._problem.gaps import gap_unit, gap_without_dual
+from jaxreg._problem.gaps import SATURATED, gap_unit, gap_without_dual
 from jaxreg._problem.penalty import Penalty
 from jaxreg._problem.smooth_loss import Batch, SmoothLoss
 
 # The error of a gradient's entry, in roundings of the slope.
 _ROUNDINGS = 2
+# A loss below this share of the constant model's has every row on its own side.
+_SEPARATED = 1e-10
 
 
 class Baseline(NamedTuple):
@@ -158,4 +160,7 @@ def smooth_gap(
         return xp.where(proven, gap, gap_without_dual(violation))
 
     gap = when(~proven.all(), estimated, xp.maximum(gap, 0) / unit)
-    return xp.minimum(gap, xp.maximum((objective - baseline.least) / unit, 1)), proven
+    gap = xp.minimum(gap, xp.maximum((objective - baseline.least) / unit, 1))
+    unpenalised = (whole.l1 + whole.l2 == 0).all(axis=-1) & (penalty.bounds is None)
+    separated = unpenalised & (baseline.least == 0) & (point.loss < _SEPARATED * baseline.null)
+    return xp.where(separated & (baseline.null > SATURATED), xp.inf, gap), proven

@@ -12,26 +12,12 @@ from jaxreg._problem.magnitudes import check_squares
 from jaxreg._problem.smooth_loss import SmoothLoss
 from jaxreg._problem.sparse_design import SparseDesign
 from jaxreg._problem.sparse_smooth_loss import SparseSmoothLoss
-from jaxreg._problem.tails import typical_reach
+from jaxreg._problem.tails import typical_centre
 from jaxreg._problem.units import column_units, spread
 
 # A sparse column whose mean is below this many standard deviations is left uncentred. Centring
 # would gain little, and would make it the intercept's twin in a fold that has none of its entries.
 _SMALL_MEAN = 0.03
-# A mean this many times further from the median than any typical row is that of a tail.
-_FAR_MEAN = 10
-# The largest mean square of a standardised column, which may not have been centred.
-UNCENTRED_SQUARE = 1.25
-
-
-def _centre(data: Data, mean: Array, scale: Array) -> Array:
-    """Return the mean, or the median for a column whose mean would swamp its typical values."""
-    typical = typical_reach(data)
-    return mean * ~(
-        (typical > 0)
-        & (_FAR_MEAN * typical < abs(mean))
-        & (mean**2 < (UNCENTRED_SQUARE - 1) * scale**2)
-    )
 
 
 def smooth_loss(loss: Loss, design: Array, y: Array, share: Array, offset: Array) -> SmoothLoss:
@@ -56,7 +42,7 @@ def standardise(data: Data) -> tuple[Array, Array, Array]:
     check_squares("X", second_moment, data.design.largest)
     mean = mean * data.fit_intercept
     scale = spread(mean, second_moment)
-    mean = _centre(data, mean, scale)
+    mean = typical_centre(data, mean, scale)
     per_scale = divide(1, scale)
     if not on_host(share):  # An empty array to fill would lie whole on each device.
         columns = (data.design.rows() - mean) * per_scale
@@ -75,7 +61,7 @@ def standardise(data: Data) -> tuple[Array, Array, Array]:
 
 def _standardise_sparse(data: Data, share: Array) -> tuple[Centred, Array, Array]:
     (mean,), (scale,) = column_units(data, share[None])
-    mean = _centre(data, mean, scale)
+    mean = typical_centre(data, mean, scale)
     mean, per_scale = mean * (abs(mean) > _SMALL_MEAN * scale), divide(1, scale)
     columns = rescaled(data.design.columns, per_scale, None)
     # The intercept's column is an empty one, less a mean of -1.

@@ -1,5 +1,6 @@
 """Columns that can be swapped without changing a problem."""
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._arrays import Array
@@ -12,6 +13,19 @@ _SAME = 1e-11
 def later_twins(fingerprints: Array, scale: Array, bounds: Bounds | None = None) -> np.ndarray:
     """Mark the columns that repeat an earlier one, (folds, features)."""
     return first_twins(fingerprints, scale, bounds) != np.arange(scale.shape[1])
+
+
+def is_discrete_or_copy(columns: Array) -> Array:
+    """Mark the float32 columns that hold two values or repeat another, (features,).
+
+    If such columns are dependent to within rounding, they are so exactly.
+    """
+    columns = jnp.asarray(columns)
+    two_valued = ((columns == columns.min(axis=0)) | (columns == columns.max(axis=0))).all(axis=0)
+    odd = np.random.default_rng(0).integers(2**31, size=(len(columns), 1), dtype=np.uint32) * 2 + 1
+    digest = (columns.view(np.uint32) * odd).sum(axis=0, dtype=np.uint32)
+    ordered = jnp.sort(digest)
+    return two_valued | (ordered.searchsorted(digest, "right") - ordered.searchsorted(digest) > 1)
 
 
 def first_twins(fingerprints: Array, scale: Array, bounds: Bounds | None = None) -> np.ndarray:

@@ -52,6 +52,12 @@ class CentredRows(NamedTuple):
     def combine_rows(self, weights: Array) -> Array:
         return weights @ self.rows - weights.sum(axis=-1, keepdims=True) * self.mean
 
+    def spread(self, weights: Array) -> Array:
+        """Return each column's root mean square under these weights, where a tail may have none."""
+        weights = divide(weights, weights.sum(axis=-1, keepdims=True))
+        squares = weights @ self.rows**2 + self.mean * (self.mean - 2 * weights @ self.rows)
+        return jnp.sqrt(jnp.maximum(squares, 0))
+
 
 class Hessian(NamedTuple):
     """The Hessian of each problem on its free coordinates, (folds, candidates, targets, ...)."""

@@ -36,6 +36,7 @@ class Columns(NamedTuple):
 
     norm: Array  # the root of the mean square
     shift: Array  # what the design has taken off X
+    exact: Array  # in float32, whether a dependence on others like it must be exact
 
 
 class Result(NamedTuple):
@@ -120,7 +121,7 @@ class RootNewton(NamedTuple):
         if coef.dtype == np.float32:
             # What is null in float32 may not be in X, and only a penalty keeps a fit from using it.
             weak = (scaled.l1 < _NULL_SLOPE * tolerance) & (scaled.l2 < _NULL_SLOPE * eps**1.5)
-            solved &= ~when(solved, lambda _: self._null_direction(root, weak).any(), np.False_)
+            solved &= ~((self._null_direction(root, weak) != 0) & ~self.columns.exact).any()
         return _Step(point - coef, promise * unit, gap * unit, solved, terms)
 
     def _stays_in_domain(self, curvature: tuple, change: Array, terms: Array) -> Array:
@@ -235,6 +236,7 @@ class RootNewton(NamedTuple):
             trivial = (objective - least + eps * abs(least)) / unit  # Zero is always a dual point.
             gap = xp.where(step.solved & near, xp.fmin(step.gap / unit, trivial), trivial)
             gained = (objective < best.objective) & (step.promise > eps * unit)
+            gap = xp.maximum(gap, 0)
             idle = state.idle + ((near & ~gained) | (point == coef).all())
             certified = (gap <= least_tol(coef.dtype)) | ((idle > 1) & is_certified(gap, tol))
             certified &= step.solved & near

@@ -28,7 +28,7 @@ def ridge(
     Parameters
     ----------
     tol : float, default=1e-4
-        The gap that counts as converged. The solve is direct, unless the penalty factors are traced.
+        The gap that counts as converged. The solve is direct, unless penalty factors are traced.
     X, y, alphas, sample_weight, penalty_factor, fit_intercept, standardize
         As in `elastic_net`.
 
