@@ -276,3 +276,12 @@ def test_separable_data_too_large_to_repair(monkeypatch):
     assert_same_model(LogisticRegression(alpha=0).fit(X, y), tight_logistic(alpha=0).fit(X, y))
     with pytest.warns(ConvergenceWarning, match="No optimum exists"):
         LogisticRegression(alpha=0).fit(X, X[:, 0] > 0)
+
+
+@pytest.mark.parametrize("unit", [1e-130, 1e130, 1.0])
+@pytest.mark.parametrize("lower", [-0.1, -1e150])
+def test_bounds_in_extreme_units(unit, lower):
+    X, y = regression()
+    expected = Lasso(0.01, bounds=(max(lower, -1e9), 0.5)).fit(X, y).coef_
+    model = Lasso(0.01 * unit, bounds=(lower / unit, 0.5 / unit)).fit(X * unit, y)
+    assert_close(model.coef_ * unit, expected)

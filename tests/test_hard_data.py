@@ -104,7 +104,7 @@ def draw(seed, route, loss, shape):
     measure = np.where(spread > 0, spread, 1) if standardize else np.ones(n_features)
     size = np.median(spread / measure)
     alpha = 10 ** rng.uniform(-12, 0) * size * (y.std() if l1_ratio else size)
-    alpha *= rng.random() > 0.15
+    alpha = min(alpha, 1e290 / max(measure.max(), 1) ** 2) * (rng.random() > 0.15)
     lower, upper = np.full((2, n_features), np.inf) * [[-1], [1]]
     if loss != "multinomial" and route != "groups" and not is_ridge and rng.random() < 0.25:
         lower[rng.random(n_features) < 0.5] = 0
@@ -118,10 +118,7 @@ def draw(seed, route, loss, shape):
         options |= {"feature_groups": groups, "group_weights": np.ones(len(set(groups)))}
     elif is_ridge:
         del options["l1_ratio"]
-        if route in (
-            "jit",
-            "float32",
-        ):  # Traced factors would make it iterative.
+        if route in ("jit", "float32"):  # Traced factors would make it iterative.
             factor = np.ones_like(options.pop("penalty_factor"))
     elif loss != "multinomial":
         options["bounds"] = lower, upper

@@ -15,8 +15,9 @@ from jaxreg._problem.penalty import Bounds
 
 # For `max_iter=None`, and the most that a compiled 32-bit counter is asked to hold.
 _DEFAULT_MAX_ITER, _GREATEST_MAX_ITER = 1000, 2**30
-# A factor or a bound beyond this, or below its inverse, stands in for infinity or zero.
-_EXTREME = 1e100
+# A factor or a bound beyond these, or below their inverses, stands in for infinity or zero. A bound
+# is in the units of X and y, which may themselves be extreme.
+_EXTREME_FACTOR, _EXTREME_BOUND = 1e100, 1e290
 
 
 def read_options(
@@ -58,14 +59,12 @@ def read_options(
     )
 
 
-def _without_extremes(values: Array) -> Array:
+def _without_extremes(values: Array, extreme: float) -> Array:
     """Read as zero and infinity what stands in for them, and would overflow in a product."""
     if is_traced(values):
         return values
     size = abs(values)
-    return np.select(
-        [size < 1 / _EXTREME, size > _EXTREME], [0, np.copysign(np.inf, values)], values
-    )
+    return np.select([size < 1 / extreme, size > extreme], [0, np.copysign(np.inf, values)], values)
 
 
 def _penalty_factor(given: Any, header: Header) -> Array | None:
@@ -73,7 +72,7 @@ def _penalty_factor(given: Any, header: Header) -> Array | None:
         return None
     factor = header.numbers(given, "penalty_factor")
     header.refuse(~(factor >= 0), "penalty_factor must not be negative or NaN")
-    return _without_extremes(factor)
+    return _without_extremes(factor, _EXTREME_FACTOR)
 
 
 def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
@@ -94,4 +93,4 @@ def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
         ~((lower <= upper) & (lower < np.inf) & (upper > -np.inf)),
         f"bounds{' and positive=True' * positive} are crossed or NaN, and leave no value",
     )
-    return Bounds(_without_extremes(lower), _without_extremes(upper))
+    return Bounds(*(_without_extremes(side, _EXTREME_BOUND) for side in (lower, upper)))

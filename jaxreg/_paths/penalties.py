@@ -12,6 +12,8 @@ from jaxreg._problem.penalty import Bounds, Penalty, pull
 
 # Stands in for a penalty factor of zero where it divides.
 _NEGLIGIBLE_FACTOR = 1e-15
+# No standardised coefficient reaches a bound beyond this, which would overflow in a product.
+_FAR_BOUND = 1e100
 
 
 class Profile(NamedTuple):
@@ -40,7 +42,10 @@ class Profile(NamedTuple):
                 free = (factor == 0) & (scale > 0)
             l1, scale = per_scale * factor, scale / xp.where(factor > 0, factor, _NEGLIGIBLE_FACTOR)
         if bounds is not None and unit is not None:
-            bounds = Bounds(*(xp.where(unit > 0, side, 0) * unit for side in bounds))
+            with np.errstate(over="ignore"):
+                sides = [xp.where(unit > 0, side, 0) * unit for side in bounds]
+            far = min(_FAR_BOUND, float(np.finfo(unit.dtype).max))
+            bounds = Bounds(*(xp.where(abs(s) > far, xp.copysign(xp.inf, s), s) for s in sides))
         return cls(l1, l1 * per_scale, scale, np.zeros(scale.shape, bool), free, bounds)
 
     def nearest_zero(self) -> Array:
