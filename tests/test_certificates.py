@@ -19,6 +19,7 @@ from jaxreg import (
     PoissonRegressor,
     PoissonRegressorCV,
     Ridge,
+    RidgeCV,
     bootstrap,
 )
 from jaxreg import functional as F
@@ -26,7 +27,7 @@ from jaxreg._paths import repair
 from jaxreg._solvers.root_newton import RootNewton
 from tests.interior_point import Objective
 from tests.smooth_support import classification, count_data, tight_logistic
-from tests.support import assert_close, assert_same_model, regression
+from tests.support import assert_close, assert_same_model, both_shapes, regression
 from tests.test_ridge_precision import case, powers, shares, years
 
 
@@ -285,3 +286,13 @@ def test_bounds_in_extreme_units(unit, lower):
     expected = Lasso(0.01, bounds=(max(lower, -1e9), 0.5)).fit(X, y).coef_
     model = Lasso(0.01 * unit, bounds=(lower / unit, 0.5 / unit)).fit(X * unit, y)
     assert_close(model.coef_ * unit, expected)
+
+
+@both_shapes
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("unit", [1e-140, 1e140])
+def test_a_ridge_grid_in_extreme_units(shape, cv, unit):
+    (X, y), alphas = regression(shape), np.geomspace(0.1, 100, 4)
+    expected, model = RidgeCV(alphas, cv=cv).fit(X, y), RidgeCV(alphas * unit**2, cv=cv)
+    assert_close(model.fit(X * unit, y).cv_scores_, expected.cv_scores_)
+    assert_close(model.coef_ * unit, expected.coef_)

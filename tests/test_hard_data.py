@@ -193,6 +193,8 @@ def outcome(seed, route, loss, shape):
 def test_near_the_optimum_or_says_so(route, loss, shape):
     n_draws = 4 * SCALE if route in ("host", "sparse", "groups") else max(12, 2 * SCALE)
     outcomes = {seed: outcome(seed, route, loss, shape) for seed in range(n_draws)}
+    if SCALE > 1:
+        jax.clear_caches()  # So many programs would pass the system's limit on mapped memory.
     honest = ("optimal", "no optimum", "unconverged")
     assert {seed: found for seed, found in outcomes.items() if found not in honest} == {}
     # Giving up is honest too, so it must be rare, unless the precision or the solver falls short.

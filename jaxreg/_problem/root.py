@@ -13,6 +13,8 @@ from jaxreg._parallel import matmul
 _LEADING_PER_ROW = 1.125
 # The others go through Woodbury's identity, which needs a shift of the precision to this power.
 _LEAST_SHIFT = 0.75
+# A direction this near to null may be null in a solve, where other columns explain part of it.
+_NEARLY_NULL = 8
 
 
 class Root(NamedTuple):
@@ -36,12 +38,13 @@ class Root(NamedTuple):
         return directions, singular, xp.finfo(columns.dtype).eps * roundings
 
     def null_part(self, chosen: Array, vector: Array) -> Array:
-        """Return the part of a vector that the chosen columns map to zero, within rounding."""
+        """Return the part of a vector that the chosen columns map to zero, or too nearly so."""
         directions, singular, rounding = self._replace(
             columns=self.columns * chosen[:, None]
         ).decomposed()
         vector = vector * chosen
-        return (vector - directions @ (vector @ directions * (singular > rounding))) * chosen
+        seen = singular > _NEARLY_NULL * rounding
+        return (vector - directions @ (vector @ directions * seen)) * chosen
 
     def solve_on_supports(self, support: Array, shift: Array, right: Array) -> Array:
         """Solve with the quadratic plus `diag(shift)`. The arrays are (1, 1, coordinates)."""
@@ -54,11 +57,19 @@ class Root(NamedTuple):
             solution[support] = part._solve(support[support], shift[support], right[support])
         return solution[None, None]
 
+    @property
+    def _n_leading(self) -> int:
+        return int(_LEADING_PER_ROW * self.columns.shape[1]) + 2
+
+    def damps(self, support: Array, shift: Array) -> Array:
+        """Mark the shifts that a solve on this support must raise, so that it falls short."""
+        small = (shift > 0) & (shift < np.finfo(shift.dtype).eps ** _LEAST_SHIFT)
+        return small & ((support & small).sum() > self._n_leading)
+
     def _solve(self, used: Array, shift: Array, right: Array) -> Array:
         """Eliminate all but the coordinates of least shift, so that no matrix is larger than X."""
-        xp, (n_coordinates, n_rows) = namespace(right), self.columns.shape
-        n_leading = int(_LEADING_PER_ROW * n_rows) + 2
-        if n_coordinates <= n_leading:
+        xp, n_leading = namespace(right), self._n_leading
+        if len(self.columns) <= n_leading:
             return self._solve_whole(used, shift, right)
         leading = xp.argsort(xp.where(used, shift, xp.inf), stable=True)[:n_leading]
         least = xp.finfo(right.dtype).eps ** _LEAST_SHIFT
@@ -67,8 +78,12 @@ class Root(NamedTuple):
         damping = 1 / xp.hypot(1, singular)
         columns = self.columns[leading] @ (rows.T * damping)
         taken = (right * per_root) @ left * (singular * damping)
-        reduced = self._replace(columns=columns, size=self.size[leading])
-        lead = reduced._solve_whole(used[leading], shift[leading], right[leading] - columns @ taken)
+        # The columns have shrunk, and their rounding with them, so they return to a unit scale.
+        scale = xp.hypot(damping.max(), xp.sqrt(shift[leading]))
+        reduced = self._replace(columns=columns / scale[:, None], size=self.size[leading])
+        slope = (right[leading] - columns @ taken) / scale
+        reduced = reduced._replace(noise=self.noise / damping.max())
+        lead = reduced._solve_whole(used[leading], shift[leading] / scale**2, slope) / scale
         rest = right * per_root - left @ ((lead @ columns + taken) * (singular * damping))
         return assign(rest * per_root, leading, lead)
 

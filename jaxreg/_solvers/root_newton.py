@@ -112,16 +112,20 @@ class RootNewton(NamedTuple):
         # The gap at the linearised slope: the model's fall, with its curvature counted once more.
         promise = xp.maximum(-model.change(found.move, found.curvature).sum(), 0)
         bend = abs(xp.vecdot(found.move, found.curvature).sum())
-        gap = promise + bend / 2 + (eps * xp.linalg.norm(start)) ** 2
+        # The model is handed over for X as it was before the shift, and its intercept rounds so.
+        rounding = _ROUNDINGS * eps * xp.linalg.norm(start.ravel() * xp.hypot(1, root.size))
+        gap = promise + bend / 2 + rounding**2
         # An L2 term bounds what a violation can hide. Any other must be down to rounding.
         left = abs(model.slope(found.move, found.curvature))
-        left = xp.where(found.solved[..., None] | (left <= tolerance), 0, left)
+        excused = found.solved[..., None] | (left <= tolerance)
+        left = xp.where(excused & ~root.damps(found.side != 0, model.l2), 0, left)
         gap += divide(left**2, 2 * model.l2).sum()
         solved = ((left == 0) | (model.l2 > 0)).all()
         if coef.dtype == np.float32:
             # What is null in float32 may not be in X, and only a penalty keeps a fit from using it.
-            weak = (scaled.l1 < _NULL_SLOPE * tolerance) & (scaled.l2 < _NULL_SLOPE * eps**1.5)
-            solved &= ~((self._null_direction(root, weak) != 0) & ~self.columns.exact).any()
+            weak, flat = scaled.l1 < _NULL_SLOPE * tolerance, scaled.l2 < _NULL_SLOPE * eps**1.5
+            null = self._null_direction(root, flat & (weak | (found.side != 0).reshape(coef.shape)))
+            solved &= ~((null != 0) & weak & ~self.columns.exact).any()
         return _Step(point - coef, promise * unit, gap * unit, solved, terms)
 
     def _stays_in_domain(self, curvature: tuple, change: Array, terms: Array) -> Array:

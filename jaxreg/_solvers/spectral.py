@@ -53,7 +53,8 @@ def _eigh(matrix: Array) -> tuple[Array, Array]:
     eigenvalues, vectors = _linalg.eigh(matrix)
     xp, limits = namespace(matrix), np.finfo(matrix.dtype)
     # Rounding leaves null eigenvalues of either sign, and their roots are needed.
-    return xp.maximum(eigenvalues, limits.eps * eigenvalues[-1] + limits.tiny**0.5), vectors
+    least = xp.where(eigenvalues[-1] > 0, limits.eps * eigenvalues[-1], limits.tiny**0.5)
+    return xp.maximum(eigenvalues, least + limits.tiny), vectors
 
 
 def gram_spectrum(gram: Array, xy: Array) -> Spectrum:
