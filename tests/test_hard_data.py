@@ -32,7 +32,7 @@ COMPILED = [
     ("float32", "squared", "tall"),
     ("float32", "poisson", "tall"),
     ("gpu", "squared", "wide"),
-    ("tpu", "logistic", "tall"),
+    ("tpu", "squared", "tall"),
 ]
 if SCALE > 1:
     COMPILED = list(itertools.product(["jit", "float32", "gpu", "tpu"], LOSSES, SHAPES))
