@@ -17,13 +17,13 @@ from jaxreg._paths.grid import Grid
 from jaxreg._paths.result import Options, Path
 from jaxreg._paths.ridge_shared import free_columns
 from jaxreg._problem.design import Data
-from jaxreg._problem.losses import Loss
+from jaxreg._problem.losses import Loss, times_curvature
 from jaxreg._problem.moments import FoldSums
 from jaxreg._problem.penalty import BOUND_ROUNDINGS, Bounds
 from jaxreg._problem.shaping import deviations
 from jaxreg._problem.tails import typical_centre
 from jaxreg._problem.units import fold_units
-from jaxreg._solvers.hessian import CentredRows, Hessian, curvature_of, known_root, times_curvature
+from jaxreg._solvers.hessian import CentredRows, Hessian, curvature_of, known_root
 from jaxreg._solvers.row_system import PerAlpha, root_by_rows
 
 

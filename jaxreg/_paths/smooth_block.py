@@ -28,6 +28,8 @@ _FINISHED = 1e-12
 # The share of the violation that a gap seems to allow, which a solve aims at. The move of the dual
 # point takes up the rest.
 _AIM = 0.3
+# An L2 term's gap sums the squares of all violations, of which the worst is this much the larger.
+_WORST_PER_TYPICAL = 5
 # A mean loss above this, in units of a gradient's terms, is far worse than a constant model's.
 _WILD_LOSS = 100
 # An L2 weight above this, as a column in tiny units has, is beyond float32 steps.
@@ -108,7 +110,7 @@ class SmoothBlock(NamedTuple):
             xp.where(least_l1 < xp.inf, least_l1, 0) * gap / (cost + xp.sqrt(2 * gap * abs(excess)))
         )
         by_l2 = xp.sqrt(divide(2 * gap, divide(penalty.barred == 0, penalty.l2).sum(axis=(1, 2))))
-        return _AIM * xp.fmax(by_l1, 2 * by_l2)
+        return _AIM * xp.fmax(by_l1, _WORST_PER_TYPICAL * by_l2)
 
     def _measure(self, state: Iterate, penalty: Penalty, wanted: Array) -> Iterate:
         """Take the gaps of the wanted problems. On the host, only they are evaluated."""

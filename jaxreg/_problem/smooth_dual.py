@@ -86,8 +86,11 @@ def _row_sums(loss: SmoothLoss, free: Unpenalised, batch: Batch, coef: Array) ->
 
 def _correction(
     hessian: Array, gradient: Array, noise: Array, free: Unpenalised, present: Array
-) -> Array:
-    """Return the χ distance by which the slope must move, or infinity if out of its domain."""
+) -> tuple[Array, Array, Array]:
+    """Return the χ distance by which the slope must move, or infinity if out of its domain.
+
+    Also returns the part of it that is rounding, and the Newton step that makes the rest.
+    """
     xp, (n_problems, n_outputs, _) = namespace(hessian), gradient.shape
     size, eps = gradient[0].size, np.finfo(hessian.dtype).eps
     used = present[:, :, None] & free.columns.any(axis=1)
@@ -104,11 +107,15 @@ def _correction(
     least = xp.maximum(values[:, 0], eps)
     slope = ((gradient.reshape(n_problems, 1, size) * per_scale[:, None]) @ vectors)[:, 0]
     distance = xp.sqrt((slope**2 / xp.maximum(values, eps)).sum(axis=-1))
-    distance += noise * xp.linalg.norm(per_scale, axis=-1) / xp.sqrt(least)
+    unknown = noise * xp.linalg.norm(per_scale, axis=-1) / xp.sqrt(least)
+    distance += unknown
+    step = -(vectors @ (slope / xp.maximum(values, eps))[..., None])[..., 0] * per_scale
     # A mean stays in its domain while the move adds less than a half to any predictor.
     reach = xp.linalg.norm(per_scale * xp.tile(abs(free.columns).max(axis=1), n_outputs), axis=-1)
     inside = 4 * distance * reach < xp.sqrt(least)
-    return xp.where(inside & (least > eps**0.5) & free.complete, distance, xp.inf)
+    valid = inside & (least > eps**0.5) & free.complete
+    step = xp.where(valid[:, None], step, 0).reshape(gradient.shape)
+    return xp.where(valid, distance, xp.inf), xp.where(valid, unknown, 0), step
 
 
 def _relative_violation(
@@ -134,17 +141,26 @@ def smooth_gap(
     xp, coef, eps = namespace(point.coef), point.coef, np.finfo(point.coef.dtype).eps
     sums = _row_sums(loss, free, batch, coef)
     noise = _ROUNDINGS * eps * xp.sqrt(sums.squares)
-    moved = _correction(sums.hessian, point.free_gradient, noise, free, baseline.present)
+    moved, unknown, step = _correction(
+        sums.hessian, point.free_gradient, noise, free, baseline.present
+    )
     proven = (moved < xp.inf) & (penalty.l1 + penalty.l2 > 0).any(axis=(1, 2))
     moved = xp.where(proven, moved, 0)
-    noise = (noise + moved * xp.sqrt(sums.steepest)) * baseline.column_norm
+    noise, anywhere = (
+        (noise + part * xp.sqrt(sums.steepest)) * baseline.column_norm for part in (unknown, moved)
+    )
+    gradient = point.gradient
+    if coef.shape[1] > 1:  # Over many classes the bound is loose, and a pass is cheaper.
+        gradient = gradient + loss.gradient_change(coef, batch, step, free.columns)
+    else:
+        noise = anywhere
     moved += eps * xp.sqrt((coef**2).sum(axis=(1, 2)) * sums.steepest)
 
     def flat(array: Array) -> Array:
         return xp.broadcast_to(array, coef.shape).reshape(len(coef), -1)
 
-    whole, at = jax.tree.map(flat, (penalty, (coef, point.gradient)))
-    outside, excess = point.outside + noise * point.outside_gain, point.loss - baseline.least
+    whole, at = jax.tree.map(flat, (penalty, (coef, gradient)))
+    outside, excess = point.outside + anywhere * point.outside_gain, point.loss - baseline.least
     shrink, by_l1 = whole.rescaled_slack(*at, noise, outside)
     by_l1 += xp.minimum((moved + shrink * xp.sqrt(sums.pearson)) ** 2, moved**2 + shrink * excess)
     by_l2 = whole.conjugate_slack(*at, noise) + moved**2

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxreg._arrays import Array, assign, chunks, namespace, on_host
 from jaxreg._parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map, sum_of
-from jaxreg._problem.losses import Loss
+from jaxreg._problem.losses import Loss, times_curvature
 from jaxreg._problem.quadratic import Factor, Gram, Quadratic
 
 # Beyond this many coordinates a Hessian is too dear to form or to factorise.
@@ -95,6 +95,17 @@ class SmoothLoss(NamedTuple):
             add_into, self.by_rows(on_rows, coef, batch, design.shape[1])
         )
         return value, gradient.reshape(*coef.shape[:2], -1)
+
+    def gradient_change(self, coef: Array, batch: Batch, step: Array, columns: Array) -> Array:
+        """Return the Hessian times a step in a few dense columns, (columns, rows)."""
+
+        def on_rows(rows: slice, linear: Array, _: Array, share: Array) -> Array:
+            change = times_curvature(self.loss.curvature(linear), step @ columns[:, rows])
+            change *= share[:, None, :]
+            return self._project(change.reshape(-1, change.shape[-1]), self.design, rows)
+
+        parts = self.by_rows(on_rows, coef, batch, coef.shape[-1])
+        return functools.reduce(add_into, parts).reshape(coef.shape)
 
     def term_sizes(self, coef: Array, batch: Batch) -> Array:
         """Return the root mean square of the terms that each entry of the gradient sums."""

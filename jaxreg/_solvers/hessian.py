@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._arrays import Array, divide
-from jaxreg._problem.losses import Loss
+from jaxreg._problem.losses import Loss, times_curvature
 from jaxreg._solvers.conjugate_residual import conjugate_residual
 
 # On wide data, features per row that the supports of a batch are expected to use between them.
@@ -25,15 +25,6 @@ def known_root(conditions: Callable[[Any], Any], root: Any, solve: Callable[[Any
         return jax.lax.custom_linear_solve(times, right, lambda _, b: solve(b), symmetric=True)
 
     return jax.lax.custom_root(conditions, root, lambda _, known: known, tangent_solve)
-
-
-def times_curvature(curvature: tuple[Array, Array | None], change: Array) -> Array:
-    diagonal, v = curvature
-    if v is None:
-        return diagonal * change
-    # Only differences between classes count. From the likeliest one, they do not cancel below.
-    change = (v <= 0.5) * (change - ((v > 0.5) * change).sum(axis=-2, keepdims=True))
-    return diagonal * change - v * ((v * change).sum(axis=-2, keepdims=True) - v * change)
 
 
 def curvature_of(loss: Loss | None, linear: Array) -> tuple[Array, Array | None]:

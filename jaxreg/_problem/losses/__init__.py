@@ -27,3 +27,13 @@ class Loss(Protocol):
 
     def constant(self, y_mean: Array, offset: Array, share: Array) -> Array:
         """Return the best intercepts, or nearly, (..., outputs), for rows weighted by `share`."""
+
+
+def times_curvature(curvature: tuple[Array, Array | None], change: Array) -> Array:
+    """Multiply a change of the predictor by each row's Hessian."""
+    diagonal, v = curvature
+    if v is None:
+        return diagonal * change
+    # Only differences between classes count. From the likeliest one, they do not cancel below.
+    change = (v <= 0.5) * (change - ((v > 0.5) * change).sum(axis=-2, keepdims=True))
+    return diagonal * change - v * ((v * change).sum(axis=-2, keepdims=True) - v * change)
