@@ -261,6 +261,13 @@ def test_indicators_and_copies_are_certified_in_float32():
     assert_optimal(objective("squared", X, y), fit.coef, fit.intercept)
 
 
+def test_columns_that_only_a_shift_makes_copies_are_not_certified_in_float32():
+    X = np.random.default_rng(0).normal(5, size=(60, 3)).astype(np.float32)
+    X[:, 1], y = X[:, 0], X[:, 2] + 9 * np.eye(60)[0]
+    X[0, :2] = 0, 1e-9  # The optimum fits this row by the difference alone.
+    assert not jax.jit(F.ridge)(X, y.astype(np.float32), 0.0).converged
+
+
 def test_a_gradient_despite_a_code(x64):
     X, y, clean = outliers("logistic", 1e12)
     ahead, behind = (

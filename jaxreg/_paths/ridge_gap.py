@@ -63,7 +63,10 @@ def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
 def _may_hide(training: TrainingSet, features: Rows, seen: Array, used: Array = True) -> Array:
     """Tell whether the orthonormal directions `seen` leave out one that may not be exactly null."""
     left_out = (1 - (seen**2).sum(axis=1) > _LEFT_OUT) & used
-    return (left_out & ~is_discrete_or_copy(training.data.design.rows(features=features))).any()
+    # The shift could round columns that differ into copies.
+    design = training.data.design
+    columns = type(design)(design.X, 0 * design.shift).rows(features=features)
+    return (left_out & ~is_discrete_or_copy(columns)).any()
 
 
 def _by_candidates(training: TrainingSet, coef: Array, by_column: bool) -> tuple[Array, ...]:
