@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg import ElasticNetCV, LassoCV, RidgeCV
-from jaxreg._devices import device_of
+from jaxreg._runtime.devices import device_of
 
 N_TRAIN, N_TEST, N_FEATURES, N_REAL = 2000, 1000, 200, 15
 

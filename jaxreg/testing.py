@@ -6,7 +6,7 @@ from typing import Literal
 
 import jax
 
-from jaxreg._devices import imitated_platform
+from jaxreg._runtime.devices import imitated_platform
 
 __all__ = ["as_device"]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from jaxreg._devices import SETTINGS
+from jaxreg._runtime.devices import SETTINGS
 from jaxreg.testing import as_device
 
 

@@ -17,8 +17,8 @@ from jax.sharding import PartitionSpec as P
 
 import jaxreg
 from jaxreg import functional as F
-from jaxreg._problem.quadratic import Factor
-from jaxreg._problem.sharded_design import ShardedDesign
+from jaxreg._design.sharded import ShardedDesign
+from jaxreg._objective.quadratic import Factor
 from jaxreg.testing import as_device
 
 # No other axis of any array in these fits has the length of X's columns, or one more.

@@ -21,8 +21,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
+from jaxreg import _inputs as inputs
 from jaxreg import exceptions
-from jaxreg._estimators import inputs
 from jaxreg._estimators.linear import Classifier, Regressor
 
 rng = np.random.default_rng(0)

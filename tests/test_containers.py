@@ -11,7 +11,7 @@ from scipy import sparse
 
 import jaxreg
 from jaxreg import Lasso, Ridge, functional
-from jaxreg._estimators.inputs import check_features
+from jaxreg._inputs import check_features
 from tests.support import assert_close, assert_same_model, regression
 
 X, y = regression()

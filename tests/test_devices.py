@@ -10,9 +10,10 @@ import pytest
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from jaxreg import ElasticNet, LassoCV, LogisticRegressionCV, Ridge, RidgeCV, _parallel
+from jaxreg import ElasticNet, LassoCV, LogisticRegressionCV, Ridge, RidgeCV
 from jaxreg import functional as F
-from jaxreg._devices import fitting, platform_of, settings_for
+from jaxreg._runtime import parallel
+from jaxreg._runtime.devices import fitting, platform_of, settings_for
 from jaxreg.testing import as_device
 from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression
 from tests.test_hard_data import SCALE
@@ -133,7 +134,7 @@ def test_the_pools_threads_share_the_scope_of_the_fit():
 
     device = jax.devices("cpu")[-1]
     with threadpool_limits(2), jax.default_device(device), fitting(np.ones((2, 2))):
-        seen = set(_parallel.parallel_map(scope, range(4), np.inf))
+        seen = set(parallel.parallel_map(scope, range(4), np.inf))
     assert seen == {("jaxreg", device, True, "highest")}
 
 

@@ -7,7 +7,7 @@ from sklearn import linear_model
 import jaxreg
 from benchmarks.certificates import relative_gap
 from jaxreg import ConvergenceWarning, ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, enet_path
-from jaxreg._paths import anchors
+from jaxreg._path import anchors
 from tests.support import (
     EXACT,
     TIGHT,

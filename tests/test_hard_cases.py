@@ -304,7 +304,7 @@ def refuse(*_, **__):
 def no_fitting(monkeypatch):
     """Return a function after which it is an error to get as far as a solver."""
 
-    return lambda: monkeypatch.setattr("jaxreg._paths.placement.make_design", refuse)
+    return lambda: monkeypatch.setattr("jaxreg._design.placement.make_design", refuse)
 
 
 @pytest.mark.parametrize(

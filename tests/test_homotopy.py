@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from jaxreg import Lasso, LassoCV, lasso_path
-from jaxreg._paths import elastic_net, least_squares_block, lines
-from jaxreg._solvers.tableau import Tableau
+from jaxreg._homotopy import follower as lines
+from jaxreg._homotopy.tableau import Tableau
+from jaxreg._path import elastic_net, least_squares_block
 from tests.support import counts, regression
 
 # Tall, wide with all features in the tableau, and wide with candidates. Two need several runs.

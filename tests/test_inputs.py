@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.utils.class_weight import compute_class_weight
 
-from jaxreg._estimators.inputs import (
+from jaxreg._inputs import (
     check_features,
     check_labels,
     check_offset,
@@ -21,7 +21,7 @@ from jaxreg._estimators.inputs import (
     check_weights,
     class_weights,
 )
-from jaxreg._estimators.parameters import RULES, check_parameters, check_scalar
+from jaxreg._inputs.parameters import RULES, check_parameters, check_scalar
 from jaxreg.exceptions import DataConversionWarning
 
 X = np.arange(12.0).reshape(4, 3)

@@ -13,7 +13,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import jaxreg
-from jaxreg import _parallel
+from jaxreg._runtime import parallel
 from tests.support import regression
 
 PACKAGE = str(Path(jaxreg.__file__).parent)
@@ -76,7 +76,7 @@ def test_an_interrupted_fit_changes_nothing(model):
 
 @pytest.mark.parametrize(
     "step",
-    [lambda: _parallel.matmul(np.eye(2), np.eye(2)), lambda: _parallel.for_each(abs, [0], 0)],
+    [lambda: parallel.matmul(np.eye(2), np.eye(2)), lambda: parallel.for_each(abs, [0], 0)],
     ids=["product", "map"],
 )
 def test_an_interrupt_stops_the_threads_of_the_fit(step):
@@ -92,16 +92,16 @@ def test_an_interrupt_stops_the_threads_of_the_fit(step):
         finished.append(item)
 
     with threadpool_limits(2, user_api="blas"):
-        with contextlib.suppress(KeyboardInterrupt), _parallel.host_threads():
-            if _parallel._BLAS.n_threads < 2:
+        with contextlib.suppress(KeyboardInterrupt), parallel.host_threads():
+            if parallel._BLAS.n_threads < 2:
                 pytest.skip("this BLAS has no threads to take over")
             # A notebook keeps the traceback, and with it the results that are yet to come.
-            _results = _parallel.parallel_map(work, range(20), np.inf)
+            _results = parallel.parallel_map(work, range(20), np.inf)
             running.wait(60)
             raise KeyboardInterrupt
         interrupted.set()
         # The next fit works, and needs both threads, so nothing of the last one is left after it.
         both = threading.Barrier(2)
-        with _parallel.host_threads():
-            _parallel.for_each(lambda _: (both.wait(60), step()), [0, 1], np.inf)
+        with parallel.host_threads():
+            parallel.for_each(lambda _: (both.wait(60), step()), [0, 1], np.inf)
     assert (sorted(started), finished) == ([0, 1], [])

@@ -9,7 +9,7 @@ from tests.support import run_python
 
 PACKAGE = Path(__file__).parents[1] / "jaxreg"
 # Lowest first. Every other module at the top of the package is plumbing, below them all.
-LAYERS = ["_problem", "_solvers", "_paths", "_selection", "_estimators", "functional", "plot"]
+LAYERS = ["_selection", "_inputs", "_estimators", "functional", "plot"]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.match("jaxreg/__*__.py")]
 
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.model_selection import LeaveOneOut
 
 from jaxreg import BandedRidgeCV, Lasso, LassoCV, LogisticRegression, Ridge, RidgeCV
-from jaxreg._paths import memory
+from jaxreg._design import memory
 from tests.support import TIGHT, assert_close, both_shapes, regression, run_python
 
 both_layouts = pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -147,9 +147,9 @@ ON_FOUR_DEVICES = """
 from types import SimpleNamespace
 import jax, numpy as np
 jax.config.update("jax_num_cpu_devices", 4)
-from jaxreg._paths import memory
-from jaxreg._paths.smooth import LogisticProblem
-from jaxreg._problem.design import Data, make_design
+from jaxreg._design import memory
+from jaxreg._path.smooth import LogisticProblem
+from jaxreg._design.data import Data, make_design
 
 X, ones = np.ones((4000, 100), np.float32), jax.numpy.ones(4000)
 rows = jax.NamedSharding(jax.make_mesh((4,), ("rows",)), jax.P("rows"))

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxreg._problem import compiled_design
-from jaxreg._problem.design import make_design
+from jaxreg._design import compiled as compiled_design
+from jaxreg._design.data import make_design
 from tests.support import assert_close
 
 

@@ -106,7 +106,7 @@ def test_wide_data_and_jax_arrays(x64):
 
 
 def test_a_streamed_x(monkeypatch):
-    monkeypatch.setattr("jaxreg._estimators.inputs.streaming._SMALL_ENTRIES", 0)
+    monkeypatch.setattr("jaxreg._inputs.streaming._SMALL_ENTRIES", 0)
     both = BOTH.round().astype(np.int8)
     apart = PoissonRegressor().fit(np.delete(both, 2, axis=1), COUNTS, offset=both[:, 2])
     assert_close(PoissonRegressor(offset_column=2).fit(both, COUNTS).coef_, with_one(apart.coef_))

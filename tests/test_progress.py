@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from jaxreg import LassoCV, _progress
+from jaxreg import LassoCV
+from jaxreg._runtime import progress as _progress
 from tests.support import regression
 
 

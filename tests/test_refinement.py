@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pytest
 
-from jaxreg._devices import SETTINGS
-from jaxreg._paths.blocks import Block
-from jaxreg._paths.refinement import Certificate, refine
-from jaxreg._paths.result import Options
+from jaxreg._path.blocks import Block
+from jaxreg._path.refinement import Certificate, refine
+from jaxreg._path.result import Options
+from jaxreg._runtime.devices import SETTINGS
 from jaxreg._solvers.gearbox import Gearbox, Solved
 
 

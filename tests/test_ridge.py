@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn import linear_model
 
 from jaxreg import Ridge, RidgeCV
-from jaxreg._problem.sparse_design import SparseDesign
+from jaxreg._design.sparse import SparseDesign
 from tests.support import (
     TALL,
     WIDE,

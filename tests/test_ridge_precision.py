@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold
 
 from jaxreg import BandedRidgeCV, Ridge, RidgeClassifier, RidgeCV
 from jaxreg import functional as F
-from jaxreg._paths.ridge_fold import TrainingSet
+from jaxreg._ridge.training_set import TrainingSet
 from jaxreg.testing import as_device
 from tests.support import assert_close, assert_same_model, both_shapes, regression
 

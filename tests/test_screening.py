@@ -5,12 +5,12 @@ import pytest
 from sklearn.linear_model import ElasticNet
 
 from jaxreg import Lasso
-from jaxreg._devices import fitting
-from jaxreg._paths import screening
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.placement import place
-from jaxreg._paths.problem import on_all_rows
-from jaxreg._paths.result import Options
+from jaxreg._design.placement import place
+from jaxreg._path import screening
+from jaxreg._path.grid import Grid
+from jaxreg._path.problem import on_all_rows
+from jaxreg._path.result import Options
+from jaxreg._runtime.devices import fitting
 from tests.support import TIGHT, assert_close, counts, regression, with_and_without_intercept
 
 SHAPE = (1500, 20)

@@ -24,7 +24,7 @@ from jaxreg import (
     enet_path,
 )
 from jaxreg import functional as F
-from jaxreg._problem.sparse_design import SparseDesign
+from jaxreg._design.sparse import SparseDesign
 from tests.support import (
     assert_close,
     assert_same_model,
@@ -81,9 +81,9 @@ MODELS = {
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Send small problems the way of large ones: no Gram matrix, kernel or dense copy."""
-    monkeypatch.setattr("jaxreg._problem.sparse_design._LARGEST_FACTORISED", 0)
-    monkeypatch.setattr("jaxreg._problem.sparse_quadratic._LARGEST_GRAM", 0)
-    monkeypatch.setattr("jaxreg._problem.centred._SPARSE_COST", 0)
+    monkeypatch.setattr("jaxreg._design.sparse._LARGEST_FACTORISED", 0)
+    monkeypatch.setattr("jaxreg._objective.sparse_quadratic._LARGEST_GRAM", 0)
+    monkeypatch.setattr("jaxreg._design.centred._SPARSE_COST", 0)
     monkeypatch.setattr(SparseDesign, "dense_entries", 400)
 
 

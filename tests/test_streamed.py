@@ -21,10 +21,11 @@ from jaxreg import (
     _streamed,
     functional,
 )
-from jaxreg._estimators.inputs import check_features, finite, streaming
-from jaxreg._paths import least_squares
-from jaxreg._problem import dense_design, streamed_design
-from jaxreg._streamed import Streamed
+from jaxreg._design import dense as dense_design
+from jaxreg._design import streamed as streamed_design
+from jaxreg._inputs import check_features, finite, streaming
+from jaxreg._path import least_squares
+from jaxreg._runtime.streamed import Streamed
 from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression
 
 SHAPES = pytest.mark.parametrize("shape", [TALL, (20, 600)], ids=["tall", "wide"])

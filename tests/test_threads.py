@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 
-from jaxreg import _blas, _parallel
+from jaxreg._runtime import blas, parallel
 
 # In a process of its own, since the tests hold a limit on BLAS throughout.
 OVERLAPPING_FITS = """
@@ -77,16 +77,16 @@ def threads_of_blas(request, monkeypatch):
             BLASGetThreading=lambda: int(library.num_threads == 1),
             BLASSetThreading=lambda single: library.set_num_threads(1 if single else 3),
         )
-        monkeypatch.setattr(_blas, "sys", SimpleNamespace(platform="darwin", maxsize=sys.maxsize))
-        monkeypatch.setattr(_blas, "ctypes", SimpleNamespace(CDLL=lambda _: framework))
-        monkeypatch.setattr(_blas, "os", SimpleNamespace(environ={}, process_cpu_count=lambda: 3))
+        monkeypatch.setattr(blas, "sys", SimpleNamespace(platform="darwin", maxsize=sys.maxsize))
+        monkeypatch.setattr(blas, "ctypes", SimpleNamespace(CDLL=lambda _: framework))
+        monkeypatch.setattr(blas, "os", SimpleNamespace(environ={}, process_cpu_count=lambda: 3))
 
     def load(self):
         self.lib_controllers = [library] * (request.param != "accelerate")
 
     monkeypatch.setattr(threadpoolctl.ThreadpoolController, "_load_libraries", load)
-    monkeypatch.setattr(_parallel, "_BLAS", _blas.Blas())
-    monkeypatch.setattr(_parallel, "_pool", _parallel._pool.__wrapped__)
+    monkeypatch.setattr(parallel, "_BLAS", blas.Blas())
+    monkeypatch.setattr(parallel, "_pool", parallel._pool.__wrapped__)
     return library.get_num_threads
 
 
@@ -97,10 +97,10 @@ def test_each_core_is_used_once(threads_of_blas):
         together.wait()
         return threads_of_blas()
 
-    with _parallel.host_threads():
+    with parallel.host_threads():
         assert threads_of_blas() == 1
-        assert list(_parallel.parallel_map(task, range(6), np.inf)) == [1] * 6
-        with _parallel.blas_threads(np.inf):
+        assert list(parallel.parallel_map(task, range(6), np.inf)) == [1] * 6
+        with parallel.blas_threads(np.inf):
             assert threads_of_blas() == 3
         assert threads_of_blas() == 1
     assert threads_of_blas() == 3
@@ -110,11 +110,11 @@ def test_a_second_fit_limits_its_own_thread(threads_of_blas):
     seen = []
 
     def fit():
-        with _parallel.host_threads():
+        with parallel.host_threads():
             seen.append(threads_of_blas())
         seen.append(threads_of_blas())
 
-    with _parallel.host_threads():
+    with parallel.host_threads():
         (second := threading.Thread(target=fit)).start()
         second.join()
     assert seen == [1, 3]

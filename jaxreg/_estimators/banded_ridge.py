@@ -4,14 +4,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 from jaxreg._estimators.fitting import one_or_many, placed
-from jaxreg._estimators.inputs import regression_inputs
-from jaxreg._estimators.inputs.feature_groups import read_feature_groups
 from jaxreg._estimators.linear import Regressor
-from jaxreg._estimators.parameters import check_parameters
-from jaxreg._paths.result import Path
+from jaxreg._inputs import regression_inputs
+from jaxreg._inputs.feature_groups import read_feature_groups
+from jaxreg._inputs.parameters import check_parameters
+from jaxreg._path.result import Path
+from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.banded import search_bands
 from jaxreg._selection.folds import make_folds
-from jaxreg._sharding import to_host
 from jaxreg.exceptions import ConvergenceWarning, warn
 
 

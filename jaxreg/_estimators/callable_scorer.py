@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._arrays import Array
+from jaxreg._design.data import Data
 from jaxreg._estimators.fitting import without_lone_target
-from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.linear import LinearModel
-from jaxreg._paths.problem import FoldModels
-from jaxreg._problem.design import Data
-from jaxreg._sharding import relabelled, to_host
+from jaxreg._inputs import Inputs
+from jaxreg._path.problem import FoldModels
+from jaxreg._runtime.arrays import Array
+from jaxreg._runtime.sharding import relabelled, to_host
 
 
 def _takes(scorer: Callable[..., float], name: str) -> bool:

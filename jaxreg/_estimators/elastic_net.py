@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, one_penalty, target_variances
-from jaxreg._estimators.inputs import regression_inputs
 from jaxreg._estimators.linear import Regressor, SparseCoef
 from jaxreg._estimators.path_functions import enet_path
-from jaxreg._paths.screening import ScreenedProblem
+from jaxreg._inputs import regression_inputs
+from jaxreg._path.screening import ScreenedProblem
 
 
 @dataclass(repr=False, eq=False)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxreg._estimators.inputs import Inputs, regression_inputs
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._estimators.squared_loss_cv import SquaredLossCV
-from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._paths.problem import Problem
+from jaxreg._inputs import Inputs, regression_inputs
+from jaxreg._path.least_squares import LeastSquaresProblem
+from jaxreg._path.problem import Problem
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
-from jaxreg._devices import fitting
-from jaxreg._estimators.inputs import Inputs
-from jaxreg._estimators.options import read_options
-from jaxreg._estimators.parameters import check_parameters, check_scalar
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.placement import place
-from jaxreg._paths.problem import Problem, on_all_rows
-from jaxreg._paths.result import Options, Path
-from jaxreg._problem.design import Data
-from jaxreg._problem.shaping import check_unpenalised
-from jaxreg._problem.units import variance
-from jaxreg._progress import progress_bar
+from jaxreg._design.data import Data
+from jaxreg._design.placement import place
+from jaxreg._design.scales import check_unpenalised
+from jaxreg._design.units import variance
+from jaxreg._inputs import Inputs
+from jaxreg._inputs.options import read_options
+from jaxreg._inputs.parameters import check_parameters, check_scalar
+from jaxreg._path.grid import Grid
+from jaxreg._path.problem import Problem, on_all_rows
+from jaxreg._path.result import Options, Path
+from jaxreg._runtime.arrays import Array, namespace
+from jaxreg._runtime.devices import fitting
+from jaxreg._runtime.progress import progress_bar
 from jaxreg.exceptions import ConvergenceWarning, warn
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxreg._estimators.grouped import GroupedAtOneAlpha, GroupedCV
-from jaxreg._estimators.inputs import Inputs, regression_inputs
-from jaxreg._estimators.inputs.feature_groups import read_feature_groups, read_group_weights
 from jaxreg._estimators.linear import Regressor
-from jaxreg._paths.group_lasso import GroupProblem
-from jaxreg._paths.problem import Problem
+from jaxreg._inputs import Inputs, regression_inputs
+from jaxreg._inputs.feature_groups import read_feature_groups, read_group_weights
+from jaxreg._path.group_lasso import GroupProblem
+from jaxreg._path.problem import Problem
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

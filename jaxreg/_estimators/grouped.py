@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._estimators.fitting import Posed, fit_one, one_penalty, target_variances
-from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.squared_loss_cv import SquaredLossCV
-from jaxreg._paths.problem import Problem
+from jaxreg._inputs import Inputs
+from jaxreg._path.problem import Problem
 from jaxreg._selection.folds import Folds
 
 

@@ -9,10 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from jaxreg._arrays import Array, is_traced
-from jaxreg._devices import beside
 from jaxreg._estimators.base import Estimator
-from jaxreg._estimators.inputs import (
+from jaxreg._inputs import (
     check_counts,
     check_features,
     check_offset,
@@ -21,8 +19,10 @@ from jaxreg._estimators.inputs import (
     check_weights,
     read_labels,
 )
+from jaxreg._runtime.arrays import Array, is_traced
+from jaxreg._runtime.devices import beside
+from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.scores import REGRESSION_SCORES, predicted_codes
-from jaxreg._sharding import to_host
 from jaxreg.exceptions import warn
 
 

@@ -5,20 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
 from jaxreg._estimators.fitting import Posed, fit_one
-from jaxreg._estimators.inputs import Inputs, classification_inputs
 from jaxreg._estimators.linear import Classifier, if_given
-from jaxreg._estimators.parameters import (
+from jaxreg._estimators.smooth import SmoothModel
+from jaxreg._inputs import Inputs, classification_inputs
+from jaxreg._inputs.parameters import (
     UNSET,
     check_parameters,
     check_ratios,
     check_scalar,
     is_unset,
 )
-from jaxreg._estimators.smooth import SmoothModel
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.smooth import LogisticProblem, MultinomialProblem, SmoothProblem
+from jaxreg._path.grid import Grid
+from jaxreg._path.smooth import LogisticProblem, MultinomialProblem, SmoothProblem
+from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._selection.scores.classification import log_probability
 from jaxreg.exceptions import warn
 

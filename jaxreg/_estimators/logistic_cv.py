@@ -7,10 +7,10 @@ import numpy as np
 
 from jaxreg._estimators.fitting import placed
 from jaxreg._estimators.logistic import LogisticBase, ratios_of
-from jaxreg._estimators.parameters import UNSET, check_parameters, is_unset
 from jaxreg._estimators.tuning import Tuned, report_missing_classes
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.result import Solution
+from jaxreg._inputs.parameters import UNSET, check_parameters, is_unset
+from jaxreg._path.grid import Grid
+from jaxreg._path.result import Solution
 from jaxreg._selection.choice import average_of_winners
 from jaxreg._selection.folds import make_folds
 from jaxreg._selection.grids import logistic_grid

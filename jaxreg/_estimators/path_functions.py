@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._devices import like
+from jaxreg._design.scales import check_unpenalised
+from jaxreg._design.units import variance
 from jaxreg._estimators.fitting import check_start, placed, report_convergence
-from jaxreg._estimators.inputs import regression_inputs
-from jaxreg._estimators.parameters import check_parameters, check_scalar
-from jaxreg._paths.group_lasso import GroupProblem
-from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._paths.problem import Problem, on_all_rows
-from jaxreg._problem.shaping import check_unpenalised
-from jaxreg._problem.units import variance
-from jaxreg._progress import expect
+from jaxreg._inputs import regression_inputs
+from jaxreg._inputs.parameters import check_parameters, check_scalar
+from jaxreg._path.group_lasso import GroupProblem
+from jaxreg._path.least_squares import LeastSquaresProblem
+from jaxreg._path.problem import Problem, on_all_rows
+from jaxreg._runtime.devices import like
+from jaxreg._runtime.progress import expect
 from jaxreg._selection.grids import DEFAULT_ALPHAS, descending_grid
 
 

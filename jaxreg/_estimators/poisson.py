@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._arrays import Array
 from jaxreg._estimators.fitting import Posed, fit_one, one_penalty, placed
-from jaxreg._estimators.inputs import Inputs, check_counts, regression_inputs
 from jaxreg._estimators.linear import Regressor
-from jaxreg._estimators.parameters import check_parameters, check_ratios
 from jaxreg._estimators.smooth import SmoothModel
 from jaxreg._estimators.tuning import Tuned, chosen_penalty
-from jaxreg._paths.smooth import PoissonProblem
+from jaxreg._inputs import Inputs, check_counts, regression_inputs
+from jaxreg._inputs.parameters import check_parameters, check_ratios
+from jaxreg._path.smooth import PoissonProblem
+from jaxreg._runtime.arrays import Array
 from jaxreg._selection.folds import make_folds
 from jaxreg._selection.grids import descending_grid
 from jaxreg._selection.scores.regression import poisson_mean

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._arrays import Array, select
-from jaxreg._devices import like
 from jaxreg._estimators.fitting import Posed, placed, report_convergence
-from jaxreg._estimators.inputs import Inputs
-from jaxreg._estimators.parameters import check_parameters
-from jaxreg._paths.grid import Grid
+from jaxreg._inputs import Inputs
+from jaxreg._inputs.parameters import check_parameters
+from jaxreg._path.grid import Grid
+from jaxreg._runtime.arrays import Array, select
+from jaxreg._runtime.devices import like
+from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.draws import bootstrap_counts, generator, subsample_counts
 from jaxreg._selection.grids import is_count
 from jaxreg._selection.resampling import count_selections, resampled_models, selection_alphas
-from jaxreg._sharding import to_host
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,18 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._devices import like
 from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, placed
-from jaxreg._estimators.inputs import Inputs, regression_inputs
 from jaxreg._estimators.linear import LinearModel, Regressor
-from jaxreg._estimators.parameters import check_parameters
 from jaxreg._estimators.tuning import Tuned
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._paths.leave_one_out import LeaveOneOutProblem
-from jaxreg._paths.ridge import RidgeProblem
+from jaxreg._inputs import Inputs, regression_inputs
+from jaxreg._inputs.parameters import check_parameters
+from jaxreg._path.grid import Grid
+from jaxreg._path.least_squares import LeastSquaresProblem
+from jaxreg._ridge.leave_one_out import LeaveOneOutProblem
+from jaxreg._ridge.problem import RidgeProblem
+from jaxreg._runtime.devices import like
+from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.folds import Folds, make_folds
-from jaxreg._sharding import to_host
 
 
 @dataclass(repr=False, eq=False)

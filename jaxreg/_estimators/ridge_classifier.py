@@ -5,8 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._arrays import Array
-from jaxreg._estimators.inputs import (
+from jaxreg._design.data import Data
+from jaxreg._estimators.linear import Classifier, if_given
+from jaxreg._estimators.ridge import RidgeBase, RidgeCVBase
+from jaxreg._estimators.tuning import report_missing_classes
+from jaxreg._inputs import (
     Inputs,
     check_targets,
     check_weights,
@@ -14,11 +17,8 @@ from jaxreg._estimators.inputs import (
     classification_inputs,
     regression_inputs,
 )
-from jaxreg._estimators.linear import Classifier, if_given
-from jaxreg._estimators.parameters import check_parameters
-from jaxreg._estimators.ridge import RidgeBase, RidgeCVBase
-from jaxreg._estimators.tuning import report_missing_classes
-from jaxreg._problem.design import Data
+from jaxreg._inputs.parameters import check_parameters
+from jaxreg._runtime.arrays import Array
 from jaxreg._selection.scorers import ClassificationScorer, Scorer
 from jaxreg._selection.scores.weighted import mean
 

@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._arrays import Array
+from jaxreg._design.units import variance
 from jaxreg._estimators.fitting import one_or_many, placed
-from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.linear import Regressor
-from jaxreg._estimators.parameters import check_parameters, check_ratios
 from jaxreg._estimators.tuning import Tuned, chosen_penalty
-from jaxreg._paths.problem import FoldModels, Problem
-from jaxreg._problem.units import variance
+from jaxreg._inputs import Inputs
+from jaxreg._inputs.parameters import check_parameters, check_ratios
+from jaxreg._path.problem import FoldModels, Problem
+from jaxreg._runtime.arrays import Array
 from jaxreg._selection.folds import Folds, make_folds
 from jaxreg._selection.grids import descending_grid
 from jaxreg._selection.scorers import RegressionScorer

@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
-from jaxreg._devices import like
+from jaxreg._design.data import Data
 from jaxreg._estimators.callable_scorer import CallableScorer
 from jaxreg._estimators.fitting import one_or_many, report_convergence, without_lone_target
-from jaxreg._estimators.inputs import Inputs
 from jaxreg._estimators.linear import LinearModel
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.problem import Problem
-from jaxreg._paths.result import Options
-from jaxreg._problem.design import Data
+from jaxreg._inputs import Inputs
+from jaxreg._path.grid import Grid
+from jaxreg._path.problem import Problem
+from jaxreg._path.result import Options
+from jaxreg._runtime.arrays import Array, namespace
+from jaxreg._runtime.devices import like
 from jaxreg._selection.folds import Folds
 from jaxreg._selection.grids import is_count
 from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer

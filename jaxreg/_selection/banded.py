@@ -6,23 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import assign, chunks, concatenate, divide
-from jaxreg._parallel import parallel_map
-from jaxreg._paths.banded import BandedFold
-from jaxreg._paths.banded.systems import Bands
-from jaxreg._paths.banded.tall import tall_folds
-from jaxreg._paths.banded.wide import wide_folds
-from jaxreg._paths.memory import require_memory
-from jaxreg._paths.result import Options
-from jaxreg._problem.design import Data
-from jaxreg._problem.shaping import deviations
-from jaxreg._problem.units import fold_units
-from jaxreg._progress import advance, expect
+from jaxreg._design.data import Data
+from jaxreg._design.memory import require_memory
+from jaxreg._design.scales import deviations
+from jaxreg._design.units import fold_units
+from jaxreg._path.result import Options
+from jaxreg._ridge.banded import BandedFold
+from jaxreg._ridge.banded.lbfgs import Minimum, minimise_each
+from jaxreg._ridge.banded.systems import Bands
+from jaxreg._ridge.banded.tall import tall_folds
+from jaxreg._ridge.banded.wide import wide_folds
+from jaxreg._runtime.arrays import assign, chunks, concatenate, divide
+from jaxreg._runtime.parallel import parallel_map
+from jaxreg._runtime.progress import advance, expect
+from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.choice import standard_error
 from jaxreg._selection.folds import Folds
 from jaxreg._selection.search import check_training_weight
-from jaxreg._sharding import to_host
-from jaxreg._solvers.lbfgs import Minimum, minimise_each
 
 # Gains are in units of one over their band's sum of squares. At the least a band adds nothing, and
 # at the greatest its alpha still outweighs the rounding of a factorisation.

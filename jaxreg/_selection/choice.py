@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxreg._arrays import Array, divide, namespace, select
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.result import Solution
+from jaxreg._path.grid import Grid
+from jaxreg._path.result import Solution
+from jaxreg._runtime.arrays import Array, divide, namespace, select
 
 # Mean scores this close, relative to their size, differ only by rounding and are a tie.
 _TIE_ROUNDINGS = 64

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, chunks, namespace
+from jaxreg._runtime.arrays import Array, chunks, namespace
 
 DEFAULT_FOLDS = 5
 # The most folds that are held dense, or fitted together. More would share more work, but what

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._arrays import Array
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.problem import Problem
-from jaxreg._sharding import to_host
+from jaxreg._path.grid import Grid
+from jaxreg._path.problem import Problem
+from jaxreg._runtime.arrays import Array
+from jaxreg._runtime.sharding import to_host
 
 DEFAULT_ALPHAS = 100
 # Without an L1 term no alpha zeroes the model, so the grid starts where this l1_ratio's would.

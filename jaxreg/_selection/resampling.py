@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import chunks, concatenate
-from jaxreg._parallel import parallel_map
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.penalties import Profile
-from jaxreg._paths.problem import Problem, on_all_rows
-from jaxreg._paths.result import Options, Path, Solution, join_paths
-from jaxreg._problem.design import Data
-from jaxreg._problem.penalty import Bounds
-from jaxreg._problem.shaping import check_unpenalised, penalty_scale
-from jaxreg._problem.squared_loss import rows_loss
-from jaxreg._problem.twins import first_twins
-from jaxreg._progress import expect, reach
+from jaxreg._design.data import Data
+from jaxreg._design.duplicates import first_twins
+from jaxreg._design.scales import check_unpenalised, penalty_scale
+from jaxreg._objective.penalty import Bounds
+from jaxreg._objective.squared_loss import rows_loss
+from jaxreg._path.grid import Grid
+from jaxreg._path.penalties import Profile
+from jaxreg._path.problem import Problem, on_all_rows
+from jaxreg._path.result import Options, Path, Solution, join_paths
+from jaxreg._runtime.arrays import chunks, concatenate
+from jaxreg._runtime.parallel import parallel_map
+from jaxreg._runtime.progress import expect, reach
 from jaxreg._selection.grids import automatic_alphas
 
 # Resamples that one thread solves together. More make better products, but fall out of cache and

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, as_slice, concatenate, is_traced, namespace
-from jaxreg._paths.problem import FoldModels, target_chunks
-from jaxreg._problem.design import Rows
+from jaxreg._design.data import Rows
+from jaxreg._path.problem import FoldModels, target_chunks
+from jaxreg._runtime.arrays import Array, as_slice, concatenate, is_traced, namespace
+from jaxreg._runtime.sharding import is_sharded
 from jaxreg._selection.scores import REGRESSION_SCORES, lookup_score
 from jaxreg._selection.scores.regression import FROM_SQUARED_ERROR
 from jaxreg._selection.scores.weighted import Score
-from jaxreg._sharding import is_sharded
 
 
 class Scorer(Protocol):

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, as_slice, chunks, divide, is_traced, namespace
-from jaxreg._parallel import parallel_map
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.problem import FoldModels, PathModels, Problem, ScoredByRow, target_chunks
-from jaxreg._paths.result import Options, Path
-from jaxreg._problem.design import Data
-from jaxreg._problem.shaping import check_unpenalised
-from jaxreg._progress import expect, reach
+from jaxreg._design.data import Data
+from jaxreg._design.scales import check_unpenalised
+from jaxreg._path.grid import Grid
+from jaxreg._path.problem import FoldModels, PathModels, Problem, ScoredByRow, target_chunks
+from jaxreg._path.result import Options, Path
+from jaxreg._runtime.arrays import Array, as_slice, chunks, divide, is_traced, namespace
+from jaxreg._runtime.parallel import parallel_map
+from jaxreg._runtime.progress import expect, reach
+from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.choice import choose, mean_over_folds, standard_error
 from jaxreg._selection.folds import MOST_AT_ONCE, Folds
 from jaxreg._selection.scorers import Scorer
-from jaxreg._sharding import to_host
 
 
 class Search(NamedTuple):

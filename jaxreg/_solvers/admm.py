@@ -4,10 +4,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jaxreg._arrays import Array, divide, namespace
-from jaxreg._problem.group_penalty import GroupCorrection
-from jaxreg._problem.penalty import Penalty
-from jaxreg._problem.quadratic import Quadratic
+from jaxreg._objective.group_penalty import GroupCorrection
+from jaxreg._objective.penalty import Penalty
+from jaxreg._objective.quadratic import Quadratic
+from jaxreg._runtime.arrays import Array, divide, namespace
 from jaxreg._solvers.rounds import AnyCorrection, Progress, run_rounds, times
 
 # Towards 2 is faster on hard problems and oscillates on easy ones.

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._arrays import Array, on_host
-from jaxreg._problem.quadratic import Quadratic
+from jaxreg._objective.quadratic import Quadratic
+from jaxreg._runtime.arrays import Array, on_host
 from jaxreg._solvers.padding import bucket
 
 # An inverse is kept until the diagonal that it was made for is off by this factor.

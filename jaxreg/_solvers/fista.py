@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
-from jaxreg._problem.quadratic import Quadratic
+from jaxreg._objective.quadratic import Quadratic
+from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._solvers.rounds import AnyCorrection, Progress, per_problem, run_rounds, times
 
 # How far above a curvature that was too much for the step its next bound is put.

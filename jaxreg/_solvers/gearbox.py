@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
+from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._solvers.rounds import STEPS_PER_ROUND, Progress, per_problem
 
 # Newton steps before the caller may renew the working set.

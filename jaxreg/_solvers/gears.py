@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace, when
-from jaxreg._problem.penalty import Correction, Penalty
+from jaxreg._objective.penalty import Correction, Penalty
+from jaxreg._runtime.arrays import Array, namespace, when
 from jaxreg._solvers.admm import stiffness
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista

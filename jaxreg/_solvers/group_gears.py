@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace, when
-from jaxreg._problem.group_loss import as_matrices
-from jaxreg._problem.group_penalty import GroupPenalty
+from jaxreg._objective.group_loss import as_matrices
+from jaxreg._objective.group_penalty import GroupPenalty
+from jaxreg._runtime.arrays import Array, namespace, when
 from jaxreg._solvers.admm import group_stiffness
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista

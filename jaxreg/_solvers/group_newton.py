@@ -11,8 +11,11 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxreg import _linalg
-from jaxreg._arrays import (
+from jaxreg._objective.group_penalty import GroupPenalty
+from jaxreg._objective.penalty import Correction
+from jaxreg._objective.quadratic import Gram
+from jaxreg._runtime import linalg
+from jaxreg._runtime.arrays import (
     Array,
     add_to_diagonal,
     chunks,
@@ -22,9 +25,6 @@ from jaxreg._arrays import (
     select,
     while_loop,
 )
-from jaxreg._problem.group_penalty import GroupPenalty
-from jaxreg._problem.penalty import Correction
-from jaxreg._problem.quadratic import Gram
 from jaxreg._solvers.rounds import Progress
 from jaxreg._solvers.support import support_newton
 
@@ -59,7 +59,7 @@ def _ridge(
     shift = spread(penalty.l2 + divide(penalty.l1, radius))
     jitter = _JITTER * xp.finfo(coef.dtype).eps * diagonal
     shifted = add_to_diagonal(matrix * (used & used.mT), xp.where(used, shift, 1)[:, 0] + jitter)
-    root = _linalg.inverse_root(shifted) * used
+    root = linalg.inverse_root(shifted) * used
     dropped = -coef * ~used
     move = dropped - ((gradient + dropped @ matrix + shift * coef) @ root) @ root.mT
     return Point(radius, (coef + move) * used, gradient + move @ matrix, root)

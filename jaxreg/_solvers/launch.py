@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, chunks, namespace, on_host, pad_to, select, when
-from jaxreg._parallel import for_each
+from jaxreg._runtime.arrays import Array, chunks, namespace, on_host, pad_to, select, when
+from jaxreg._runtime.parallel import for_each
 from jaxreg._solvers.admm import admm
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace, repeat
+from jaxreg._runtime.arrays import Array, namespace, repeat
 
 
 def exact_length(slope: Callable[[Array], Array], longest: Array) -> Array:

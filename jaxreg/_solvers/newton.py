@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, assign, namespace, on_host, select, while_loop
-from jaxreg._problem.penalty import Bounds, Penalty, clip
-from jaxreg._problem.smooth_loss import Batch, Hessian, SmoothLoss
+from jaxreg._objective.penalty import Bounds, Penalty, clip
+from jaxreg._objective.smooth_loss import Batch, Hessian, SmoothLoss
+from jaxreg._runtime.arrays import Array, assign, namespace, on_host, select, while_loop
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.gearbox import Gearbox
 from jaxreg._solvers.gears import minimise

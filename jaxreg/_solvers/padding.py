@@ -7,9 +7,9 @@ import functools
 
 import numpy as np
 
-from jaxreg._arrays import pad_to
-from jaxreg._problem.group_penalty import GroupCorrection
-from jaxreg._problem.groups import Groups
+from jaxreg._objective.group_penalty import GroupCorrection
+from jaxreg._objective.groups import Groups
+from jaxreg._runtime.arrays import pad_to
 from jaxreg._solvers.rounds import AnyCorrection
 
 

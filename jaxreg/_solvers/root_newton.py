@@ -10,13 +10,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, divide, namespace, probes, when, while_loop
-from jaxreg._problem.gaps import SATURATED, gap_unit, is_certified, least_tol
-from jaxreg._problem.losses import times_curvature
-from jaxreg._problem.losses.squared import Squared
-from jaxreg._problem.penalty import Penalty, clip
-from jaxreg._problem.root import Root
-from jaxreg._problem.row_loss import RowLoss
+from jaxreg._objective.gaps import SATURATED, gap_unit, is_certified, least_tol
+from jaxreg._objective.losses import times_curvature
+from jaxreg._objective.losses.squared import Squared
+from jaxreg._objective.penalty import Penalty, clip
+from jaxreg._objective.root import Root
+from jaxreg._objective.row_loss import RowLoss
+from jaxreg._runtime.arrays import Array, divide, namespace, probes, when, while_loop
 from jaxreg._solvers.line_search import exact_length
 from jaxreg._solvers.support import refined_solution
 

@@ -6,9 +6,9 @@ They work on a whole batch, (folds, problems, [targets], features), with any kin
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxreg._arrays import Array, namespace, repeat, while_loop
-from jaxreg._problem.group_penalty import GroupCorrection
-from jaxreg._problem.penalty import Correction
+from jaxreg._objective.group_penalty import GroupCorrection
+from jaxreg._objective.penalty import Correction
+from jaxreg._runtime.arrays import Array, namespace, repeat, while_loop
 
 # Steps between checks. More wastes steps after convergence, fewer wastes time on checks.
 STEPS_PER_ROUND = 10

@@ -7,8 +7,8 @@ a trace each fold gets a new one at every step.
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace, on_host
-from jaxreg._problem.smooth_loss import LARGEST_HESSIAN, Hessian, SmoothLoss
+from jaxreg._objective.smooth_loss import LARGEST_HESSIAN, Hessian, SmoothLoss
+from jaxreg._runtime.arrays import Array, namespace, on_host
 from jaxreg._solvers.anderson import Anderson
 from jaxreg._solvers.curvature import Curvature
 

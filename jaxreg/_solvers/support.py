@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, assign, divide, namespace, on_host, select, while_loop
-from jaxreg._problem.penalty import Correction
-from jaxreg._problem.quadratic import Quadratic, solve_on_supports
-from jaxreg._problem.root import Root
+from jaxreg._objective.penalty import Correction
+from jaxreg._objective.quadratic import Quadratic, solve_on_supports
+from jaxreg._objective.root import Root
+from jaxreg._runtime.arrays import Array, assign, divide, namespace, on_host, select, while_loop
 from jaxreg._solvers.rounds import Progress
 
 # Tried beside the step to the first sign change, since they can drop many features at once.

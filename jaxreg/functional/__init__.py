@@ -3,7 +3,7 @@
 Results are JAX arrays in the current dtype mode. Nothing here warns: check `converged`.
 """
 
-from jaxreg._paths.result import Solution
+from jaxreg._path.result import Solution
 from jaxreg.functional._cross_validate import CrossValidation, cross_validate
 from jaxreg.functional._solvers import elastic_net, lasso, logistic, multinomial, poisson, ridge
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._arrays import Array, concatenate, is_traced, namespace, select, stack
-from jaxreg._estimators.parameters import check_parameters
-from jaxreg._paths.implicit import Columns, with_derivatives
-from jaxreg._paths.problem import PathModels
-from jaxreg._paths.result import Solution, join_paths
+from jaxreg._derivatives.implicit import Columns, with_derivatives
+from jaxreg._inputs.parameters import check_parameters
+from jaxreg._path.problem import PathModels
+from jaxreg._path.result import Solution, join_paths
+from jaxreg._runtime.arrays import Array, concatenate, is_traced, namespace, select, stack
+from jaxreg._runtime.sharding import on_automatic_axes
 from jaxreg._selection.folds import Folds, make_folds
 from jaxreg._selection.search import Search, search
-from jaxreg._sharding import on_automatic_axes
 from jaxreg.functional._derivatives import Arguments, differentiable
 from jaxreg.functional._job import Job, Model, prepared
 from jaxreg.functional._scoring import make_scorer

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from jax.custom_derivatives import SymbolicZero
 
-from jaxreg._arrays import is_traced
+from jaxreg._runtime.arrays import is_traced
 
 Arguments = dict[str, Any]
 

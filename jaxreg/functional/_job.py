@@ -8,17 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._arrays import Array, is_traced, namespace
-from jaxreg._devices import beside, fitting, settings_for
-from jaxreg._estimators.inputs import check_features, check_offset, check_targets, check_weights
-from jaxreg._estimators.options import read_options
-from jaxreg._estimators.parameters import check_parameters, check_scalar
-from jaxreg._paths.grid import Grid
-from jaxreg._paths.placement import place
-from jaxreg._paths.problem import Problem
-from jaxreg._paths.result import Options, Path, Solution
-from jaxreg._problem.design import Data
-from jaxreg._problem.losses import Loss
+from jaxreg._design.data import Data
+from jaxreg._design.placement import place
+from jaxreg._inputs import check_features, check_offset, check_targets, check_weights
+from jaxreg._inputs.options import read_options
+from jaxreg._inputs.parameters import check_parameters, check_scalar
+from jaxreg._objective.losses import Loss
+from jaxreg._path.grid import Grid
+from jaxreg._path.problem import Problem
+from jaxreg._path.result import Options, Path, Solution
+from jaxreg._runtime.arrays import Array, is_traced, namespace
+from jaxreg._runtime.devices import beside, fitting, settings_for
 from jaxreg.functional._derivatives import Arguments
 
 # The power of the precision to which a differentiated grid is solved: 12 digits in float64. The

@@ -3,8 +3,8 @@
 import functools
 from typing import Any
 
-from jaxreg._arrays import Array
-from jaxreg._paths.smooth import PoissonProblem
+from jaxreg._path.smooth import PoissonProblem
+from jaxreg._runtime.arrays import Array
 from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
 from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
 from jaxreg._selection.scores.classification import neg_cross_entropy

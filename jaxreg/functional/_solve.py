@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxreg._paths.implicit import Columns, with_derivatives
-from jaxreg._paths.problem import on_all_rows
-from jaxreg._paths.result import Solution
-from jaxreg._problem.shaping import check_unpenalised
-from jaxreg._sharding import on_automatic_axes
+from jaxreg._derivatives.implicit import Columns, with_derivatives
+from jaxreg._design.scales import check_unpenalised
+from jaxreg._path.problem import on_all_rows
+from jaxreg._path.result import Solution
+from jaxreg._runtime.sharding import on_automatic_axes
 from jaxreg.functional._derivatives import Arguments, differentiable
 from jaxreg.functional._job import Model, prepared
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from jaxreg._paths.least_squares import LeastSquaresProblem
-from jaxreg._paths.result import Solution
-from jaxreg._paths.ridge import CertifiedRidgeProblem
-from jaxreg._paths.smooth import LogisticProblem, MultinomialProblem, PoissonProblem
+from jaxreg._path.least_squares import LeastSquaresProblem
+from jaxreg._path.result import Solution
+from jaxreg._path.smooth import LogisticProblem, MultinomialProblem, PoissonProblem
+from jaxreg._ridge.problem import CertifiedRidgeProblem
 from jaxreg.functional._job import Model
 from jaxreg.functional._solve import solve
 from jaxreg.functional._targets import counts, one_hot, probabilities

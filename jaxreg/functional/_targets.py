@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._arrays import Array, is_traced, namespace
-from jaxreg._estimators.inputs import check_counts
+from jaxreg._inputs import check_counts
+from jaxreg._runtime.arrays import Array, is_traced, namespace
 
 # How far from 1 a row of probabilities may sum: what rounding to float32 can do.
 _SUM_SLACK = 1e-5

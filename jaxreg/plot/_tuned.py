@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._estimators.parameters import is_unset
-from jaxreg._paths.grid import Grid
+from jaxreg._inputs.parameters import is_unset
+from jaxreg._path.grid import Grid
 
 
 class Tuning(NamedTuple):

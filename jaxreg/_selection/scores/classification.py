@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
+from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._selection.scores import ranking
 from jaxreg._selection.scores.weighted import Score, mean, on_weighted_rows, ratio, total, unless
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
+from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._selection.scores.weighted import mean, ratio, total
 
 

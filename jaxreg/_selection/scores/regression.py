@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
+from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._selection.scores.weighted import Score, mean, on_weighted_rows, ratio, unless
 
 

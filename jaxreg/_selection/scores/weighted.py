@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._arrays import Array, namespace
+from jaxreg._runtime.arrays import Array, namespace
 
 Score = Callable[[Array, Array, Array], Array]
 

@@ -1,0 +1,1 @@
+"""Derivatives of fitted models, from their optimality conditions."""

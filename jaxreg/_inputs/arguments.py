@@ -1,0 +1,126 @@
+"""Check all the arguments of `fit` together."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg._inputs.faults import refuse_tracers
+from jaxreg._inputs.features import check_features
+from jaxreg._inputs.labels import check_labels, check_weighted_classes, class_weights
+from jaxreg._inputs.per_feature import Header
+from jaxreg._inputs.rows import check_offset, check_targets, check_weights
+from jaxreg._path.result import Solution
+from jaxreg._runtime.arrays import Array, is_csr, namespace
+from jaxreg._runtime.devices import fitting, like
+from jaxreg._runtime.sharding import relabelled, to_host
+from jaxreg._runtime.streamed import Streamed
+
+
+class Inputs(NamedTuple):
+    """The checked arguments of `fit`."""
+
+    X: Array
+    names: np.ndarray | None
+    y: Array  # (rows,) or (rows, targets), as the loss sees it
+    weight: np.ndarray | None  # what a row counts for in the loss
+    test_weight: np.ndarray | None  # and in a score
+    offset: np.ndarray | None = None
+    classes: np.ndarray | None = None
+    codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
+    signed: bool = False  # whether y codes the classes as −1 and 1, for a squared loss
+    multi_task: bool = False  # whether the targets are one model
+    offset_column: int | None = None  # where X held the offset, and now holds zeros
+    X_with_offset: Array = None
+
+    @property
+    def multilabel(self) -> bool:
+        return np.ndim(self.codes) == 2
+
+    @property
+    def header(self) -> Header:
+        return Header(self.X.shape[1], self.names)
+
+    def with_offset_from(self, column: Any) -> Inputs:
+        """Take the offset out of the column of X that `offset_column` gives, if it gives one."""
+        if (position := self.header.with_offset(column).offset) is None:
+            return self
+        if self.offset is not None:
+            raise ValueError("offset and offset_column were both given. Pass only one of them.")
+        with fitting(self.X):
+            X, offset = _split_column(relabelled(self.X), position)
+        return self._replace(X=X, offset=offset, offset_column=position, X_with_offset=self.X)
+
+    def reported(self, coef: Array) -> Array:
+        """Give the offset's column, which the solver sees as zeros, its coefficient of 1."""
+        if self.offset_column is None:
+            return coef
+        return namespace(coef).where(np.arange(coef.shape[-1]) == self.offset_column, 1, coef)
+
+    @property
+    def offset_attributes(self) -> dict[str, Any]:
+        """Return the attributes that tell a prediction where its offset comes from."""
+        apart = self.offset is not None and self.offset_column is None
+        return {"needs_offset_": apart or None, "offset_column_": self.offset_column}
+
+    def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
+        """Return the attributes that prediction needs, from one model for each target."""
+        coef, intercept = self.reported(model.coef), model.intercept
+        logistic = self.classes is not None and not self.signed
+        # As in scikit-learn, only these keep an axis for a lone output.
+        if not (logistic or self.multi_task):
+            coef = coef[0] if len(coef) == 1 else coef
+            intercept = intercept[0] if self.y.ndim == 1 else intercept
+        return {
+            "coef_": like(self.X, coef),
+            "intercept_": like(self.X, intercept)[()] if fit_intercept or logistic else 0.0,
+            "n_features_in_": self.X.shape[1],
+            "feature_names_in_": self.names,
+            "classes_": self.classes,
+            "multilabel_": self.multilabel or None,
+            **self.offset_attributes,
+        }
+
+
+def _split_column(X: Array, position: int) -> tuple[Array, np.ndarray]:
+    """Return a copy of X with zeros in one column, and what that column held.
+
+    An infinite penalty factor would spare the copy, but close the fast routes for wide X.
+    """
+    column, others = X[:, position : position + 1], np.arange(X.shape[1]) != position
+    column = column.toarray() if is_csr(X) else to_host(column)
+    if is_csr(X):
+        X = X.multiply(others).tocsr()
+        X.eliminate_zeros()
+    elif isinstance(X, Streamed):
+        X = Streamed(X.stored * others, X.dtype, X.device)
+    else:
+        X = X * others
+    return X, column[:, 0].astype(np.float64)
+
+
+def regression_inputs(
+    X: Any, y: Any, sample_weight: Any, offset: Any = None, *, multi_output: bool = True
+) -> Inputs:
+    """Check the arguments, of which y holds numbers."""
+    refuse_tracers({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
+    values, names = check_features(X)
+    n_rows = values.shape[0]
+    y = check_targets(y, n_rows, multi_output=multi_output)
+    weight = check_weights(sample_weight, n_rows)
+    return Inputs(values, names, y, weight, weight, check_offset(offset, n_rows))
+
+
+def classification_inputs(
+    X: Any, y: Any, sample_weight: Any, class_weight: Any, offset: Any = None
+) -> Inputs:
+    """Check the arguments, and code y as 0 and 1: one column for each class if there are more."""
+    refuse_tracers({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
+    values, names = check_features(X)
+    n_rows = values.shape[0]
+    classes, codes = check_labels(y, n_rows)
+    test_weight = check_weights(sample_weight, n_rows)
+    weight = class_weights(class_weight, classes, codes, test_weight)
+    check_weighted_classes(classes, codes, weight)
+    y = codes.astype(np.float64) if len(classes) == 2 else np.eye(len(classes))[codes]
+    offset = check_offset(offset, n_rows)
+    return Inputs(values, names, y, weight, test_weight, offset, classes, codes)

@@ -1,0 +1,96 @@
+"""From the parameters of an estimator or a function to the options of a path."""
+
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxreg._design.data import Data
+from jaxreg._inputs.per_feature import Header
+from jaxreg._objective.penalty import Bounds
+from jaxreg._path.result import Options
+from jaxreg._runtime.arrays import Array, is_traced, namespace
+from jaxreg._runtime.devices import Settings
+
+# For `max_iter=None`, and the most that a compiled 32-bit counter is asked to hold.
+_DEFAULT_MAX_ITER, _GREATEST_MAX_ITER = 1000, 2**30
+# A factor or a bound beyond these, or below their inverses, stands in for infinity or zero. A bound
+# is in the units of X and y, which may themselves be extreme.
+_EXTREME_FACTOR, _EXTREME_BOUND = 1e100, 1e290
+
+
+def read_options(
+    parameters: Mapping[str, Any], data: Data, settings: Settings, names: np.ndarray | None
+) -> Options:
+    """Check what depends on X, whose columns may have `names`. Any number may be traced."""
+    tol, max_iter = parameters.get("tol", 1e-4), parameters.get("max_iter")
+    if not is_traced(max_iter):
+        max_iter = min(int(max_iter or _DEFAULT_MAX_ITER), _GREATEST_MAX_ITER)
+    header = Header(data.design.shape[1], names).with_offset(parameters.get("offset_column"))
+    factor = _penalty_factor(parameters.get("penalty_factor"), header)
+    bounds = _bounds(parameters.get("bounds"), bool(parameters.get("positive")), header)
+    if header.offset is not None:  # What was given for the offset's column does not count.
+        is_offset = np.arange(header.n_features) == header.offset
+        factor = None if factor is None else np.where(is_offset, 1.0, factor)
+        if bounds is not None:
+            lower, upper = bounds
+            bounds = Bounds(np.where(is_offset, -np.inf, lower), np.where(is_offset, np.inf, upper))
+    if factor is not None and bounds is not None and not is_traced(factor, bounds):
+        header.refuse(
+            np.isinf(factor) & (bounds.clip(0.0) != 0),
+            "An infinite penalty_factor holds a coefficient at zero, which bounds forbid",
+        )
+
+    # Under a trace a JAX array would hide which factors are zero, and ridge asks.
+    stays_known = factor is not None and is_traced(data.weight) and not is_traced(factor)
+
+    def beside_data(array: Array, xp: Any = None) -> Array:
+        return (xp or namespace(data.weight)).asarray(array, data.weight.dtype)
+
+    return Options(
+        settings,
+        tol if is_traced(tol) else float(tol),
+        max_iter,
+        None if factor is None else beside_data(factor, np if stays_known else None),
+        None if bounds is None else Bounds(*map(beside_data, bounds)),
+        bool(parameters.get("standardize")),
+        bool(parameters.get("relax")),
+    )
+
+
+def _without_extremes(values: Array, extreme: float) -> Array:
+    """Read as zero and infinity what stands in for them, and would overflow in a product."""
+    if is_traced(values):
+        return values
+    size = abs(values)
+    return np.select([size < 1 / extreme, size > extreme], [0, np.copysign(np.inf, values)], values)
+
+
+def _penalty_factor(given: Any, header: Header) -> Array | None:
+    if given is None:
+        return None
+    factor = header.numbers(given, "penalty_factor")
+    header.refuse(~(factor >= 0), "penalty_factor must not be negative or NaN")
+    return _without_extremes(factor, _EXTREME_FACTOR)
+
+
+def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
+    if given is None and not positive:
+        return None
+    try:
+        if isinstance(given, Mapping):
+            raise TypeError
+        lower, upper = (None, None) if given is None else given
+    except TypeError, ValueError:
+        raise ValueError(
+            f"bounds must be a pair (lower, upper); got {reprlib.repr(given)}."
+        ) from None
+    lower = header.numbers(-np.inf if lower is None else lower, "bounds[0]", allow_scalar=True)
+    upper = header.numbers(np.inf if upper is None else upper, "bounds[1]", allow_scalar=True)
+    lower = namespace(lower).maximum(lower, 0) if positive else lower
+    header.refuse(
+        ~((lower <= upper) & (lower < np.inf) & (upper > -np.inf)),
+        f"bounds{' and positive=True' * positive} are crossed or NaN, and leave no value",
+    )
+    return Bounds(*(_without_extremes(side, _EXTREME_BOUND) for side in (lower, upper)))

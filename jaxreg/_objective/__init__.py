@@ -1,0 +1,1 @@
+"""A datafit on the folds of a design: its gradient, curvature and duality gap."""

@@ -1,0 +1,223 @@
+"""The mean of a smooth loss over each fold's rows, as a function of standardised coefficients."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxreg._objective.losses import Loss, times_curvature
+from jaxreg._objective.quadratic import Factor, Gram, Quadratic
+from jaxreg._runtime.arrays import Array, assign, chunks, namespace, on_host
+from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map, sum_of
+
+# Beyond this many coordinates a Hessian is too dear to form or to factorise.
+LARGEST_HESSIAN = 4096
+
+
+class Batch(NamedTuple):
+    """Which target and fold each problem has."""
+
+    target: np.ndarray  # (problems,)
+    fold: np.ndarray
+
+
+class SmoothLoss(NamedTuple):
+    """Coefficients are (problems, outputs, columns). The first column is the intercept's."""
+
+    loss: Loss
+    design: Array  # (rows, columns) standardised
+    y: Array  # (targets, outputs, rows)
+    share: Array  # (folds, rows) weights that sum to one
+    offset: Array | None
+
+    def restrict(self, index: Array | None) -> SmoothLoss:
+        """Keep the intercept and a working set of features, (1, size)."""
+        if index is None:
+            return self
+        xp = namespace(self.design)
+        columns = xp.concatenate([xp.zeros(1, index.dtype), index[0] + 1])
+        return self._replace(design=self._take(columns))
+
+    def dense_columns(self, columns: Array) -> Array:
+        """Return a few columns, (columns, rows)."""
+        return self._take(columns).T
+
+    def _take(self, columns: Array) -> Array:
+        return namespace(self.design).take(self.design, columns, axis=1)
+
+    def _predict(self, coef: Array, rows: slice) -> Array:
+        return matmul(coef, self.design[rows].T)
+
+    def _project(self, slope: Array, design: Array, rows: slice) -> Array:
+        return matmul(slope, design[rows])
+
+    def _row_blocks(self, size: int) -> list[slice]:
+        n_rows = len(self.design)
+        return chunks(n_rows, max(size, 256) if on_host(self.design) else n_rows)
+
+    def linear(self, coef: Array, rows: slice = slice(None)) -> Array:
+        """Return the linear predictor, (problems, outputs, rows)."""
+        linear = self._predict(coef.reshape(-1, coef.shape[-1]), rows)
+        if self.offset is not None:
+            linear += self.offset[rows]
+        return linear.reshape(*coef.shape[:2], -1)
+
+    def _squares(self, weights: Array, rows: slice) -> Array:
+        return weights @ self.design[rows] ** 2
+
+    def by_rows[Result](
+        self, function: Callable[..., Result], coef: Array, batch: Batch, width: int
+    ) -> Iterator[Result]:
+        """Yield `function(rows, linear, y, share)` for blocks of rows. `width` is its product's."""
+
+        def on_rows(rows: slice) -> Result:
+            y = self.y[..., rows] if len(self.y) == 1 else self.y[batch.target, :, rows]
+            return function(rows, self.linear(coef, rows), y, self.share[batch.fold, rows])
+
+        n_predictors = coef.shape[0] * coef.shape[1]
+        # Where a product is larger than the predictions, blocks would only multiply it.
+        size = max(CACHED_ENTRIES // max(n_predictors, 32), width)
+        flops = len(self.design) * (n_predictors + 8) * (2 * width + 10 * PASS)
+        return parallel_map(on_rows, self._row_blocks(size), flops)
+
+    def evaluate(self, coef: Array, batch: Batch, design: Array = None) -> tuple[Array, Array]:
+        """Return the loss, (problems,), and its gradient for the columns of `design`."""
+        xp, design = namespace(coef), self.design if design is None else design
+
+        def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> tuple[Array, Array]:
+            loss, slope = self.loss.evaluate(linear, y)
+            slope *= share[:, None, :]
+            gradient = self._project(slope.reshape(-1, slope.shape[-1]), design, rows)
+            return xp.vecdot(loss, share), gradient
+
+        value, gradient = functools.reduce(
+            add_into, self.by_rows(on_rows, coef, batch, design.shape[1])
+        )
+        return value, gradient.reshape(*coef.shape[:2], -1)
+
+    def gradient_change(self, coef: Array, batch: Batch, step: Array, columns: Array) -> Array:
+        """Return the Hessian times a step in a few dense columns, (columns, rows)."""
+
+        def on_rows(rows: slice, linear: Array, _: Array, share: Array) -> Array:
+            change = times_curvature(self.loss.curvature(linear), step @ columns[:, rows])
+            change *= share[:, None, :]
+            return self._project(change.reshape(-1, change.shape[-1]), self.design, rows)
+
+        parts = self.by_rows(on_rows, coef, batch, coef.shape[-1])
+        return functools.reduce(add_into, parts).reshape(coef.shape)
+
+    def term_sizes(self, coef: Array, batch: Batch) -> Array:
+        """Return the root mean square of the terms that each entry of the gradient sums."""
+
+        def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> Array:
+            # A row that is fitted exactly has no slope, and its curvature gives its size.
+            slope, own, _ = self.loss.derivatives(linear, y)
+            sizes = slope**2 + own**2
+            return self._squares((sizes * share[:, None]).reshape(-1, sizes.shape[-1]), rows)
+
+        squares = functools.reduce(add_into, self.by_rows(on_rows, coef, batch, coef.shape[-1]))
+        return abs(squares).reshape(coef.shape) ** 0.5
+
+    @property
+    def cheap_hessian(self) -> bool:
+        """Whether a Hessian costs no more than a few evaluations, whatever its size."""
+        return False
+
+    def hessian(self, coef: Array, share: Array) -> Hessian:
+        """Return the Hessians at (groups, outputs, columns), for weights (groups, rows)."""
+        own, cross = self.loss.curvature(self.linear(coef))
+        own = own * share[:, None, :]
+        flat = own.reshape(-1, own.shape[-1])
+        blocks, flops = (
+            self._row_blocks(CACHED_ENTRIES // coef.shape[-1]),
+            2 * PASS * self.design.size,
+        )
+        diagonal = sum_of(lambda rows: self._squares(flat[:, rows], rows), blocks, flops)
+        xp, scale = namespace(own), coordinate_scale(diagonal.reshape(coef.shape), own)
+        coupled = cross is not None and coef[0].size <= LARGEST_HESSIAN
+        return Hessian(self, own, cross * xp.sqrt(share)[:, None, :] if coupled else None, scale)
+
+
+def coordinate_scale(diagonal: Array, own: Array) -> Array:
+    """Return the root of the Hessians' diagonals, (groups, outputs, columns), kept above zero."""
+    xp, limits = namespace(own), np.finfo(own.dtype)
+    # A coordinate that has lost all its curvature would take an endless step.
+    least = limits.eps**0.75 * own.sum(axis=(1, 2))[:, None, None] + limits.tiny**0.25
+    return xp.sqrt(xp.maximum(diagonal, least))
+
+
+class Hessian(NamedTuple):
+    """Hessians of groups of problems, scaled to a unit diagonal.
+
+    Without `cross`, each output has its own quadratic, and the outputs count as further groups.
+    """
+
+    loss: SmoothLoss
+    own: Array  # (groups, outputs, rows) weighted
+    cross: Array | None  # (groups, outputs, rows) times the root of the weight
+    scale: Array  # (groups, outputs, columns) the root of the diagonal
+
+    @property
+    def matrix_free(self) -> bool:
+        """Whether `quadratic` offers only products, on the host."""
+        return False
+
+    def split(self, array: Array) -> Array:
+        """Lay (problems, outputs, columns) out as the quadratic's (groups, problems, size)."""
+        n_groups, n_outputs, n_columns = self.scale.shape
+        array = array.reshape(n_groups, -1, n_outputs, n_columns)
+        if self.cross is not None:
+            return array.reshape(n_groups, -1, n_outputs * n_columns)
+        return array.swapaxes(1, 2).reshape(n_groups * n_outputs, -1, n_columns)
+
+    def join(self, array: Array) -> Array:
+        """Undo `split`."""
+        n_groups, n_outputs, n_columns = self.scale.shape
+        if self.cross is None:
+            array = array.reshape(n_groups, n_outputs, -1, n_columns).swapaxes(1, 2)
+        return array.reshape(-1, n_outputs, n_columns)
+
+    def quadratic(self, dtype: Any) -> Quadratic:
+        xp, (n_groups, n_outputs, n_columns) = namespace(self.own), self.scale.shape
+        # The weights are brought near one before they are rounded, and the columns' scales after.
+        size = self.scale.max(axis=(1, 2), keepdims=True)
+        per_scale = (size / self.scale).astype(dtype)
+
+        def weighted(roots: Array, rows: slice) -> Array:
+            """Return the rows times each group's weights, (groups, rows, outputs, columns)."""
+            roots = (roots[..., rows] / size).mT[..., None]
+            # Dropping what cannot matter also keeps slow subnormal numbers out of the products.
+            roots = xp.where(roots > np.finfo(dtype).eps, roots, 0).astype(dtype)
+            return self.loss.design[rows, None].astype(dtype) * roots
+
+        def summed(roots: Array, apart: bool) -> Array:
+            """Sum the products of the weighted columns, for each output `apart` or for all."""
+            width = n_columns if apart else n_outputs * n_columns
+
+            def on_rows(rows: slice) -> Array:
+                factor = weighted(roots, rows)
+                factor = factor.swapaxes(1, 2) if apart else factor
+                factor = factor.reshape(self.scale.size // width, -1, width)
+                return matmul(factor.mT, factor)
+
+            blocks = self.loss._row_blocks(
+                max(4 * CACHED_ENTRIES // self.scale.size, 2 * width, 512)
+            )
+            gram = sum_of(on_rows, blocks, roots.size * n_columns * (width + PASS))
+            gram *= per_scale.reshape(-1, width, 1)
+            gram *= per_scale.reshape(-1, 1, width)
+            return gram
+
+        root = xp.sqrt(self.own)
+        if self.cross is None and n_columns > min(1.5 * root.shape[-1], LARGEST_HESSIAN):
+            factor = xp.moveaxis(weighted(root, slice(None)), 1, 3) * per_scale[..., None]
+            return Factor(factor.reshape(n_groups * n_outputs, n_columns, -1))
+        blocks = summed(root, apart=True)
+        if self.cross is None:
+            return Gram(blocks)
+        gram = -summed(self.cross, apart=False).reshape(n_groups, *[n_outputs, n_columns] * 2)
+        blocks = blocks.reshape(n_groups, n_outputs, n_columns, n_columns).swapaxes(0, 1)
+        outputs = np.arange(n_outputs)
+        gram = assign(gram, (slice(None), outputs, slice(None), outputs), blocks)
+        return Gram(gram.reshape(n_groups, n_outputs * n_columns, -1))

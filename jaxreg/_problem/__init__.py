@@ -1,1 +1,0 @@
-"""What is being minimised: the design matrix, losses and penalties."""

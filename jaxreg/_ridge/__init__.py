@@ -1,0 +1,1 @@
+"""Ridge by direct solves: spectra, leave-one-out and bands."""

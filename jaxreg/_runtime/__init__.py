@@ -1,0 +1,1 @@
+"""Arrays, devices, threads, meshes and progress. Nothing here knows a model."""

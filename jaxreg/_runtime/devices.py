@@ -1,0 +1,107 @@
+"""What differs between kinds of device, and the scope in which a fit runs."""
+
+import contextlib
+import operator
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxreg._runtime.arrays import Array, is_csr, is_traced
+from jaxreg._runtime.parallel import host_threads
+from jaxreg._runtime.sharding import automatic, is_sharded, mesh_of, readable, replicated
+from jaxreg._runtime.streamed import exceeds_device
+
+
+class Settings(NamedTuple):
+    """The tuning of one kind of device."""
+
+    # Whether paths run on host arrays, with working sets that follow the data, or as one program.
+    host_arrays: bool
+    # Alphas solved together. Wider blocks make better products and worse warm starts.
+    block_width: int
+    # The dtype of the inner iterations, which only compute corrections to a precise point.
+    working_dtype: type
+    # The dtype of Gram matrices, gradients and certificates.
+    precise_dtype: type
+    # Bytes that one chunk of folds or targets may take.
+    chunk_bytes: int
+
+
+SETTINGS = {
+    "cpu": Settings(True, 16, np.float32, np.float64, 2**30),
+    "gpu": Settings(False, 50, np.float32, np.float64, 2**33),
+    "tpu": Settings(False, 50, np.float32, np.float32, 2**32),
+}
+
+# The platform whose route a CPU takes in place of its own. `jit` keeps a program for each value.
+imitated_platform = jax.make_user_context(default_value=None)
+
+
+def device_of(array: Any = None) -> Any:
+    """Return this process's first device that holds a JAX array, or else JAX's default device."""
+    if isinstance(array, jax.Array) and not is_traced(array):
+        return min(array.sharding.addressable_devices, key=operator.attrgetter("id"))
+    default = jax.config.jax_default_device
+    return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
+
+
+def platform_of(array: Any = None) -> str:
+    """Return the kind of device whose route and settings a fit of this array takes."""
+    return imitated_platform.value or device_of(array).platform
+
+
+def _stays_on_host(X: Any) -> bool:
+    """Tell whether X is multiplied by SciPy or in blocks, wherever the compiled solvers run."""
+    return is_csr(X) or exceeds_device(X)
+
+
+def _leader(X: Any, y: Any) -> Any:
+    """Return the array that decides where a fit runs: X, unless only y is sharded."""
+    return y if is_sharded(y) and not is_sharded(X) and not _stays_on_host(X) else X
+
+
+def settings_for(X: Any = None, y: Any = None) -> Settings:
+    """Return the settings of the devices that will fit these arrays."""
+    if _stays_on_host(X):
+        return SETTINGS["cpu"]
+    settings = SETTINGS[platform_of(_leader(X, y))]
+    return settings._replace(host_arrays=False) if is_sharded(X, y) else settings
+
+
+@contextlib.contextmanager
+def fitting(X: Any, y: Any = None) -> Iterator[Settings]:
+    """Enter the scope of a fit outside any trace. JAX's global settings are left alone."""
+    settings, leader = settings_for(X, y), _leader(X, y)
+    device, mesh = device_of(leader), None if settings.host_arrays else mesh_of(leader)
+
+    @contextlib.contextmanager
+    def scope() -> Iterator[None]:
+        with (
+            jax.core.eval_context(),
+            jax.enable_x64(settings.precise_dtype is np.float64),
+            jax.default_device(device),
+            jax.set_mesh(None if mesh is None else automatic(mesh)),
+            jax.default_matmul_precision("highest"),
+        ):
+            yield
+
+    with host_threads(scope) if settings.host_arrays else contextlib.nullcontext(), scope():
+        yield settings
+
+
+def beside(X: Any, tree: Any) -> Any:
+    """Put arrays on the device of X, or whole on each of its devices."""
+    if (mesh := mesh_of(X)) is not None:
+        return jax.tree.map(lambda array: replicated(array, mesh), tree)
+    return jax.device_put(jax.tree.map(readable, tree), device_of(X))
+
+
+def like(X: Any, array: Array, dtype: Any = None) -> Array:
+    """Return a result as the kind of array that X is, on its device, and by default its dtype."""
+    dtype = dtype or X.dtype
+    if not isinstance(X, jax.Array):
+        return np.array(readable(array), dtype)
+    with jax.enable_x64(True):
+        return beside(X, array.astype(dtype))
