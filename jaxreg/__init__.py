@@ -1,9 +1,10 @@
 """Regularised linear models in JAX, fitted over whole alpha grids and CV folds at once."""
 
-from jaxreg import functional, plot, testing
+from jaxreg import datafits, functional, penalties, plot, testing
 from jaxreg._estimators.banded_ridge import BandedRidgeCV
 from jaxreg._estimators.elastic_net import ElasticNet, Lasso
 from jaxreg._estimators.elastic_net_cv import ElasticNetCV, LassoCV
+from jaxreg._estimators.general import GeneralizedLinearEstimator, GeneralizedLinearEstimatorCV
 from jaxreg._estimators.group_lasso import GroupLasso, GroupLassoCV
 from jaxreg._estimators.logistic import LogisticRegression
 from jaxreg._estimators.logistic_cv import LogisticRegressionCV
@@ -28,6 +29,8 @@ __all__ = [
     "DataConversionWarning",
     "ElasticNet",
     "ElasticNetCV",
+    "GeneralizedLinearEstimator",
+    "GeneralizedLinearEstimatorCV",
     "GroupLasso",
     "GroupLassoCV",
     "Lasso",
@@ -46,9 +49,11 @@ __all__ = [
     "RidgeClassifier",
     "RidgeClassifierCV",
     "bootstrap",
+    "datafits",
     "enet_path",
     "functional",
     "lasso_path",
+    "penalties",
     "plot",
     "stability_selection",
     "testing",

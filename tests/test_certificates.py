@@ -23,7 +23,7 @@ from jaxreg import (
     bootstrap,
 )
 from jaxreg import functional as F
-from jaxreg._path import repair
+from jaxreg._problems import repair
 from jaxreg._solvers.root_newton import RootNewton
 from tests.interior_point import Objective
 from tests.smooth_support import classification, count_data, tight_logistic

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from jaxreg import Lasso, LassoCV, lasso_path
-from jaxreg._homotopy import follower as lines
+from jaxreg._homotopy import follower
 from jaxreg._homotopy.tableau import Tableau
-from jaxreg._path import elastic_net, least_squares_block
+from jaxreg._problems import batch
+from jaxreg._terms import quadratic_term
 from tests.support import counts, regression
 
 # Tall, wide with all features in the tableau, and wide with candidates. Two need several runs.
@@ -49,7 +50,7 @@ def spy(monkeypatch, module, name):
 
 @pytest.fixture(autouse=True)
 def _takes_the_homotopy(monkeypatch):
-    calls = spy(monkeypatch, elastic_net, "exact_starts")
+    calls = spy(monkeypatch, batch, "exact_starts")
     yield
     assert calls
 
@@ -73,7 +74,7 @@ def test_every_point_meets_tol(shape, kind, positive, eps, n_alphas):
 @shapes
 @signs
 def test_the_starts_are_exact(shape, positive, monkeypatch):
-    repairs = spy(monkeypatch, least_squares_block, "minimise")
+    repairs = spy(monkeypatch, quadratic_term, "minimise")
     X, y = design("plain", shape)
     alphas, coefs, _ = lasso_path(X, y, positive=positive)
     assert not repairs
@@ -92,7 +93,7 @@ def test_weights_are_repeats(shape, kind, positive):
 
 
 @shapes
-def test_later_twins_get_no_weight(shape):
+def test_later_duplicates_get_no_weight(shape):
     X, y = regression(shape)
     X[:, -60:] = X[:, :60]
     assert not lasso_path(X, y)[1][-60:].any()
@@ -101,8 +102,8 @@ def test_later_twins_get_no_weight(shape):
 @shapes
 @pytest.mark.parametrize("limit", ["_PIVOTS_PER_ALPHA", "LARGEST_TABLEAU"])
 def test_iteration_goes_on_where_the_homotopy_stops(shape, limit, monkeypatch):
-    monkeypatch.setattr(lines, "_LEAST_PIVOTS", 1)
-    monkeypatch.setattr(lines, limit, 0)
+    monkeypatch.setattr(follower, "_LEAST_PIVOTS", 1)
+    monkeypatch.setattr(follower, limit, 0)
     X, y = design("plain", shape)
     alphas, coefs, _ = lasso_path(X, y)
     assert gaps(X, y, coefs.T, alphas, positive=False).max() <= TOL

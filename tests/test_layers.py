@@ -8,13 +8,28 @@ import pytest
 from tests.support import run_python
 
 PACKAGE = Path(__file__).parents[1] / "jaxreg"
-# Lowest first. Every other module at the top of the package is plumbing, below them all.
-LAYERS = ["_selection", "_inputs", "_estimators", "functional", "plot"]
+# Lowest first. Layers in one tuple may not import each other. Modules at the top are below them all.
+LAYERS = [
+    ("_runtime",),
+    ("datafits", "penalties"),
+    ("_design",),
+    ("_objective",),
+    ("_solvers",),
+    ("_terms",),
+    ("_path",),
+    ("_homotopy",),
+    ("_problems",),
+    ("_ridge",),
+    ("_derivatives", "_selection"),
+    ("_inputs",),
+    ("_estimators", "functional"),
+    ("plot",),
+]
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if not path.match("jaxreg/__*__.py")]
 
 
 def layer(name):
-    return LAYERS.index(name) if name in LAYERS else -1
+    return next((level for level, names in enumerate(LAYERS) if name in names), -1)
 
 
 def imported(path):
@@ -30,10 +45,10 @@ def imported(path):
 
 @pytest.mark.parametrize("path", MODULES, ids=lambda path: str(path.relative_to(PACKAGE)))
 def test_imports_point_downwards(path):
-    own = layer(path.relative_to(PACKAGE).parts[0])
+    own = path.relative_to(PACKAGE).parts[0]
     for name in imported(path):
         assert (PACKAGE / name).is_dir() or (PACKAGE / f"{name}.py").is_file(), name
-        assert layer(name) <= own, name
+        assert name == own or layer(name) < layer(own) or own == "testing.py", name
 
 
 def test_a_fit_imports_nothing_optional():

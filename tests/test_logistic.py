@@ -132,7 +132,7 @@ def test_a_penalty_that_overrides_l1_ratio_says_so(model):
 
 def test_defaults_are_scikit_learns():
     added = {"standardize": False, "penalty_factor": None, "bounds": None, "progress": "auto"}
-    added |= {"offset_column": None, "penalty": "deprecated", "n_jobs": None}
+    added |= {"offset_column": None, "penalty": "deprecated", "n_jobs": None, "relax": False}
     # scikit-learn is phasing these out, and gives their defaults only in its docstring.
     added |= {"dual": False, "intercept_scaling": 1}
     expected = linear_model.LogisticRegression().get_params()

@@ -148,7 +148,7 @@ from types import SimpleNamespace
 import jax, numpy as np
 jax.config.update("jax_num_cpu_devices", 4)
 from jaxreg._design import memory
-from jaxreg._path.smooth import LogisticProblem
+from jaxreg._problems.smooth_folds import SmoothFolds
 from jaxreg._design.data import Data, make_design
 
 X, ones = np.ones((4000, 100), np.float32), jax.numpy.ones(4000)
@@ -158,7 +158,7 @@ memory.device_of, memory._WORTH_ASKING = lambda _: gpu, 0
 for placed in jax.device_put(X, rows), jax.device_put(X):
     data = Data(make_design(placed, ones, False), ones[None], ones, False)
     try:
-        print(LogisticProblem.require_memory(data, 1, 1))
+        print(SmoothFolds.require_memory(data, 1, 1))
     except MemoryError:
         print("refused")
 """

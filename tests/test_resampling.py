@@ -208,7 +208,7 @@ def test_a_resample_without_an_optimum_is_reported():
         (Lasso(), {"fraction": 0.01}, "fewer than 2"),
         (Lasso(), {"n_resamples": 0}, "n_resamples"),
         (Lasso(), {"random_state": "a"}, "random_state"),
-        (Lasso(), {"offset": y}, "no offset"),
+        (Lasso(), {"offset": y[1:]}, "X and offset have inconsistent"),
     ],
 )
 def test_bad_arguments_are_named(model, arguments, message):

@@ -1,15 +1,18 @@
 """One lasso on tall data, fitted on the columns that a trial on a few rows picks."""
 
+import functools
+
 import numpy as np
 import pytest
 from sklearn.linear_model import ElasticNet
 
 from jaxreg import Lasso
 from jaxreg._design.placement import place
-from jaxreg._path import screening
-from jaxreg._path.grid import Grid
-from jaxreg._path.problem import on_all_rows
-from jaxreg._path.result import Options
+from jaxreg._problems import screening
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
+from jaxreg._problems.problem import on_all_rows
+from jaxreg._problems.result import Options
 from jaxreg._runtime.devices import fitting
 from tests.support import TIGHT, assert_close, counts, regression, with_and_without_intercept
 
@@ -26,9 +29,9 @@ def fit(X, y, alpha, l1_ratio=1.0, weight=None, fit_intercept=True):
     """Return the model, and whether it took the whole Gram matrix."""
     with fitting(X) as settings:
         data = place(X, y, weight, fit_intercept, settings)
-        problem = on_all_rows(screening.ScreenedProblem, data, Options(settings))
+        problem = on_all_rows(PathProblem, data, Options(settings))
         path = problem.fit(Grid.per_target(np.array(alpha), np.array(l1_ratio)))
-    return path.take(0, 0).solution(data.design.shift), "_whole" in vars(problem)
+    return path.take(0, 0).solution(data.design.shift), "folds" in vars(problem)
 
 
 @with_and_without_intercept
@@ -65,6 +68,12 @@ def test_names_the_column_that_is_out_of_range():
 
 
 def test_the_estimator_screens(monkeypatch):
-    monkeypatch.delattr(screening.ScreenedProblem, "_whole")
+    sizes, set_up = [], PathProblem.folds.func
+    spy = functools.cached_property(
+        lambda self: sizes.append(self.train.sum() * self.data.design.shape[1]) or set_up(self)
+    )
+    spy.__set_name__(PathProblem, "folds")
+    monkeypatch.setattr(PathProblem, "folds", spy)
     X, y = regression(SHAPE)
     assert_close(Lasso().fit(X, y).coef_, ElasticNet(l1_ratio=1, **TIGHT).fit(X, y).coef_)
+    assert 0 < max(sizes) < X.size / 2

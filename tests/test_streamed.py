@@ -18,13 +18,13 @@ from jaxreg import (
     LogisticRegression,
     Ridge,
     RidgeCV,
-    _streamed,
     functional,
 )
 from jaxreg._design import dense as dense_design
 from jaxreg._design import streamed as streamed_design
 from jaxreg._inputs import check_features, finite, streaming
-from jaxreg._path import least_squares
+from jaxreg._problems import quadratic_folds
+from jaxreg._runtime import streamed as streamed_matrix
 from jaxreg._runtime.streamed import Streamed
 from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression
 
@@ -39,7 +39,7 @@ def stream(monkeypatch):
     def start(entries=64):
         monkeypatch.setattr(streaming, "_SMALL_ENTRIES", 0)
         monkeypatch.setattr(streamed_design.StreamedDesign, "dense_entries", 2 * entries)
-        for module in (_streamed, finite, dense_design, streamed_design):
+        for module in (streamed_matrix, finite, dense_design, streamed_design):
             monkeypatch.setattr(module, "BLOCK_ENTRIES", entries)
 
     return start
@@ -189,7 +189,7 @@ def test_no_copy_is_made(shape, model, stream):
 def test_a_tall_file_is_read_once(model, stream, mapped, monkeypatch):
     X, y = regression()
     stream()
-    monkeypatch.setattr(least_squares, "_CHEAP_GRAM", -64)  # In memory, no Gram matrix would pay.
+    monkeypatch.setattr(quadratic_folds, "_CHEAP_GRAM", -64)  # In memory, no Gram matrix would pay.
     reads, read = np.zeros(X.shape, int), streamed_design.StreamedDesign._stored
 
     def counted(design, rows, features):

@@ -22,7 +22,7 @@ _FACTORED_FLAT_ROUNDINGS = 1e-3
 _STEPS_PER_UNKNOWN = 200
 
 
-class State(NamedTuple):
+class _Krylov(NamedTuple):
     solution: Array
     residual: Array
     direction: Array
@@ -45,20 +45,20 @@ def conjugate_residual(
     def dot(first: Array, second: Array) -> Array:
         return (first * second).sum(axis=axes, keepdims=True)
 
-    def is_large(state: State) -> Array:
+    def is_large(state: _Krylov) -> Array:
         return state.squares > eps ** (2 * _DIGITS)
 
-    def is_unsolved(state: State) -> Array:
+    def is_unsolved(state: _Krylov) -> Array:
         curved = state.energy > flat * state.squares
         return is_large(state) & (curved | (state.steps == 0))
 
-    def step(state: State) -> State:
+    def step(state: _Krylov) -> _Krylov:
         length = is_unsolved(state) * divide(state.energy, dot(state.pushed, state.pushed))
         residual = state.residual - length * state.pushed
         product = times(residual)
         energy = dot(residual, product)
         memory = is_unsolved(state) * divide(energy, state.energy)
-        return State(
+        return _Krylov(
             state.solution + length * state.direction,
             residual,
             residual + memory * state.direction,
@@ -71,7 +71,7 @@ def conjugate_residual(
     size = abs(right).max(axis=axes, keepdims=True)
     residual, zeros = divide(right, size), jnp.zeros_like(right)
     # The first step has no direction yet, and only takes the first product.
-    state = State(zeros, residual, zeros, zeros, 0 * size, dot(residual, residual), jnp.int32(0))
+    state = _Krylov(zeros, residual, zeros, zeros, 0 * size, dot(residual, residual), jnp.int32(0))
     limit = min(_STEPS_PER_UNKNOWN * right.size // size.size, 2**30)
     state = lax.while_loop(lambda s: is_unsolved(s).any() & (s.steps < limit), step, state)
     # A residual that remains lies in the null space, and is all that the solution holds of it.

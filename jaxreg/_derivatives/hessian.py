@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._derivatives.conjugate_residual import conjugate_residual
-from jaxreg._objective.losses import Loss, times_curvature
 from jaxreg._runtime.arrays import Array, divide
 
 # On wide data, features per row that the supports of a batch are expected to use between them.
@@ -25,10 +24,6 @@ def known_root(conditions: Callable[[Any], Any], root: Any, solve: Callable[[Any
         return jax.lax.custom_linear_solve(times, right, lambda _, b: solve(b), symmetric=True)
 
     return jax.lax.custom_root(conditions, root, lambda _, known: known, tangent_solve)
-
-
-def curvature_of(loss: Loss | None, linear: Array) -> tuple[Array, Array | None]:
-    return (jnp.ones((), linear.dtype), None) if loss is None else loss.curvature(linear)
 
 
 class CentredRows(NamedTuple):
@@ -50,28 +45,34 @@ class CentredRows(NamedTuple):
         return jnp.sqrt(jnp.maximum(squares, 0))
 
 
-class Hessian(NamedTuple):
+class SupportHessian(NamedTuple):
     """The Hessian of each problem on its free coordinates, (folds, candidates, targets, ...)."""
 
     design: CentredRows
     gram: Array | None
     share: Array
-    curvature: tuple[Array, Array | None]
+    curvature: Array  # of each row's loss: the diagonal over its outputs
+    bend: Callable[[Array], Array]  # from a change of the predictor to that of the slope
     l2: Array
     free: Array
     scale: Array
+    norm_bend: Callable[[Array], Array] | None  # the same for the slope of a norm that curves
+    norm_curvature: Array | float  # about its diagonal
 
     def times(self, move: Array) -> Array:
+        of_penalty = self.l2 * move + (0 if self.norm_bend is None else self.norm_bend(move))
         if self.gram is None:
-            slopes = times_curvature(self.curvature, self.design.predict(move))
-            return self.design.combine_rows(self.share * slopes) + self.l2 * move
+            slopes = self.bend(self.design.predict(move))
+            return self.design.combine_rows(self.share * slopes) + of_penalty
         product = jnp.einsum("fctp,fpq->fctq", move[..., 1:], self.gram)
-        return jnp.concatenate([move[..., :1], product], axis=-1) + self.l2 * move
+        return jnp.concatenate([move[..., :1], product], axis=-1) + of_penalty
 
     def units(self) -> Array:
-        """Return the steps in each coordinate that bring the diagonal near one, or zero if held."""
+        """Return the steps in each coordinate that bring the diagonal near one, or zero if fixed."""
         total = functools.partial(jnp.sum, axis=-1, keepdims=True)
-        diagonal = total(self.share * self.curvature[0]) * self.scale**2 + self.l2
+        diagonal = (
+            total(self.share * self.curvature) * self.scale**2 + self.l2 + self.norm_curvature
+        )
         # Beyond the span of the rows only the L2 term curves, and its own units keep that flat.
         shrunk = self.free & (self.l2 > 0)
         even = self.l2 * divide(total(shrunk * diagonal), total(shrunk * self.l2))
@@ -79,12 +80,12 @@ class Hessian(NamedTuple):
         return self.free * divide(1, jnp.sqrt(diagonal))
 
     def solve(self, right: Array, joint: bool) -> Array:
-        def solve_with(hessian: Hessian, right: Array) -> Array:
+        def solve_with(hessian: SupportHessian, right: Array) -> Array:
             units, axes = hessian.units(), (-2, -1) if joint else (-1,)
             right, single = units * right, right.dtype == jnp.float32
             by_rows = hessian._replace(gram=None)
 
-            def attempt(form: Hessian, right: Array) -> Array:
+            def attempt(form: SupportHessian, right: Array) -> Array:
                 factored = single and form.gram is None and not joint
                 return conjugate_residual(
                     lambda v: units * form.times(units * v), right, axes, factored
@@ -101,7 +102,7 @@ class Hessian(NamedTuple):
 
         n_rows, n_columns = self.design.rows.shape
         size = 1 + n_rows * min(right.size // n_columns, _SHARED_SUPPORT)
-        if 2 * size > n_columns:
+        if 2 * size > n_columns or self.norm_bend is not None:
             return solve_with(self, right)
         used = self.free.any(axis=(0, 1, 2))
         index, fits = jnp.argsort(~used)[:size], used.sum() <= size

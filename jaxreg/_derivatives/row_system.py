@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._derivatives.conjugate_residual import conjugate_residual
-from jaxreg._derivatives.hessian import CentredRows, Hessian, known_root
+from jaxreg._derivatives.hessian import CentredRows, SupportHessian, known_root
 from jaxreg._runtime.arrays import Array, divide
 
 
@@ -60,13 +60,13 @@ class PerAlpha(NamedTuple):
     """A penalty with alpha factored out, so that it does not have to cancel."""
 
     alpha: Array  # (folds, candidates, targets or 1, 1)
-    pull: Array  # the slope of the L1 term
+    l1_slope: Array
     l2: Array
-    held: Array  # the values of the coordinates that are not free
+    fixed: Array  # the values of the coordinates that are not free
 
 
 def root_by_rows(
-    hessian: Hessian,
+    hessian: SupportHessian,
     design: CentredRows,
     share: Array,
     slopes_at: Callable[[Array], Array],
@@ -80,7 +80,7 @@ def root_by_rows(
     `hessian` holds constants, and the other arguments what is differentiated.
     """
     stop, total = jax.lax.stop_gradient, functools.partial(jnp.sum, axis=-1, keepdims=True)
-    root, curvature, free = hessian.share**0.5, hessian.curvature[0], hessian.free
+    root, curvature, free = hessian.share**0.5, hessian.curvature, hessian.free
     shrunk, moves = free & (penalty.l2 > 0), free[..., unpenalised].all((1, 2), keepdims=True)
     gain, diagonal = divide(shrunk, penalty.l2), divide(penalty.alpha, curvature)
     columns = (design.rows[:, unpenalised] - design.mean[..., unpenalised]) * moves
@@ -95,8 +95,8 @@ def root_by_rows(
         return share * jnp.where(root > 0, divide(dual, root), divide(-slopes, stop(penalty.alpha)))
 
     def model_of(unknown: tuple[Array, Array]) -> Array:
-        model = gain * (design.combine_rows(weights(unknown[0])) - penalty.pull)
-        return jnp.where(free, model, penalty.held).at[..., unpenalised].add(unknown[1] * moves)
+        model = gain * (design.combine_rows(weights(unknown[0])) - penalty.l1_slope)
+        return jnp.where(free, model, penalty.fixed).at[..., unpenalised].add(unknown[1] * moves)
 
     def solve(right: tuple[Array, Array]) -> tuple[Array, Array]:
         return system.solve((better * right[0], better * right[1]))

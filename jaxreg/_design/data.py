@@ -11,8 +11,10 @@ from jaxreg._design.sparse import SparseDesign
 from jaxreg._design.streamed import StreamedDesign
 from jaxreg._runtime.arrays import Array, is_csr, namespace, on_host
 from jaxreg._runtime.devices import platform_of
+from jaxreg._runtime.shapes import PerRow
 from jaxreg._runtime.sharding import is_sharded
 from jaxreg._runtime.streamed import Streamed
+from jaxreg.datafits import Datafit, Squared
 
 # Rows whose median is the shift. A median, unlike a mean, leaves indicator columns exact and is
 # not dragged away by an outlier that some folds never see.
@@ -44,7 +46,17 @@ class Data(NamedTuple):
     y: Array  # (targets, rows)
     weight: Array  # (rows,)
     fit_intercept: bool
-    offset: Array | None = None  # (rows,) added to the linear predictor
+    offset: PerRow | None = None  # added to the linear predictor
+    datafit: Datafit = Squared()
+    joint: bool = False  # whether the rows of y are the outputs of one model, or each has its own
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.y) if self.joint else 1
+
+    def less_offset(self) -> Data:
+        """Take the offset off y, which leaves a squared loss as it is."""
+        return self if self.offset is None else self._replace(y=self.y - self.offset, offset=None)
 
 
 def _kind_of(X: Array) -> type[Design]:

@@ -3,16 +3,16 @@
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._objective.penalty import Bounds
 from jaxreg._runtime.arrays import Array
+from jaxreg.penalties._bounds import Bounds
 
 # Standardised columns this close are one column. What they differ by is far below any tolerance.
 _SAME = 1e-11
 
 
-def later_twins(fingerprints: Array, scale: Array, bounds: Bounds | None = None) -> np.ndarray:
+def later_duplicates(fingerprints: Array, scale: Array, bounds: Bounds | None = None) -> np.ndarray:
     """Mark the columns that repeat an earlier one, (folds, features)."""
-    return first_twins(fingerprints, scale, bounds) != np.arange(scale.shape[1])
+    return first_duplicates(fingerprints, scale, bounds) != np.arange(scale.shape[1])
 
 
 def is_discrete_or_copy(columns: Array) -> Array:
@@ -28,7 +28,7 @@ def is_discrete_or_copy(columns: Array) -> Array:
     return two_valued | (ordered.searchsorted(digest, "right") - ordered.searchsorted(digest) > 1)
 
 
-def first_twins(fingerprints: Array, scale: Array, bounds: Bounds | None = None) -> np.ndarray:
+def first_duplicates(fingerprints: Array, scale: Array, bounds: Bounds | None = None) -> np.ndarray:
     """Return each column's first copy, which is usually itself, (folds, features).
 
     `fingerprints` holds two random projections of each standardised column, and `scale` its size

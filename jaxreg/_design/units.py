@@ -56,7 +56,7 @@ def shift_targets(data: Data) -> tuple[Array, Array]:
 
 def variance(data: Data) -> Array:
     """Return each target's variance, the unit of relative gaps. No intercept means no centring."""
-    y, _ = shift_targets(data)
+    y, _ = shift_targets(data.less_offset())
     share = data.weight / data.weight.sum()
     return spread(y @ share * data.fit_intercept, (y * y) @ share) ** 2
 

@@ -3,12 +3,13 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-from jaxreg._estimators.fitting import one_or_many, placed
+from jaxreg._estimators.fitting import one_or_many
 from jaxreg._estimators.linear import Regressor
 from jaxreg._inputs import regression_inputs
 from jaxreg._inputs.feature_groups import read_feature_groups
 from jaxreg._inputs.parameters import check_parameters
-from jaxreg._path.result import Path
+from jaxreg._inputs.placing import placed
+from jaxreg._problems.result import Path
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.banded import search_bands
 from jaxreg._selection.folds import make_folds

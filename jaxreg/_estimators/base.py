@@ -11,6 +11,7 @@ import numpy as np
 lazy from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
 
 from jaxreg._estimators.routing import MetadataRouting
+from jaxreg._runtime.record import Record
 from jaxreg.exceptions import NotFittedError, compatible
 
 # Raise this when an older release would misread what is stored. A pickle also names the module of
@@ -45,14 +46,18 @@ class Estimator(MetadataRouting):
         Parameters
         ----------
         deep : bool, default=True
-            Changes nothing, since no parameter is an estimator.
+            Also give the fields of a datafit or a penalty, as in `penalty__l1_ratio`.
 
         Returns
         -------
         dict
             Values by name.
         """
-        return {name: getattr(self, name) for name in self._defaults()}
+        params = {name: getattr(self, name) for name in self._defaults()}
+        for name, value in list(params.items()):
+            if deep and isinstance(value, Record):
+                params |= {f"{name}__{field}": one for field, one in value.get_params().items()}
+        return params
 
     def set_params(self, **params: Any) -> Self:
         """Change parameters. Their values are checked by the next `fit`.
@@ -66,21 +71,29 @@ class Estimator(MetadataRouting):
         -------
         self
         """
-        known = self._defaults()
+        values = Estimator.get_params(self, deep=False)
+        values |= {name: value for name, value in params.items() if name in values}
+        records = {name: value for name, value in values.items() if isinstance(value, Record)}
+        known = [
+            *values,
+            *(f"{name}__{one}" for name in records for one in records[name].get_params()),
+        ]
         if unknown := params.keys() - known:
             raise ValueError(
                 f"Invalid parameter {min(unknown)!r} for {type(self).__name__}, "
                 f"which takes {', '.join(known)}."
             )
-        for name, value in params.items():
-            setattr(self, name, value)
+        for name, _, field in (name.partition("__") for name in params):
+            if field:  # It is immutable, and may be shared with other estimators.
+                values[name] = copy.replace(values[name], **{field: params[f"{name}__{field}"]})
+            setattr(self, name, values[name])
         return self
 
     def __repr__(self) -> str:
         defaults = self._defaults()
         changed = (
             f"{name}={' '.join(_brief.repr(value).split())}"
-            for name, value in self.get_params().items()
+            for name, value in self.get_params(deep=False).items()
             if repr(value) != repr(defaults[name])
         )
         return f"{type(self).__name__}({', '.join(changed)})"
@@ -121,7 +134,7 @@ class Estimator(MetadataRouting):
         return {}
 
     def __sklearn_clone__(self) -> Self:
-        clone = type(self)(**copy.deepcopy(self.get_params()))
+        clone = type(self)(**copy.deepcopy(self.get_params(deep=False)))
         if "_requests" in vars(self):
             clone._requests = self._requests
         return clone

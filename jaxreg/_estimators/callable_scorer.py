@@ -11,7 +11,7 @@ from jaxreg._design.data import Data
 from jaxreg._estimators.fitting import without_lone_target
 from jaxreg._estimators.linear import LinearModel
 from jaxreg._inputs import Inputs
-from jaxreg._path.problem import FoldModels
+from jaxreg._problems.problem import FoldModels
 from jaxreg._runtime.arrays import Array
 from jaxreg._runtime.sharding import relabelled, to_host
 

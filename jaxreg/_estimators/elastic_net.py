@@ -5,45 +5,42 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, one_penalty, target_variances
 from jaxreg._estimators.linear import Regressor, SparseCoef
 from jaxreg._estimators.path_functions import enet_path
-from jaxreg._inputs import regression_inputs
-from jaxreg._path.screening import ScreenedProblem
+from jaxreg._estimators.path_model import AtOneAlpha
+from jaxreg._inputs import Inputs, regression_inputs
 
 
 @dataclass(repr=False, eq=False)
-class _SparseRegressor(SparseCoef, Regressor):
+class _SparseRegressor(AtOneAlpha, SparseCoef, Regressor):
     _multi_output = True
     l1_ratio = 1.0
 
     alpha: float = 1.0
     _: KW_ONLY
-    fit_intercept: bool = True
     precompute: Any = False
-    max_iter: int | None = 1000
     copy_X: bool = True
-    tol: float = 1e-4
-    warm_start: bool = False
     positive: bool = False
     bounds: Any = None
-    relax: bool = False
     random_state: Any = None
     selection: str = "cyclic"
 
-    def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
-        grid = one_penalty(self._parameters())
-        return Posed(ScreenedProblem, regression_inputs(X, y, sample_weight), grid)
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        return regression_inputs(X, y, sample_weight, offset)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
+        return attributes | {"n_iter_": np.asarray(attributes["n_iter_"]).tolist()}
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        check_input: bool = True,
+        offset: Any = None,
+    ) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
-        posed = self._posed(X, y, sample_weight)
-        attributes, model, problem = fit_one(self, *posed)
-        dual_gap = one_or_many(np.asarray(model.gap) * target_variances(posed.inputs, problem.data))
-        n_iter = np.asarray(model.n_iter).tolist()
-        return self._commit(
-            **attributes, dual_gap_=dual_gap, n_iter_=n_iter[0] if len(n_iter) == 1 else n_iter
-        )
+        return super().fit(X, y, sample_weight, offset)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -69,6 +66,9 @@ class ElasticNet(_SparseRegressor):
         A dict or a series, here and in `bounds`, is matched to X's columns by name.
     relax : bool, default=False
         Refit on the selected features without the L1 term.
+    offset_column : str or int, optional
+        The name or position of a column of X that is the offset. Its coefficient is fixed at 1.
+        Unlike the `offset` of `fit`, it reaches every prediction that is made from X.
     tol : float, default=1e-4
         The relative duality gap below which no warning is given. The model is then finished on
         its support, so its gap is usually far smaller.

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.path_functions import enet_path, lasso_path
-from jaxreg._estimators.squared_loss_cv import SquaredLossCV
 from jaxreg._inputs import Inputs, regression_inputs
-from jaxreg._path.least_squares import LeastSquaresProblem
-from jaxreg._path.problem import Problem
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _SparseRegressorCV(SquaredLossCV):
+class _SparseRegressorCV(PathCV, Regressor):
     _multi_output = True
 
     precompute: Any = "auto"
@@ -20,16 +19,15 @@ class _SparseRegressorCV(SquaredLossCV):
     n_jobs: int | None = None
     positive: bool = False
     bounds: Any = None
-    relax: bool = False
     random_state: Any = None
     selection: str = "cyclic"
     alpha_per_target: bool = False
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[type[Problem], Inputs]:
-        inputs = regression_inputs(X, y, sample_weight)
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        inputs = regression_inputs(X, y, sample_weight, offset)
         if inputs.y.shape[1:] == (1,):
             inputs = inputs._replace(y=inputs.y[:, 0])
-        return LeastSquaresProblem, inputs
+        return inputs
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -55,8 +53,10 @@ class ElasticNetCV(_SparseRegressorCV):
         Choose a penalty for each column of y. An automatic grid is then made for each too.
     store_path, store_cv_predictions : bool, default=False
         Keep `coef_path_` and `cv_predictions_`.
-    fit_intercept, positive, bounds, standardize, penalty_factor, relax, tol, max_iter, progress
+    fit_intercept, positive, bounds, standardize, penalty_factor, relax
         As in `ElasticNet`. Scaling and relaxing are done inside each fold.
+    offset_column, tol, max_iter, progress
+        As in `ElasticNet`.
     precompute, copy_X, verbose, n_jobs, random_state, selection
         Accepted for scikit-learn's sake. They change nothing.
 

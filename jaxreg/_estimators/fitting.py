@@ -1,47 +1,22 @@
 """What every `fit` does before and after the mathematics."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxreg._design.data import Data
-from jaxreg._design.placement import place
-from jaxreg._design.scales import check_unpenalised
 from jaxreg._design.units import variance
 from jaxreg._inputs import Inputs
-from jaxreg._inputs.options import read_options
-from jaxreg._inputs.parameters import check_parameters, check_scalar
-from jaxreg._path.grid import Grid
-from jaxreg._path.problem import Problem, on_all_rows
-from jaxreg._path.result import Options, Path
-from jaxreg._runtime.arrays import Array, namespace
+from jaxreg._inputs.placing import check_start, placed
+from jaxreg._inputs.targets import check_trainable
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.problem import Problem, fit_all_rows
+from jaxreg._problems.result import Options, Path
+from jaxreg._runtime.arrays import Array
 from jaxreg._runtime.devices import fitting
-from jaxreg._runtime.progress import progress_bar
+from jaxreg._runtime.sharding import to_host
+from jaxreg.datafits import Datafit
 from jaxreg.exceptions import ConvergenceWarning, warn
-
-
-@contextlib.contextmanager
-def placed(inputs: Inputs, parameters: Mapping[str, Any]) -> Iterator[tuple[Data, Options]]:
-    """Enter the scope of a fit, with the data in place and the parameters that steer the solver."""
-    with progress_bar(parameters.get("progress", "auto")), fitting(inputs.X, inputs.y) as settings:
-        fit_intercept = bool(parameters.get("fit_intercept"))
-        data = place(inputs.X, inputs.y, inputs.weight, fit_intercept, settings, inputs.offset)
-        yield data, read_options(parameters, data, settings, inputs.names)
-
-
-def check_start(coef: Any, intercept: Any, name: str, data: Data) -> Path:
-    """Return a starting model for each target."""
-    coef, shape = np.asarray(coef, np.float64), (len(data.y), data.design.shape[1])
-    if np.atleast_2d(coef).shape != shape or not np.isfinite(coef).all():
-        raise ValueError(
-            f"{name} must be finite and of shape {shape} to start this fit, but has shape "
-            f"{coef.shape}. Start afresh without it."
-        )
-    coef = namespace(data.weight).asarray(coef.reshape(shape), data.weight.dtype)
-    level = coef @ data.design.shift + np.asarray(intercept, coef.dtype)
-    return Path(coef, level, level, level, level)
 
 
 class Posed(NamedTuple):
@@ -52,11 +27,18 @@ class Posed(NamedTuple):
     grid: Grid
 
 
-def one_penalty(parameters: Mapping[str, Any]) -> Grid:
-    """Check an estimator's parameters, and return its `alpha` and `l1_ratio` as a grid."""
-    check_parameters(parameters)
-    alpha = check_scalar("alpha", parameters["alpha"])
-    return Grid.per_target(alpha, check_scalar("l1_ratio", parameters.get("l1_ratio", 1.0)))
+def with_datafit(inputs: Inputs, datafit: Datafit, fit_intercept: bool) -> Inputs:
+    """Check the y of a regressor against its loss."""
+    check_trainable(inputs.y, datafit)
+    if datafit.saturates and fit_intercept:
+        rows = slice(None) if inputs.weight is None else inputs.weight > 0
+        if not to_host(inputs.y)[rows].any(axis=0).all():
+            warn(
+                "No optimum exists: y is zero everywhere, so the loss keeps falling with the "
+                "intercept. Its size is arbitrary.",
+                ConvergenceWarning,
+            )
+    return inputs._replace(datafit=datafit)
 
 
 def fit_one(
@@ -68,9 +50,8 @@ def fit_one(
         if parameters.get("warm_start") and hasattr(estimator, "coef_"):
             name = "The coef_ that warm_start reuses"
             start = check_start(estimator.coef_, estimator.intercept_, name, data)
-        check_unpenalised(data, grid.alphas, options.penalty_factor)
-        problem = on_all_rows(kind, data, options)
-        model = problem.fit(grid, start).take(0)
+        path, _, problem = fit_all_rows(kind, data, options, lambda _: grid, start)
+        model = path.take(0)
         report_convergence(model.unmet_gap(), options)
         solution = model.solution(data.design.shift)
         return inputs.attributes(solution, data.fit_intercept), model, problem

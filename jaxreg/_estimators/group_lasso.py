@@ -3,28 +3,27 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxreg._estimators.grouped import GroupedAtOneAlpha, GroupedCV
 from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.path_cv import PathCV
+from jaxreg._estimators.path_model import AtOneAlpha, PathModel
 from jaxreg._inputs import Inputs, regression_inputs
-from jaxreg._inputs.feature_groups import read_feature_groups, read_group_weights
-from jaxreg._path.group_lasso import GroupProblem
-from jaxreg._path.problem import Problem
+from jaxreg.penalties import Group
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _FeatureGroups(Regressor):
+class _FeatureGroups(PathModel, Regressor):
     feature_groups: Any = None
     group_weights: Any = None
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[type[Problem], Inputs]:
-        inputs = regression_inputs(X, y, sample_weight, multi_output=False)
-        groups = read_feature_groups(self.feature_groups, inputs.header)
-        weights = read_group_weights(self.group_weights, groups)
-        return GroupProblem.with_groups(groups.codes, weights), inputs
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        return regression_inputs(X, y, sample_weight, offset, multi_output=False)
+
+    def _penalty(self) -> Group:
+        return Group(self.feature_groups, self.group_weights)
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class GroupLasso(_FeatureGroups, GroupedAtOneAlpha):
+@dataclass(repr=False, eq=False)
+class GroupLasso(_FeatureGroups, AtOneAlpha):
     """Least squares that keeps or drops features in groups.
 
     Minimises ``‖y − Xw − b‖²/2n + alpha Σ weight_g ‖w_g‖₂``, where w_g holds the coefficients of
@@ -46,7 +45,8 @@ class GroupLasso(_FeatureGroups, GroupedAtOneAlpha):
         Neither changes the default weights.
     standardize : bool, default=False
         Penalise the coefficients of columns scaled to unit variance. `coef_` is in X's units.
-    fit_intercept : bool, default=True
+    fit_intercept, relax, offset_column
+        As in `ElasticNet`.
     tol : float, default=1e-4
         The relative duality gap below which no warning is given. The model is then finished, so
         its gap is usually far smaller.
@@ -72,9 +72,11 @@ class GroupLasso(_FeatureGroups, GroupedAtOneAlpha):
     array([2.1, 0. , 2.8])
     """
 
+    alpha: float = 1.0
+
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class GroupLassoCV(_FeatureGroups, GroupedCV):
+class GroupLassoCV(_FeatureGroups, PathCV):
     """The group lasso with alpha chosen by cross-validation.
 
     Minimises ``‖y − Xw − b‖²/2n + alpha Σ weight_g ‖w_g‖₂``.
@@ -89,7 +91,7 @@ class GroupLassoCV(_FeatureGroups, GroupedCV):
         As in `ElasticNetCV`.
     feature_groups, group_weights, penalty_factor, standardize
         As in `GroupLasso`. Scales are learnt inside each training fold.
-    fit_intercept, tol, max_iter, progress
+    fit_intercept, relax, offset_column, tol, max_iter, progress
         As in `GroupLasso`.
 
     Attributes

@@ -11,7 +11,6 @@ lazy from scipy.sparse import csr_array
 
 from jaxreg._estimators.base import Estimator
 from jaxreg._inputs import (
-    check_counts,
     check_features,
     check_offset,
     check_same_names,
@@ -19,10 +18,13 @@ from jaxreg._inputs import (
     check_weights,
     read_labels,
 )
-from jaxreg._runtime.arrays import Array, is_traced
+from jaxreg._inputs.targets import check_domain
+from jaxreg._runtime.arrays import Array, is_traced, namespace
 from jaxreg._runtime.devices import beside
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.scores import REGRESSION_SCORES, predicted_codes
+from jaxreg._selection.scores.classification import log_probability
+from jaxreg.datafits import Datafit, Squared
 from jaxreg.exceptions import warn
 
 
@@ -102,6 +104,9 @@ class Regressor(LinearModel):
 
     _score_name: ClassVar[str] = "r2"
 
+    def _datafit(self) -> Datafit:
+        return Squared()
+
     def predict(self, X: Any, offset: Any = None) -> Array:
         """Predict the targets.
 
@@ -117,10 +122,14 @@ class Regressor(LinearModel):
         array of shape (rows,) or (rows, targets)
             A JAX array if X is one, and a NumPy array otherwise.
         """
-        return self._linear_predictor(X, offset)
+        linear = self._linear_predictor(X, offset)
+        if isinstance(linear, jax.Array):
+            return self._datafit().mean(linear)
+        with jax.enable_x64(True):  # A user's link is written in JAX.
+            return np.require(self._datafit().mean(linear), requirements=["W", "E"])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """Return the share of deviance explained: R², or D² for counts.
+        """Return the share of deviance explained: R², or D² for other losses.
 
         Parameters
         ----------
@@ -141,13 +150,15 @@ class Regressor(LinearModel):
         y = np.atleast_2d(to_host(check_targets(y, n_rows, multi_output=True)).T)
         if len(y) != n_targets:
             raise ValueError(f"y has {len(y)} targets, but the model was fitted on {n_targets}.")
-        if self._positive_y:
-            check_counts(y)
+        check_domain(y.T, self._datafit())
         if n_rows < 2:
             warn("The score is not defined for a single row, so it is NaN.")
         weight = check_weights(sample_weight, n_rows)
         weight = np.ones(n_rows) if weight is None else weight
-        return float(REGRESSION_SCORES[self._score_name](y, predicted, weight).mean())
+        return float(self._explained(y, predicted, weight, (X, offset)).mean())
+
+    def _explained(self, y: Array, predicted: Array, weight: Array, rows: tuple[Any, Any]) -> Array:
+        return REGRESSION_SCORES[self._score_name](y, predicted, weight)
 
 
 class Classifier(LinearModel):
@@ -216,3 +227,17 @@ class Classifier(LinearModel):
             )
         weight = check_weights(sample_weight, len(predicted))
         return float(np.average(predicted == labels, weights=weight))
+
+
+class ProbabilisticClassifier(Classifier):
+    """A classifier whose decisions are logits."""
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """Return the log of each class's probability, (rows, classes), as X's kind of array."""
+        decision = self.decision_function(X, **if_given(offset))
+        return log_probability(namespace(decision).atleast_2d(decision.T)).T
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """Return each class's probability, (rows, classes), as X's kind of array."""
+        logs = self.predict_log_proba(X, **if_given(offset))
+        return namespace(logs).exp(logs)

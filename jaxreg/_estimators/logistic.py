@@ -1,32 +1,29 @@
 """Logistic and multinomial regression at one alpha."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from jaxreg._estimators.fitting import Posed, fit_one
-from jaxreg._estimators.linear import Classifier, if_given
+from jaxreg._estimators.linear import ProbabilisticClassifier
+from jaxreg._estimators.path_model import AtOneAlpha
 from jaxreg._estimators.smooth import SmoothModel
 from jaxreg._inputs import Inputs, classification_inputs
 from jaxreg._inputs.parameters import (
     UNSET,
-    check_parameters,
     check_ratios,
     check_scalar,
     is_unset,
 )
-from jaxreg._path.grid import Grid
-from jaxreg._path.smooth import LogisticProblem, MultinomialProblem, SmoothProblem
-from jaxreg._runtime.arrays import Array, namespace
-from jaxreg._selection.scores.classification import log_probability
+from jaxreg._problems.grid import Grid
+from jaxreg.datafits import Logistic, Multinomial
 from jaxreg.exceptions import warn
 
 _RATIO_OF_PENALTY = {"l1": 1.0, "l2": 0.0, None: 0.0}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class LogisticBase(SmoothModel, Classifier):
+class LogisticBase(SmoothModel, ProbabilisticClassifier):
     """The parameters and predictions that the logistic estimators share."""
 
     dual: bool = False
@@ -35,19 +32,15 @@ class LogisticBase(SmoothModel, Classifier):
     random_state: Any = None
     n_jobs: int | None = None
 
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        """Return the log of each class's probability, (rows, classes), as X's kind of array."""
-        decision = self.decision_function(X, **if_given(offset))
-        return log_probability(namespace(decision).atleast_2d(decision.T)).T
-
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """Return each class's probability, (rows, classes), as X's kind of array."""
-        logs = self.predict_log_proba(X, **if_given(offset))
-        return namespace(logs).exp(logs)
-
-    def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
         inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
-        return inputs.with_offset_from(self.offset_column)
+        if inputs.y.ndim > 1 and self.bounds is not None:
+            raise ValueError(
+                f"bounds need two classes, but y has {inputs.y.shape[1]}. Leave bounds out, or fit "
+                "each class against the rest."
+            )
+        datafit = Logistic() if inputs.y.ndim == 1 else Multinomial()
+        return inputs._replace(datafit=datafit, keeps_axis=True)
 
     def _is_given_as_inverse(self, name: str, inverse: str) -> bool:
         """Tell whether the penalty is spelled as C or Cs. A default counts as not given."""
@@ -60,16 +53,6 @@ class LogisticBase(SmoothModel, Classifier):
                 f"of them, not both. `set_params({inverse}={UNSET!r})` unsets {inverse}."
             )
         return True
-
-    def _kind_of_problem(self, inputs: Inputs) -> type[SmoothProblem]:
-        if inputs.y.ndim == 1:
-            return LogisticProblem
-        if self.bounds is not None:
-            raise ValueError(
-                f"bounds need two classes, but y has {inputs.y.shape[1]}. Leave bounds out, or fit "
-                "each class against the rest."
-            )
-        return MultinomialProblem
 
 
 def ratios_of(penalty: str | None, name: str, l1_ratios: Any) -> np.ndarray:
@@ -86,7 +69,7 @@ def ratios_of(penalty: str | None, name: str, l1_ratios: Any) -> np.ndarray:
 
 
 @dataclass(repr=False, eq=False)
-class LogisticRegression(LogisticBase):
+class LogisticRegression(LogisticBase, AtOneAlpha):
     """Logistic regression, multinomial for more than two classes.
 
     Minimises ``Σ log_loss + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2`` by proximal Newton
@@ -103,9 +86,6 @@ class LogisticRegression(LogisticBase):
     l1_ratio : float, default=0.0
     fit_intercept : bool, default=True
     class_weight : dict or "balanced", optional
-    offset_column : str or int, optional
-        The name or position of a column of X that is the offset. Its coefficient is held at 1.
-        Unlike the `offset` of `fit`, it reaches every prediction that is made from X.
     tol : float, default=1e-4
         The duality gap, over the null deviance, below which no warning is given. The model is then
         finished to about ten digits.
@@ -113,7 +93,7 @@ class LogisticRegression(LogisticBase):
         The most Newton steps.
     warm_start : bool, default=False
         Start from the last fit's coefficients.
-    standardize, penalty_factor, bounds, progress
+    standardize, penalty_factor, bounds, relax, offset_column, progress
         As in `ElasticNet`. `bounds` needs two classes.
     solver, dual, intercept_scaling, random_state, verbose, n_jobs
         Accepted for scikit-learn's sake. They change nothing.
@@ -139,21 +119,18 @@ class LogisticRegression(LogisticBase):
     alpha: float = 1.0
     C: float | str = UNSET
     l1_ratio: float | None = 0.0
-    warm_start: bool = False
 
-    def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
-        check_parameters(self._parameters())
+    def _grid(self) -> Grid:
         if self.l1_ratio is not None:
             check_scalar("l1_ratio", self.l1_ratio)
         l1_ratio = ratios_of(self.penalty, "l1_ratio", self.l1_ratio)
         alpha = check_scalar("alpha", self.alpha)
         if self._is_given_as_inverse("alpha", "C"):
             alpha = 1 / float(self.C)
-        inputs = self._inputs(X, y, sample_weight, offset)
-        grid = Grid.per_target(0.0 if self.penalty is None else alpha, l1_ratio, summed=True)
-        return Posed(self._kind_of_problem(inputs), inputs, grid)
+        return Grid.per_target(0.0 if self.penalty is None else alpha, l1_ratio, summed=True)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit X (rows, features) to labels y (rows,), and return the estimator."""
-        attributes, model, _ = fit_one(self, *self._posed(X, y, sample_weight, offset))
-        return self._commit(**attributes, n_iter_=np.array(model.n_iter[:1]), solver_=self._solver)
+    def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
+        return attributes | {
+            "n_iter_": np.array([attributes["n_iter_"]], np.int32),
+            "solver_": self._solver,
+        }

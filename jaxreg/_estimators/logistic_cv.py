@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._estimators.fitting import placed
 from jaxreg._estimators.logistic import LogisticBase, ratios_of
 from jaxreg._estimators.tuning import Tuned, report_missing_classes
 from jaxreg._inputs.parameters import UNSET, check_parameters, is_unset
-from jaxreg._path.grid import Grid
-from jaxreg._path.result import Solution
+from jaxreg._inputs.placing import placed
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
+from jaxreg._problems.result import Fitted
 from jaxreg._selection.choice import average_of_winners
 from jaxreg._selection.folds import make_folds
 from jaxreg._selection.grids import logistic_grid
@@ -46,7 +47,7 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         Lay the attributes below out as scikit-learn did before 1.10.
     store_path, store_cv_predictions : bool, default=False
         Keep `coef_path_` and `cv_predictions_`.
-    fit_intercept, class_weight, offset_column, standardize, penalty_factor, bounds
+    fit_intercept, class_weight, offset_column, standardize, penalty_factor, bounds, relax
         As in `LogisticRegression`.
     tol, max_iter, progress
         As in `LogisticRegression`.
@@ -110,11 +111,13 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
         report_missing_classes(inputs, folds)
         with placed(inputs, self._parameters()) as (data, options):
-            scorer, kind = self._scorer(inputs, data, "neg_log_loss"), self._kind_of_problem(inputs)
-            result = self._search(kind, data, folds, lambda _: grid, scorer, options, grid.size)
+            scorer = self._scorer(inputs, data)
+            result = self._search(
+                PathProblem, data, folds, lambda _: grid, scorer, options, grid.size
+            )
             attributes = self._tuned_attributes(inputs, data, folds, result)
             by_fold = [models.path().solution(data.design.shift) for models in result.fold_models]
-            paths = Solution(*map(np.stack, zip(*by_fold, strict=True)))
+            paths = Fitted(*map(np.stack, zip(*by_fold, strict=True)))
             paths = paths._replace(coef=inputs.reported(paths.coef))
             scores, best = np.asarray(result.scores)[..., 0], np.asarray(result.best)
             if not self.refit:
@@ -132,7 +135,7 @@ class LogisticRegressionCV(Tuned, LogisticBase):
 
 
 def _history(
-    paths: Solution,
+    paths: Fitted,
     scores: np.ndarray,
     best: np.ndarray,
     values: np.ndarray,

@@ -1,33 +1,36 @@
 """Targets that share their features."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-from jaxreg._estimators.grouped import GroupedAtOneAlpha, GroupedCV
 from jaxreg._estimators.linear import Regressor, SparseCoef
+from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.path_functions import enet_path, lasso_path
+from jaxreg._estimators.path_model import AtOneAlpha, PathModel
 from jaxreg._inputs import Inputs, regression_inputs
-from jaxreg._path.group_lasso import GroupProblem
-from jaxreg._path.problem import Problem
+from jaxreg.penalties import Group
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _MultiTask(SparseCoef, Regressor):
+class _MultiTask(PathModel, SparseCoef, Regressor):
     _multi_output = True
 
     copy_X: bool = True
     random_state: Any = None
     selection: str = "cyclic"
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[type[Problem], Inputs]:
-        inputs = regression_inputs(X, y, sample_weight)
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        inputs = regression_inputs(X, y, sample_weight, offset)
         if inputs.y.ndim == 1:
             name = type(self).__name__
             raise ValueError(
                 f"{name} needs y of shape (rows, targets), but y is 1-D. For mono-task outputs, "
                 f"use {name.removeprefix('MultiTask')}."
             )
-        return GroupProblem, inputs._replace(multi_task=True)
+        return inputs._replace(multi_task=True, keeps_axis=True)
+
+    def _penalty(self) -> Group:
+        return Group()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -35,16 +38,16 @@ class _MultiTask(SparseCoef, Regressor):
         return tags
 
 
-@dataclass(repr=False, eq=False, kw_only=True)
-class _MultiTaskAtOneAlpha(_MultiTask, GroupedAtOneAlpha):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit X (rows, features) to y (rows, targets), and return the estimator."""
-        attributes, sum_of_squares = self._fit(X, y, sample_weight)
-        return self._commit(**attributes, eps_=self.tol * sum_of_squares)
+@dataclass(repr=False, eq=False)
+class _MultiTaskAtOneAlpha(_MultiTask, AtOneAlpha):
+    alpha: float = 1.0
+
+    def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
+        return attributes | {"eps_": self.tol * total_squares}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _MultiTaskCV(_MultiTask, GroupedCV):
+class _MultiTaskCV(_MultiTask, PathCV):
     verbose: int = False
     n_jobs: int | None = None
 
@@ -63,7 +66,7 @@ class MultiTaskElasticNet(_MultiTaskAtOneAlpha):
     penalty_factor : array of shape (features,), optional
         Multiplies both terms of each feature's penalty. 0 leaves a feature unpenalised, and
         infinity leaves it out.
-    standardize, fit_intercept, tol, max_iter, warm_start, progress
+    standardize, fit_intercept, relax, offset_column, tol, max_iter, warm_start, progress
         As in `GroupLasso`. The gap is relative to the sum of the targets' variances.
     copy_X, random_state, selection
         Accepted for scikit-learn's sake. They change nothing.
@@ -121,7 +124,7 @@ class MultiTaskElasticNetCV(_MultiTaskCV):
     l1_ratio : float or sequence of float, default=0.5
     alphas, n_alphas, eps, cv, scoring, rule, store_path, store_cv_predictions
         As in `ElasticNetCV`.
-    penalty_factor, standardize, fit_intercept, tol, max_iter, progress
+    penalty_factor, standardize, fit_intercept, relax, offset_column, tol, max_iter, progress
         As in `MultiTaskElasticNet`.
     copy_X, verbose, n_jobs, random_state, selection
         Accepted for scikit-learn's sake. They change nothing.

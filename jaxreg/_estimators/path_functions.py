@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._design.scales import check_unpenalised
 from jaxreg._design.units import variance
-from jaxreg._estimators.fitting import check_start, placed, report_convergence
+from jaxreg._estimators.fitting import report_convergence
 from jaxreg._inputs import regression_inputs
 from jaxreg._inputs.parameters import check_parameters, check_scalar
-from jaxreg._path.group_lasso import GroupProblem
-from jaxreg._path.least_squares import LeastSquaresProblem
-from jaxreg._path.problem import Problem, on_all_rows
+from jaxreg._inputs.placing import check_start, placed
+from jaxreg._problems.path_problem import PathProblem
+from jaxreg._problems.problem import fit_all_rows
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.progress import expect
 from jaxreg._selection.grids import DEFAULT_ALPHAS, descending_grid
+from jaxreg.penalties import Group
 
 
 def enet_path(
@@ -95,16 +95,14 @@ def enet_path(
             "positive=True and bounds are not allowed for multi-output y, whose targets share one "
             "penalty. Pass one column of y at a time."
         )
-    kind: type[Problem] = GroupProblem if multi_task else LeastSquaresProblem
+    if multi_task:
+        inputs = inputs._replace(multi_task=True).with_penalty(Group())
     l1_ratios = np.array([check_scalar("l1_ratio", l1_ratio)])
     make_grid, count = descending_grid(alphas, n_alphas, l1_ratios, eps)
     with placed(inputs, parameters) as (data, options):
         expect(count)
         start = None if coef_init is None else check_start(coef_init, 0, "coef_init", data)
-        problem = on_all_rows(kind, data, options)
-        grid = make_grid(problem)
-        check_unpenalised(data, grid.alphas, options.penalty_factor)
-        path = problem.fit(grid, start, finish=False)
+        path, grid, _ = fit_all_rows(PathProblem, data, options, make_grid, start, finish=False)
         report_convergence(path.unmet_gap(), options, "A point of the path")
         coefs = path.dense(inputs.X.shape[1]).transpose(1, 2, 0)
         coefs = like(inputs.X, coefs if multi_task else coefs[0])

@@ -1,22 +1,15 @@
 """Poisson regression."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from jaxreg._estimators.fitting import Posed, fit_one, one_penalty, placed
+from jaxreg._estimators.fitting import with_datafit
 from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.path_cv import PathCV
+from jaxreg._estimators.path_model import AtOneAlpha
 from jaxreg._estimators.smooth import SmoothModel
-from jaxreg._estimators.tuning import Tuned, chosen_penalty
-from jaxreg._inputs import Inputs, check_counts, regression_inputs
-from jaxreg._inputs.parameters import check_parameters, check_ratios
-from jaxreg._path.smooth import PoissonProblem
-from jaxreg._runtime.arrays import Array
-from jaxreg._selection.folds import make_folds
-from jaxreg._selection.grids import descending_grid
-from jaxreg._selection.scores.regression import poisson_mean
-from jaxreg.exceptions import ConvergenceWarning, warn
+from jaxreg._inputs import Inputs, regression_inputs
+from jaxreg.datafits import Poisson
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -26,28 +19,16 @@ class _PoissonBase(SmoothModel, Regressor):
 
     l1_ratio: Any = 0.0
 
-    @staticmethod
-    def _inverse_link(linear: Array) -> Array:
-        return poisson_mean(linear)
+    def _datafit(self) -> Poisson:
+        return Poisson()
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        """Return the expected counts, ``exp(X @ coef_ + intercept_ + offset)``."""
-        return self._inverse_link(self._linear_predictor(X, offset))
-
-    def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
         inputs = regression_inputs(X, y, sample_weight, offset, multi_output=False)
-        check_counts(inputs.y)
-        if self.fit_intercept and not np.average(np.asarray(inputs.y), weights=inputs.weight):
-            warn(
-                "No optimum exists: y is zero everywhere, so the loss keeps falling with the "
-                "intercept. Its size is arbitrary.",
-                ConvergenceWarning,
-            )
-        return inputs.with_offset_from(self.offset_column)
+        return with_datafit(inputs, Poisson(), self.fit_intercept)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class PoissonRegressor(_PoissonBase):
+class PoissonRegressor(_PoissonBase, AtOneAlpha):
     """Regression of counts, with a log link.
 
     Minimises ``mean deviance/2 + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``. `score` is
@@ -59,8 +40,8 @@ class PoissonRegressor(_PoissonBase):
     l1_ratio : float, default=0.0
     offset_column : str or int, optional
         The name or position of a column of X that is the offset, such as the log of the exposure.
-        Its coefficient is held at 1.
-    fit_intercept, standardize, penalty_factor, bounds, tol, max_iter, warm_start, progress
+        Its coefficient is fixed at 1.
+    fit_intercept, standardize, penalty_factor, bounds, relax, tol, max_iter, warm_start, progress
         As in `LogisticRegression`.
     solver, verbose
         Accepted for scikit-learn's sake. They change nothing.
@@ -81,20 +62,13 @@ class PoissonRegressor(_PoissonBase):
     """
 
     alpha: float = 1.0
-    warm_start: bool = False
 
-    def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
-        grid = one_penalty(self._parameters())
-        return Posed(PoissonProblem, self._inputs(X, y, sample_weight, offset), grid)
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit and return the estimator. `offset` is on the log scale, such as log exposure."""
-        attributes, model, _ = fit_one(self, *self._posed(X, y, sample_weight, offset))
-        return self._commit(**attributes, n_iter_=int(model.n_iter[0]), solver_=self._solver)
+    def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
+        return attributes | {"solver_": self._solver}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class PoissonRegressorCV(_PoissonBase, Tuned):
+class PoissonRegressorCV(_PoissonBase, PathCV):
     """Poisson regression with alpha and `l1_ratio` chosen by cross-validation.
 
     Minimises ``mean deviance/2 + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``.
@@ -106,7 +80,9 @@ class PoissonRegressorCV(_PoissonBase, Tuned):
         As in `ElasticNetCV`.
     scoring : str or callable, default="neg_mean_poisson_deviance"
     offset_column : str or int, optional
-    fit_intercept, standardize, penalty_factor, bounds, tol, max_iter, progress, solver, verbose
+    fit_intercept, standardize, penalty_factor, bounds, relax, tol, max_iter, progress
+        As in `PoissonRegressor`.
+    solver, verbose
         As in `PoissonRegressor`.
 
     Attributes
@@ -123,27 +99,3 @@ class PoissonRegressorCV(_PoissonBase, Tuned):
     >>> PoissonRegressorCV(l1_ratio=1.0).fit(X, np.exp(X[:, 0])).coef_.round(1)
     array([1., 0., 0.])
     """
-
-    alphas: Any = 100
-    n_alphas: int | None = None
-    eps: float = 1e-3
-    cv: Any = None
-
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
-    ) -> Self:
-        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self._parameters())
-        l1_ratios = check_ratios("l1_ratio", self.l1_ratio)
-        make_grid, n_alphas = descending_grid(self.alphas, self.n_alphas, l1_ratios, self.eps)
-        inputs = self._inputs(X, y, sample_weight, offset)
-        folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
-        with placed(inputs, self._parameters()) as (data, options):
-            scorer = self._scorer(inputs, data, "neg_mean_poisson_deviance")
-            size = len(l1_ratios) * n_alphas
-            result = self._search(PoissonProblem, data, folds, make_grid, scorer, options, size)
-            return self._commit(
-                **self._tuned_attributes(inputs, data, folds, result),
-                **chosen_penalty(result, self.alphas),
-                solver_=self._solver,
-            )

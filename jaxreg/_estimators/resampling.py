@@ -1,15 +1,15 @@
 """The bootstrap and stability selection, for the estimators that have one penalty."""
 
-import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from jaxreg._estimators.fitting import Posed, placed, report_convergence
+from jaxreg._estimators.fitting import Posed, report_convergence
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters
-from jaxreg._path.grid import Grid
+from jaxreg._inputs.placing import placed
+from jaxreg._problems.grid import Grid
 from jaxreg._runtime.arrays import Array, select
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
@@ -107,7 +107,7 @@ def bootstrap(
     needed = np.zeros((0, len(usable)), bool)
     if codes is not None:
         needed = np.unique(codes)[:, None] == codes
-    elif estimator._positive_y:
+    elif inputs.datafit.saturates:
         needed = np.atleast_2d(to_host(inputs.y).T > 0)
     counts = bootstrap_counts(generator(random_state), n_resamples, usable, needed)
     with placed(inputs, estimator._parameters()) as (data, options):
@@ -188,9 +188,9 @@ def stability_selection(
             alphas = selection_alphas(kind, data, counts, penalty, options, eps, alphas)
         alphas = np.array(alphas, np.float64).ravel()
         # An L2 term selects copies together anyway, and copies in two groups cannot be swapped.
-        share_twins = l1_ratios[0] == 1 and "feature_groups" not in parameters
+        share_duplicates = l1_ratios[0] == 1 and inputs.penalty.blocks.labels is None
         grid = Grid.of(alphas, l1_ratios, penalty.summed)
-        found = count_selections(kind, data, counts, grid, options, share_twins)
+        found = count_selections(kind, data, counts, grid, options, share_duplicates)
         report_convergence(found.unmet_gap, options, "A resample")
     return Stability(found.frequency, alphas, found.n_selected, inputs.names, counts)
 
@@ -202,10 +202,6 @@ def _posed(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> P
             f"got {estimator!r}. To use a penalty that cross-validation chose, pass it on, as in "
             "`Lasso(alpha=tuned.alpha_)`. In place of a pipeline's scaler, use `standardize=True`."
         )
-    if offset is None:
-        return estimator._posed(X, y, sample_weight)
-    if "offset" not in inspect.signature(estimator.fit).parameters:
-        raise ValueError(f"{type(estimator).__name__} takes no offset. Subtract it from y.")
     return estimator._posed(X, y, sample_weight, offset)
 
 

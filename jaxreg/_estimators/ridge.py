@@ -6,27 +6,42 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, placed
+from jaxreg._estimators.fitting import Posed, fit_one, one_or_many
 from jaxreg._estimators.linear import LinearModel, Regressor
 from jaxreg._estimators.tuning import Tuned
 from jaxreg._inputs import Inputs, regression_inputs
 from jaxreg._inputs.parameters import check_parameters
-from jaxreg._path.grid import Grid
-from jaxreg._path.least_squares import LeastSquaresProblem
+from jaxreg._inputs.placing import placed
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
 from jaxreg._ridge.leave_one_out import LeaveOneOutProblem
 from jaxreg._ridge.problem import RidgeProblem
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
-from jaxreg._selection.folds import Folds, make_folds
+from jaxreg._selection.folds import Folds, leave_one_out_folds, make_folds
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class RidgeModel(LinearModel):
+    """A model that ridge's direct solves fit."""
+
+    fit_intercept: bool = True
+    offset_column: str | int | None = None
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        return regression_inputs(X, y, sample_weight, offset)
+
+    def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        check_parameters(self._parameters())
+        return self._read(X, y, sample_weight, offset).with_offset_from(self.offset_column)
 
 
 @dataclass(repr=False, eq=False)
-class RidgeBase(LinearModel):
+class RidgeBase(RidgeModel):
     """The parameters and the fit that `Ridge` and `RidgeClassifier` share."""
 
     alpha: Any = 1.0
     _: KW_ONLY
-    fit_intercept: bool = True
     copy_X: bool = True
     max_iter: int | None = None
     tol: float = 1e-4
@@ -34,20 +49,20 @@ class RidgeBase(LinearModel):
     positive: bool = False
     random_state: Any = None
 
-    def _posed(self, X: Any, y: Any, sample_weight: Any) -> Posed:
-        inputs = self._inputs(X, y, sample_weight)  # type: ignore[attr-defined]
+    def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
+        inputs = self._inputs(X, y, sample_weight, offset)
         alphas = np.ravel(np.asarray(self.alpha, np.float64))
         if len(alphas) not in (1, n_targets := math.prod(inputs.y.shape[1:])):
             raise ValueError(
                 f"alpha has {len(alphas)} values, but y has {n_targets} target(s). Pass one "
                 "alpha, or one for each target. To choose among several, use RidgeCV."
             )
-        kind = LeastSquaresProblem if self.positive else RidgeProblem
+        kind = PathProblem if self.positive else RidgeProblem
         return Posed(kind, inputs, Grid.per_target(alphas, np.zeros(1), summed=True))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
-        attributes, model, problem = fit_one(self, *self._posed(X, y, sample_weight))
+        attributes, model, problem = fit_one(self, *self._posed(X, y, sample_weight, offset))
         direct = isinstance(problem, RidgeProblem) and problem.is_direct
         solver = "direct" if direct else "iterative"
         return self._commit(**attributes, n_iter_=np.asarray(model.n_iter), solver_=solver)
@@ -69,7 +84,7 @@ class Ridge(RidgeBase, Regressor):
     tol : float, default=1e-4
     max_iter : int, optional
         The relative duality gap and the most rounds of an iterative fit.
-    standardize, penalty_factor, progress
+    standardize, penalty_factor, offset_column, progress
         As in `ElasticNet`.
     copy_X, solver, random_state
         Accepted for scikit-learn's sake. They change nothing.
@@ -90,18 +105,13 @@ class Ridge(RidgeBase, Regressor):
 
     _multi_output = True
 
-    def _inputs(self, X: Any, y: Any, sample_weight: Any) -> Inputs:
-        check_parameters(self._parameters())
-        return regression_inputs(X, y, sample_weight)
-
 
 @dataclass(repr=False, eq=False)
-class RidgeCVBase(Tuned):
+class RidgeCVBase(Tuned, RidgeModel):
     """The parameters and the fit that `RidgeCV` and `RidgeClassifierCV` share."""
 
     alphas: Any = (0.1, 1.0, 10.0)
     _: KW_ONLY
-    fit_intercept: bool = True
     cv: Any = None
     store_cv_results: bool = False
 
@@ -115,14 +125,8 @@ class RidgeCVBase(Tuned):
                 )
             stratify = None if inputs.multilabel else inputs.codes
             return make_folds(self.cv, n_rows, X=X, y=y, groups=groups, stratify=stratify)
-        if self.rule == "1se" and self.scoring is not None:
-            raise ValueError(
-                "Leave-one-out has a standard error only for its squared error. With rule='1se', "
-                "leave scoring out, or pass a cv."
-            )
-        if n_rows < 2 or (inputs.weight is not None and np.count_nonzero(inputs.weight) < 2):
-            raise ValueError("Leave-one-out needs 2 rows of positive weight, but X has 1 sample.")
-        return Folds(*np.ones((2, 1, n_rows), np.uint8))
+        n_weighted = n_rows if inputs.weight is None else np.count_nonzero(inputs.weight)
+        return leave_one_out_folds(n_rows, n_weighted, self.rule, self.scoring)
 
     def _fit(self, inputs: Inputs, folds: Folds, fold_score: str) -> Self:
         if self.alphas is None:
@@ -168,7 +172,7 @@ class RidgeCV(RidgeCVBase, Regressor):
         By default, leave-one-out.
     rule : {"min", "1se"}, default="min"
         Choose the best mean score, or the strongest penalty within one standard error of it.
-    standardize, penalty_factor, progress
+    standardize, penalty_factor, offset_column, progress
         As in `ElasticNet`. Each fold is scaled apart, but leave-one-out scales once, on all rows.
     alpha_per_target : bool, default=False
         Choose an alpha for each column of y.
@@ -202,10 +206,11 @@ class RidgeCV(RidgeCVBase, Regressor):
     gcv_mode: str | None = None
     alpha_per_target: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self._parameters())
-        inputs = regression_inputs(X, y, sample_weight)
+        inputs = self._inputs(X, y, sample_weight, offset)
         folds = self._folds(inputs, X, y, groups)
         counted = slice(None) if inputs.weight is None else inputs.weight > 0
         has_r2 = any(np.count_nonzero(test[counted]) > 1 for test in folds.test)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg._design.data import Data
 from jaxreg._estimators.linear import Classifier, if_given
-from jaxreg._estimators.ridge import RidgeBase, RidgeCVBase
+from jaxreg._estimators.ridge import RidgeBase, RidgeCVBase, RidgeModel
 from jaxreg._estimators.tuning import report_missing_classes
 from jaxreg._inputs import (
     Inputs,
@@ -17,14 +17,15 @@ from jaxreg._inputs import (
     classification_inputs,
     regression_inputs,
 )
-from jaxreg._inputs.parameters import check_parameters
 from jaxreg._runtime.arrays import Array
 from jaxreg._selection.scorers import ClassificationScorer, Scorer
 from jaxreg._selection.scores.weighted import mean
 
 
-def _multilabel_inputs(X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Inputs:
-    inputs = regression_inputs(X, y, sample_weight)
+def _multilabel_inputs(
+    X: Any, y: Any, sample_weight: Any, class_weight: Any, offset: Any
+) -> Inputs:
+    inputs = regression_inputs(X, y, sample_weight, offset)
     if not np.isin(inputs.y, (0, 1)).all():
         raise ValueError("y has several columns, so each must be a label coded as 0 and 1.")
     codes, weight = np.asarray(inputs.y, int), inputs.weight
@@ -36,7 +37,7 @@ def _multilabel_inputs(X: Any, y: Any, sample_weight: Any, class_weight: Any) ->
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _SignClassifier(Classifier):
+class _SignClassifier(RidgeModel, Classifier):
     """A classifier of one label for each row, or of several, as columns of 0 and 1."""
 
     _multi_label = True
@@ -60,14 +61,13 @@ class _SignClassifier(Classifier):
         right = (predicted == y).all(axis=1)
         return float(np.average(right, weights=check_weights(sample_weight, len(y))))
 
-    def _inputs(self, X: Any, y: Any, sample_weight: Any) -> Inputs:
-        check_parameters(self._parameters())
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
         shape = (y if hasattr(y, "shape") else np.asarray(y)).shape
         read = _multilabel_inputs if shape[1:] > (1,) else classification_inputs
-        inputs = read(X, y, sample_weight, self.class_weight)
+        inputs = read(X, y, sample_weight, self.class_weight, offset)
         signs = 2.0 * inputs.y.reshape(len(inputs.y), -1) - 1
         # As in scikit-learn, class weights also count in the scores that choose alpha.
-        return inputs._replace(y=signs, test_weight=inputs.weight, signed=True)
+        return inputs._replace(y=signs, test_weight=inputs.weight)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -101,14 +101,18 @@ class RidgeClassifierCV(RidgeCVBase, _SignClassifier):
     1.0
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        inputs = self._inputs(X, y, sample_weight)
+        inputs = self._inputs(X, y, sample_weight, offset)
         folds = self._folds(inputs, X, y, groups)
         report_missing_classes(inputs, folds)
         return self._fit(inputs, folds, "accuracy")
 
-    def _scorer(self, inputs: Inputs, data: Data, default: str, pooled: bool = False) -> Scorer:
+    def _scorer(
+        self, inputs: Inputs, data: Data, default: str | None = None, pooled: bool = False
+    ) -> Scorer:
         scoring = default if self.scoring is None else self.scoring
         if scoring in ("neg_log_loss", "neg_brier_score"):
             raise ValueError(

@@ -3,21 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxreg._estimators.linear import LinearModel
+from jaxreg._estimators.path_model import PathModel
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class SmoothModel(LinearModel):
-    """A model of a smooth loss, which is fitted by Newton steps and may have an offset."""
+class SmoothModel(PathModel):
+    """A model of a smooth loss, which is fitted by Newton steps."""
 
     _solver = "proximal-newton"
 
-    fit_intercept: bool = True
     bounds: Any = None
-    offset_column: str | int | None = None
     solver: str = "auto"
     max_iter: int = 100
-    tol: float = 1e-4
     verbose: int = 0
 
     def _missing_from_format_1(self) -> dict[str, Any]:

@@ -8,18 +8,16 @@ import numpy as np
 
 from jaxreg._design.data import Data
 from jaxreg._estimators.callable_scorer import CallableScorer
-from jaxreg._estimators.fitting import one_or_many, report_convergence, without_lone_target
+from jaxreg._estimators.fitting import report_convergence, without_lone_target
 from jaxreg._estimators.linear import LinearModel
 from jaxreg._inputs import Inputs
-from jaxreg._path.grid import Grid
-from jaxreg._path.problem import Problem
-from jaxreg._path.result import Options
-from jaxreg._runtime.arrays import Array, namespace
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.problem import Problem
+from jaxreg._problems.result import Options
+from jaxreg._runtime.arrays import namespace
 from jaxreg._runtime.devices import like
 from jaxreg._selection.folds import Folds
-from jaxreg._selection.grids import is_count
-from jaxreg._selection.scorers import ClassificationScorer, RegressionScorer, Scorer
-from jaxreg._selection.scores import CLASSIFICATION_SCORES, lookup_score
+from jaxreg._selection.scorers import Scorer, make_scorer
 from jaxreg._selection.search import Search, out_of_fold, search
 from jaxreg.exceptions import warn
 
@@ -37,23 +35,17 @@ class Tuned(LinearModel):
     _keeps_fold_models = False
     _unset_scoring: ClassVar[tuple[Any, ...]] = (None,)
 
-    @staticmethod
-    def _inverse_link(linear: Array) -> Array:
-        """Turn the linear predictor into what `predict` or `decision_function` returns."""
-        return linear
-
-    def _scorer(self, inputs: Inputs, data: Data, default: str, pooled: bool = False) -> Scorer:
+    def _scorer(
+        self, inputs: Inputs, data: Data, default: str | None = None, pooled: bool = False
+    ) -> Scorer:
         """Return the scorer that `scoring` asks for. `pooled` is for leave-one-out."""
         weight = np.ones(len(inputs.y)) if inputs.test_weight is None else inputs.test_weight
         scoring = default if self.scoring in self._unset_scoring else self.scoring
         if callable(scoring):
             return CallableScorer(self, inputs, data, weight, pooled)
         weight = namespace(data.weight).asarray(weight, data.weight.dtype)
-        if inputs.classes is not None and not (pooled and self.scoring is None):
-            score = lookup_score(scoring, CLASSIFICATION_SCORES, len(inputs.classes))
-            return ClassificationScorer(score, inputs.codes, weight)
-        link = None if self._inverse_link is Tuned._inverse_link else self._inverse_link
-        return RegressionScorer(scoring, data.y, weight, link)
+        by_error = pooled and self.scoring is None
+        return make_scorer(scoring, data, weight, None if by_error else inputs.codes)
 
     def _search(
         self,
@@ -102,7 +94,10 @@ class Tuned(LinearModel):
             shape = (*candidates, *attributes["coef_"].shape)
             attributes["coef_path_"] = like(inputs.X, coef.reshape(shape))
         if self.store_cv_predictions:
-            predicted = self._inverse_link(out_of_fold(result, folds)).T
+            linear = out_of_fold(result, folds)
+            predicted = (
+                linear if data.datafit.classifies else np.asarray(data.datafit.mean(linear))
+            ).T
             predicted = predicted if inputs.multi_task else without_lone_target(predicted)
             attributes["cv_predictions_"] = like(inputs.X, predicted)
         return attributes
@@ -119,15 +114,3 @@ def report_missing_classes(inputs: Inputs, folds: Folds) -> None:
             f"Some folds have no training row of the classes {inputs.classes[missing].tolist()}, "
             "and so never predict them. Use stratified or fewer folds."
         )
-
-
-def chosen_penalty(result: Search, alphas: Any) -> dict[str, Any]:
-    """Return the grid and the choice as attributes, given the `alphas` parameter."""
-    chosen, grid = result.grid.pick(np.asarray(result.best)), result.grid.alphas
-    grid = grid if grid.shape[1] > 1 and is_count(alphas) else grid[:, 0]
-    return {
-        "alpha_": one_or_many(chosen.alphas.ravel()),
-        "l1_ratio_": one_or_many(chosen.l1_ratios.ravel()),
-        "alphas_": np.array(grid if len(grid) > 1 else grid[0]),
-        "n_iter_": one_or_many(result.model.n_iter),
-    }

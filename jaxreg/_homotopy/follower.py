@@ -18,11 +18,11 @@ _PIVOTS_PER_ALPHA, _LEAST_PIVOTS = 48, 192
 _CANDIDATES, _CANDIDATES_PER_FEATURE = (96, 192), 0.25
 # The first run has the least to go by, and takes this many times more.
 _FIRST_CANDIDATES = 4 / 3
-# A candidate gives way only to one that is pulled harder by this share of its L1 weight.
+# A candidate gives way only to one whose gradient is larger by this share of its L1 weight.
 _STAY = 0.02
 # Points of a run at which the other features are checked. A miss between them needs a repair.
 _CHECKS = 2
-# A pull that passes its L1 weight by less than this share does no harm.
+# A gradient that passes its L1 weight by less than this share does no harm.
 _SLACK = 1e-6
 
 
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
     coef: np.ndarray  # (alphas, slots)
 
 
-class Line:
+class Follower:
     """A tableau, and the solutions that it has passed. While it is open, a run is under way."""
 
     def __init__(self, tableau: Tableau, features: np.ndarray, alphas: np.ndarray) -> None:
@@ -73,16 +73,16 @@ class Line:
             self.tableau.advance(run)
 
 
-class WideLine(Line):
+class WideFollower(Follower):
     """A path whose tableau holds only the support, and the features likeliest to join it."""
 
     def __init__(
         self, loss: RowsLoss, fold: int, xy: np.ndarray, weights: np.ndarray, alphas: np.ndarray
     ) -> None:
         self.loss, self.fold, self.xy, self.weights = loss, fold, xy, weights
-        self.rows, self.hold = np.flatnonzero(loss.root[fold]), np.array([[1], [-1]]) / weights
+        self.rows, self.inverse = np.flatnonzero(loss.root[fold]), np.array([[1], [-1]]) / weights
         self.n_candidates = int(np.clip(len(self.rows), *_CANDIDATES))
-        features = _top(self._holding(xy), int(_FIRST_CANDIDATES * self.n_candidates))
+        features = _top(self._entry_alphas(xy), int(_FIRST_CANDIDATES * self.n_candidates))
         self.columns, self.needed = self._standardised(features), np.zeros(len(xy), bool)
         tableau = Tableau(self.columns @ self.columns.T, xy[features], weights[:, features])
         super().__init__(tableau, features, alphas)
@@ -90,9 +90,9 @@ class WideLine(Line):
     def _standardised(self, features: np.ndarray) -> np.ndarray:
         return self.loss.standardised(self.fold, features).take(self.rows, axis=1)
 
-    def _holding(self, pull: np.ndarray) -> np.ndarray:
-        """Return the alpha that would just hold each feature at zero."""
-        return np.maximum(pull * self.hold[0], pull * self.hold[1])
+    def _entry_alphas(self, correlation: np.ndarray) -> np.ndarray:
+        """Return the alpha that would just keep each feature at zero."""
+        return np.maximum(correlation * self.inverse[0], correlation * self.inverse[1])
 
     def residuals(self) -> np.ndarray:
         """Wait for the run, and return the residuals where it is checked, (checks, rows)."""
@@ -102,9 +102,9 @@ class WideLine(Line):
         residuals[:, self.rows] -= self.run.coef[self.checked, : len(self.columns)] @ self.columns
         return residuals
 
-    def settle(self, pulls: np.ndarray) -> None:
-        """Accept the run unless the residuals pull a feature that it lacked. Start the next."""
-        priority = self._holding(pulls) / self.run.alphas[self.checked, None]
+    def settle(self, correlations: np.ndarray) -> None:
+        """Accept the run unless a feature that it lacked would enter. Start the next."""
+        priority = self._entry_alphas(correlations) / self.run.alphas[self.checked, None]
         missed = (priority > 1 + _SLACK).any(axis=0)
         missed[self.features] = False
         if missed.any():

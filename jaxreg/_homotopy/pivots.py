@@ -81,11 +81,14 @@ def _pivot(
     enters = sign == 0
     side = jnp.where(enters, jnp.sign(base), sign)
     upward, downward = _at(weights, feature, axis=1)
-    pull = jnp.where(feature < 0, 0, jnp.where(side > 0, upward, -downward))
+    signed_weight = jnp.where(feature < 0, 0, jnp.where(side > 0, upward, -downward))
     factor = jnp.where(feature < 0, 0, 1 / diagonal)
-    step, turn = base * factor, (rate + enters * pull) * factor
+    step, turn = base * factor, (rate + enters * signed_weight) * factor
     own = Segment(
-        jnp.where(enters, step, -step), jnp.where(enters, turn, -turn - pull), side - sign, -factor
+        jnp.where(enters, step, -step),
+        jnp.where(enters, turn, -turn - signed_weight),
+        side - sign,
+        -factor,
     )
     others = Segment(
         segment.base - step * row,

@@ -9,10 +9,10 @@ from typing import TypeGuard
 
 import numpy as np
 
-from jaxreg._homotopy.follower import LARGEST_TABLEAU, Line, Piece, WideLine
+from jaxreg._homotopy.follower import LARGEST_TABLEAU, Follower, Piece, WideFollower
 from jaxreg._homotopy.tableau import Tableau
+from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._objective.squared_loss import GramLoss, RowsLoss, SquaredLoss
-from jaxreg._path.penalties import Profile
 from jaxreg._path.working_set import first_working_set
 from jaxreg._runtime.arrays import Array, chunks
 from jaxreg._runtime.gather import scatter
@@ -22,18 +22,20 @@ from jaxreg._runtime.parallel import for_each, parallel_map
 _LONG_GRID = 50
 # An unpenalised feature is proposed with this many times less penalty than any other.
 _FREE_STRETCH = 1e6
-# From this side of X on, lines have threads of their own. Smaller ones would only fight over the
+# From this side of X on, followers have threads of their own. Smaller ones would only fight over the
 # GIL, so this many take turns in one thread, each while the others' runs are under way. That also
 # bounds the tableaux in memory.
 _THREADED_SIDE, _TAKING_TURNS = 384, 8
 
 
 def suits_homotopy(
-    loss: SquaredLoss, alphas: Array, profile: Profile
+    loss: SquaredLoss, alphas: Array, weights: FeatureWeights
 ) -> TypeGuard[GramLoss | RowsLoss]:
     """Tell whether to follow lasso paths through these alphas, (folds, targets, alphas)."""
     _, n_targets, n_alphas = alphas.shape
-    if not all(((side == 0) | np.isinf(side)).all() for side in profile.bounds or ()):
+    if not weights.penalty.separable:
+        return False
+    if not all(((side == 0) | np.isinf(side)).all() for side in weights.bounds or ()):
         return False  # It can keep to a sign, but not to any other bound.
     if isinstance(loss, GramLoss):
         return loss.gram.shape[1] <= LARGEST_TABLEAU and (n_targets == 1 or n_alphas >= _LONG_GRID)
@@ -41,45 +43,49 @@ def suits_homotopy(
     return isinstance(loss, RowsLoss) and isinstance(loss.columns, np.ndarray) and n_targets == 1
 
 
-def _weights(profile: Profile) -> np.ndarray:
+def _signed_weights(weights: FeatureWeights) -> np.ndarray:
     """Return the L1 weights of positive and of negative coefficients, (folds, 2, features)."""
-    hold = profile.hold * ~profile.twins
-    if profile.free is not None:
-        largest = (hold * ~profile.free).max(axis=-1, keepdims=True)
-        hold = np.minimum(hold, _FREE_STRETCH * largest)
-    hold = hold.repeat(2, axis=1)
-    if profile.bounds is not None:
-        hold = hold * np.stack([profile.bounds.upper[:, 0] > 0, profile.bounds.lower[:, 0] < 0], 1)
+    inverse, bounds = weights.inverse * ~weights.duplicates, weights.bounds
+    if weights.free is not None:
+        largest = (inverse * ~weights.free).max(axis=-1, keepdims=True)
+        inverse = np.minimum(inverse, _FREE_STRETCH * largest)
+    inverse = inverse[:, 0].repeat(2, axis=1)
+    if bounds is not None:
+        inverse = inverse * np.hstack([bounds.upper[:, 0] > 0, bounds.lower[:, 0] < 0])
     with np.errstate(divide="ignore"):
-        return 1 / hold
+        return 1 / inverse
 
 
-def _follow_all_features(loss: GramLoss, weights: Array, alphas: Array, paths: Array) -> list[Line]:
+def _follow_all_features(
+    loss: GramLoss, weights: Array, alphas: Array, paths: Array
+) -> list[Follower]:
     features = np.arange(weights.shape[-1])
-    lines = [
-        Line(Tableau(loss.gram[fold], loss.xy[fold, target], weights[fold]), features, own)
+    followers = [
+        Follower(Tableau(loss.gram[fold], loss.xy[fold, target], weights[fold]), features, own)
         for (fold, target), own in zip(paths, alphas[*paths.T], strict=True)
     ]
-    while running := [line for line in lines if line.is_open]:
-        for line in running:
-            line.step()
-    return lines
+    while running := [one for one in followers if one.is_open]:
+        for one in running:
+            one.step()
+    return followers
 
 
-def _follow_candidates(loss: RowsLoss, weights: Array, alphas: Array, paths: Array) -> list[Line]:
+def _follow_candidates(
+    loss: RowsLoss, weights: Array, alphas: Array, paths: Array
+) -> list[Follower]:
     """Follow folds in step, so that they share each pass over X."""
     folds, flops = paths[:, 0], math.inf if min(loss.columns.shape) >= _THREADED_SIDE else 0
     xys = -loss.part(folds, slice(None)).gradient_at_zero()[:, 0]
-    lines = [
-        WideLine(loss, fold, xy, weights[fold], alphas[fold, 0])
+    followers = [
+        WideFollower(loss, fold, xy, weights[fold], alphas[fold, 0])
         for fold, xy in zip(folds, xys, strict=True)
     ]
-    while running := [line for line in lines if line.is_open]:
-        residuals = np.stack([line.residuals() for line in running])
-        pulls = loss.part([line.fold for line in running], slice(None)).project(residuals)
-        checked = list(zip(running, pulls, strict=True))
-        for_each(lambda pair: WideLine.settle(*pair), checked, flops)
-    return list(lines)
+    while running := [one for one in followers if one.is_open]:
+        residuals = np.stack([one.residuals() for one in running])
+        correlations = loss.part([one.fold for one in running], slice(None)).project(residuals)
+        checked = list(zip(running, correlations, strict=True))
+        for_each(lambda pair: WideFollower.settle(*pair), checked, flops)
+    return list(followers)
 
 
 def _follow(
@@ -91,10 +97,10 @@ def _follow(
 
     def follow(part: slice) -> list[tuple[list[Piece], int]]:
         if isinstance(loss, GramLoss):
-            lines = _follow_all_features(loss, weights, alphas, paths[part])
+            followers = _follow_all_features(loss, weights, alphas, paths[part])
         else:
-            lines = _follow_candidates(loss, weights, alphas, paths[part])
-        return [(line.pieces, line.n_reached) for line in lines]
+            followers = _follow_candidates(loss, weights, alphas, paths[part])
+        return [(one.pieces, one.n_reached) for one in followers]
 
     parts = chunks(len(paths), 1 if threaded else _TAKING_TURNS)
     found = list(itertools.chain(*parallel_map(follow, parts, math.inf if threaded else 0)))
@@ -107,23 +113,23 @@ def _follow(
 
 
 def exact_starts(
-    loss: GramLoss | RowsLoss, alphas: Array, profile: Profile
+    loss: GramLoss | RowsLoss, alphas: Array, weights: FeatureWeights
 ) -> tuple[Array | None, Array, int]:
-    """Return a working set, and coefficients (folds, targets, alphas, size), for descending alphas.
+    """Return a working set, and (folds, targets, alphas, 1, size), for descending alphas.
 
     Also returns how many alphas every path reached before its pivots were spent. The coefficients
     cover those. If there are none, they hold the point nearest to the first.
     """
-    n_folds, _, n_features = profile.hold.shape
-    pieces, n_reached = _follow(loss, _weights(profile), alphas)
-    used = np.zeros((n_folds, 1, n_features), bool)
+    n_folds, n_features = len(alphas), weights.n_features
+    pieces, n_reached = _follow(loss, _signed_weights(weights), alphas)
+    used = np.zeros((n_folds, n_features), bool)
     for fold, _, piece in pieces:
-        used[fold, 0, piece.features] |= piece.coef.any(axis=0)
-    index = first_working_set(used, profile, None)
+        used[fold, piece.features] |= piece.coef.any(axis=0)
+    index = first_working_set(used, weights, shared=False)
     size = n_features if index is None else index.shape[1]
     # Features outside the working set hold only zeros, and all share one spare place.
     place = scatter(np.broadcast_to(np.arange(1, size + 1), (n_folds, size)), index, n_features)
     starts = np.zeros((*alphas.shape, 1 + size))
     for fold, target, piece in pieces:
         starts[fold, target, piece.alphas][:, place[fold, piece.features]] = piece.coef
-    return index, starts[:, :, : max(n_reached, 1), 1:], n_reached
+    return index, starts[:, :, : max(n_reached, 1), None, 1:], n_reached

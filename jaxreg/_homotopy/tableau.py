@@ -9,7 +9,7 @@ from jaxreg._runtime.parallel import for_each, matmul
 from jaxreg._solvers.launch import COMPILER_OPTIONS
 
 # Entries in a cache line. XLA reads an array in place only if it starts on one.
-_LINE = 8
+_CACHE_LINE = 8
 # Rows that are updated at a time. Fewer waste less above the diagonal, and take more calls.
 _BAND = 128
 # A standardised coefficient this small is a zero that rounding has disturbed.
@@ -26,9 +26,9 @@ def _width(size: int) -> int:
 
 def _aligned_zeros(width: int) -> np.ndarray:
     """Return room for a square matrix, with longer rows so that its columns stay in cache."""
-    flat = np.zeros(width * (width + _LINE) + _LINE)
-    skipped = -flat.ctypes.data // flat.itemsize % _LINE
-    return flat[skipped : skipped - _LINE].reshape(width, -1)
+    flat = np.zeros(width * (width + _CACHE_LINE) + _CACHE_LINE)
+    skipped = -flat.ctypes.data // flat.itemsize % _CACHE_LINE
+    return flat[skipped : skipped - _CACHE_LINE].reshape(width, -1)
 
 
 class Tableau:

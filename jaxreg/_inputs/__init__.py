@@ -3,11 +3,10 @@
 from jaxreg._inputs.arguments import Inputs, classification_inputs, regression_inputs
 from jaxreg._inputs.features import check_features, check_same_names
 from jaxreg._inputs.labels import check_labels, class_weights, read_labels
-from jaxreg._inputs.rows import check_counts, check_offset, check_targets, check_weights
+from jaxreg._inputs.rows import check_offset, check_targets, check_weights
 
 __all__ = [
     "Inputs",
-    "check_counts",
     "check_features",
     "check_labels",
     "check_offset",

@@ -7,13 +7,16 @@ import numpy as np
 from jaxreg._inputs.faults import refuse_tracers
 from jaxreg._inputs.features import check_features
 from jaxreg._inputs.labels import check_labels, check_weighted_classes, class_weights
+from jaxreg._inputs.objective import ColumnPenalty, read_penalty
 from jaxreg._inputs.per_feature import Header
 from jaxreg._inputs.rows import check_offset, check_targets, check_weights
-from jaxreg._path.result import Solution
+from jaxreg._problems.result import Fitted
 from jaxreg._runtime.arrays import Array, is_csr, namespace
 from jaxreg._runtime.devices import fitting, like
 from jaxreg._runtime.sharding import relabelled, to_host
 from jaxreg._runtime.streamed import Streamed
+from jaxreg.datafits import Datafit, Squared
+from jaxreg.penalties import Penalty
 
 
 class Inputs(NamedTuple):
@@ -27,8 +30,10 @@ class Inputs(NamedTuple):
     offset: np.ndarray | None = None
     classes: np.ndarray | None = None
     codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
-    signed: bool = False  # whether y codes the classes as −1 and 1, for a squared loss
+    datafit: Datafit = Squared()
+    penalty: ColumnPenalty = ColumnPenalty()
     multi_task: bool = False  # whether the targets are one model
+    keeps_axis: bool = False  # whether a lone output has one in `coef_`, as in scikit-learn
     offset_column: int | None = None  # where X held the offset, and now holds zeros
     X_with_offset: Array = None
 
@@ -38,7 +43,14 @@ class Inputs(NamedTuple):
 
     @property
     def header(self) -> Header:
-        return Header(self.X.shape[1], self.names)
+        return Header(self.X.shape[1], self.names, self.offset_column)
+
+    @property
+    def joint(self) -> bool:
+        return self.multi_task or self.datafit.couples_outputs
+
+    def with_penalty(self, penalty: Penalty) -> Inputs:
+        return self._replace(penalty=read_penalty(penalty, self.header))
 
     def with_offset_from(self, column: Any) -> Inputs:
         """Take the offset out of the column of X that `offset_column` gives, if it gives one."""
@@ -62,17 +74,17 @@ class Inputs(NamedTuple):
         apart = self.offset is not None and self.offset_column is None
         return {"needs_offset_": apart or None, "offset_column_": self.offset_column}
 
-    def attributes(self, model: Solution, fit_intercept: bool) -> dict[str, Any]:
+    def attributes(self, model: Fitted, fit_intercept: bool) -> dict[str, Any]:
         """Return the attributes that prediction needs, from one model for each target."""
         coef, intercept = self.reported(model.coef), model.intercept
-        logistic = self.classes is not None and not self.signed
-        # As in scikit-learn, only these keep an axis for a lone output.
-        if not (logistic or self.multi_task):
+        if not self.keeps_axis:
             coef = coef[0] if len(coef) == 1 else coef
             intercept = intercept[0] if self.y.ndim == 1 else intercept
         return {
             "coef_": like(self.X, coef),
-            "intercept_": like(self.X, intercept)[()] if fit_intercept or logistic else 0.0,
+            "intercept_": like(self.X, intercept)[()]
+            if fit_intercept or self.datafit.classifies
+            else 0.0,
             "n_features_in_": self.X.shape[1],
             "feature_names_in_": self.names,
             "classes_": self.classes,

@@ -4,9 +4,11 @@ import contextlib
 import reprlib
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._inputs.per_feature import Header, as_numbers
+from jaxreg._runtime.arrays import Array, is_traced
 
 
 class FeatureGroups(NamedTuple):
@@ -15,22 +17,27 @@ class FeatureGroups(NamedTuple):
 
 
 def read_feature_groups(given: Any, header: Header) -> FeatureGroups:
-    """Check one label for each column. None puts each column in a group of its own."""
+    """Check one label for each column. None puts each in a group of its own.
+
+    The codes leave out the offset's column.
+    """
     n_features = header.n_features
     given = range(n_features) if given is None else header.in_order(given, "feature_groups")
     try:
         if isinstance(given, str | set):
             raise TypeError
         labels = list(given.tolist() if hasattr(given, "tolist") else given)
+        n_labels = len(labels)
+        labels = [label for column, label in enumerate(labels) if column != header.offset]
         distinct = list(dict.fromkeys(labels))
     except TypeError:
         raise ValueError(
             "feature_groups must be a sequence of one label for each column, such as [0, 0, 1], or "
             f"a dict from every column's name to its label; got {reprlib.repr(given)}."
         ) from None
-    if len(labels) != n_features:
+    if n_labels != n_features:
         raise ValueError(
-            f"feature_groups has {len(labels)} labels, but X has {n_features} features. "
+            f"feature_groups has {n_labels} labels, but X has {n_features} features. "
             "Pass one label for each."
         )
     # NaN differs from itself, and pandas' NA does not say.
@@ -42,7 +49,7 @@ def read_feature_groups(given: Any, header: Header) -> FeatureGroups:
     return FeatureGroups(distinct, np.array([position[label] for label in labels]))
 
 
-def read_group_weights(given: Any, groups: FeatureGroups) -> np.ndarray:
+def read_group_weights(given: Any, groups: FeatureGroups) -> Array:
     """Return a weight for each label, by default the root of its group's size."""
     if given is None:
         return np.sqrt(np.bincount(groups.codes))
@@ -53,13 +60,15 @@ def read_group_weights(given: Any, groups: FeatureGroups) -> np.ndarray:
                 f"only one of them has {reprlib.repr(sorted(unmatched, key=repr))}."
             )
         given = [given[label] for label in groups.labels]
-    weights = as_numbers(given, "group_weights")
+    weights = jnp.asarray(given) if is_traced(given) else as_numbers(given, "group_weights")
+    if weights.ndim == 0:
+        weights = weights.repeat(len(groups.labels))
     if weights.shape != (len(groups.labels),):
         raise ValueError(
             f"group_weights has shape {weights.shape}, but there are {len(groups.labels)} groups. "
             "Pass one weight for each."
         )
-    if not (weights >= 0).all():
+    if not is_traced(weights) and not (weights >= 0).all():
         label = groups.labels[(weights >= 0).argmin()]
         raise ValueError(f"group_weights must not be negative or NaN: see group {label!r}.")
     return weights

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from jaxreg._design.data import Data
+from jaxreg._inputs.arguments import Inputs
 from jaxreg._inputs.per_feature import Header
-from jaxreg._objective.penalty import Bounds
-from jaxreg._path.result import Options
+from jaxreg._problems.result import Options
 from jaxreg._runtime.arrays import Array, is_traced, namespace
 from jaxreg._runtime.devices import Settings
+from jaxreg.penalties._bounds import Bounds
 
 # For `max_iter=None`, and the most that a compiled 32-bit counter is asked to hold.
 _DEFAULT_MAX_ITER, _GREATEST_MAX_ITER = 1000, 2**30
@@ -21,15 +22,22 @@ _EXTREME_FACTOR, _EXTREME_BOUND = 1e100, 1e290
 
 
 def read_options(
-    parameters: Mapping[str, Any], data: Data, settings: Settings, names: np.ndarray | None
+    parameters: Mapping[str, Any], data: Data, settings: Settings, inputs: Inputs
 ) -> Options:
-    """Check what depends on X, whose columns may have `names`. Any number may be traced."""
+    """Check what depends on the columns of X. Any number may be traced."""
     tol, max_iter = parameters.get("tol", 1e-4), parameters.get("max_iter")
     if not is_traced(max_iter):
         max_iter = min(int(max_iter or _DEFAULT_MAX_ITER), _GREATEST_MAX_ITER)
-    header = Header(data.design.shape[1], names).with_offset(parameters.get("offset_column"))
+    header, (penalty, blocks, block_factor) = inputs.header, inputs.penalty
     factor = _penalty_factor(parameters.get("penalty_factor"), header)
     bounds = _bounds(parameters.get("bounds"), bool(parameters.get("positive")), header)
+    if bounds is not None and (data.joint or not penalty.separable):
+        raise ValueError(
+            "bounds and positive=True need one output, and a penalty on each coefficient apart: "
+            "L1, L2 or ElasticNet. Leave them out."
+        )
+    if block_factor is not None:
+        factor = _product(block_factor, 1.0 if factor is None else factor)
     if header.offset is not None:  # What was given for the offset's column does not count.
         is_offset = np.arange(header.n_features) == header.offset
         factor = None if factor is None else np.where(is_offset, 1.0, factor)
@@ -56,7 +64,17 @@ def read_options(
         None if bounds is None else Bounds(*map(beside_data, bounds)),
         bool(parameters.get("standardize")),
         bool(parameters.get("relax")),
+        penalty,
+        blocks,
     )
+
+
+def _product(one: Array, other: Array | float) -> Array:
+    """Multiply two penalty factors. Infinity, which leaves a feature out, wins over zero."""
+    xp = namespace(one, other)
+    left_out = xp.isinf(one) | xp.isinf(other)
+    product = xp.where(left_out, 0, one) * xp.where(left_out, 0, other)
+    return _without_extremes(xp.where(left_out, xp.inf, product), _EXTREME_FACTOR)
 
 
 def _without_extremes(values: Array, extreme: float) -> Array:

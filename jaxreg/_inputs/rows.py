@@ -20,15 +20,6 @@ def check_targets(y: Any, n_rows: int, *, multi_output: bool) -> Array:
     return values
 
 
-def check_counts(y: Array) -> None:
-    """Refuse targets that a Poisson model cannot have."""
-    if not isinstance(y, jax.core.Tracer) and (least := np.asarray(y).min()) < 0:
-        raise ValueError(
-            f"y has negative values such as {least:g}, but a Poisson model needs counts or rates "
-            "of at least 0."
-        )
-
-
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     """Return one float64 weight per row, none negative and not all zero."""
     if sample_weight is None:

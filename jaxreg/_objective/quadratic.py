@@ -1,6 +1,6 @@
 """Positive semidefinite quadratics on a working set, seen as operators.
 
-Each holds one matrix per fold. `times` works on one fold under `vmap`, or on all at once.
+Each holds one matrix per fold. `times` takes one problem under `vmap`, or all at once.
 """
 
 from collections.abc import Callable
@@ -23,6 +23,7 @@ from jaxreg._runtime.arrays import (
     repeat,
 )
 from jaxreg._runtime.parallel import matmul
+from jaxreg._runtime.shapes import Columns
 from jaxreg._runtime.sharding import rows_for_columns
 
 # Entries of the matrices that are gathered and solved in one batch.
@@ -36,13 +37,23 @@ _CHEAP_SOLVE = 512
 _JITTER = 16
 
 
+def _as_rows(vectors: Array, matrices: Array) -> Array:
+    return vectors.reshape(*matrices.shape[:-2], -1, vectors.shape[-1])
+
+
 class Gram(NamedTuple):
     """The quadratic as a matrix."""
 
     matrix: Array  # (folds, features, features)
 
     def times(self, vectors: Array) -> Array:
-        return matmul(vectors, self.matrix)
+        return matmul(_as_rows(vectors, self.matrix), self.matrix).reshape(vectors.shape)
+
+    def matrices(self) -> Array:
+        return self.matrix
+
+    def scaled(self, by: Columns) -> Gram:
+        return Gram(self.matrix * by[:, :, None] * by[:, None, :])
 
     @property
     def size(self) -> int:
@@ -74,8 +85,8 @@ class Woodbury(NamedTuple):
     factor: Array  # (folds, features, rows)
 
     def times(self, vectors: Array) -> Array:
-        scaled = (vectors * self.diagonal).reshape(vectors.shape)
-        return scaled - (vectors @ self.factor) @ self.factor.mT
+        rows = _as_rows(vectors, self.factor)
+        return (rows * self.diagonal - (rows @ self.factor) @ self.factor.mT).reshape(vectors.shape)
 
     @property
     def size(self) -> int:
@@ -92,7 +103,14 @@ class Factor(NamedTuple):
     columns: Array  # (folds, features, rows)
 
     def times(self, vectors: Array) -> Array:
-        return matmul(matmul(vectors, self.columns), self.columns.mT)
+        inner = matmul(_as_rows(vectors, self.columns), self.columns)
+        return matmul(inner, self.columns.mT).reshape(vectors.shape)
+
+    def matrices(self) -> Array:
+        return self.columns @ self.columns.mT
+
+    def scaled(self, by: Columns) -> Factor:
+        return Factor(self.columns * by[:, :, None])
 
     @property
     def size(self) -> int:
@@ -130,14 +148,14 @@ Quadratic = Gram | Factor | SparseFactor
 def solve_on_supports(
     quadratic: Quadratic | Root, support: Array, shift: Array, right: Array
 ) -> Array:
-    """Solve each problem's system on its own support. All are (folds, problems, features)."""
+    """Solve each problem's system on its own support. All are (folds, ..., features)."""
     xp = namespace(right)
     if not isinstance(quadratic, Root):
         shift = shift + _JITTER * xp.finfo(right.dtype).eps
     if isinstance(quadratic, Root | SparseFactor):
         return quadratic.solve_on_supports(support, shift, right)
-    n_folds, n_problems, n_features = right.shape
-    fold = xp.repeat(xp.arange(n_folds), n_problems)
+    n_folds, n_features = len(right), right.shape[-1]
+    fold = xp.repeat(xp.arange(n_folds), right[0].size // n_features)
     shift = xp.where(support, shift, xp.inf).reshape(-1, n_features)
     right = xp.where(support, right, 0).reshape(-1, n_features)
     solve = _solve_gathered if on_host(right) else _solve_masked

@@ -47,15 +47,16 @@ class Root(NamedTuple):
         return (vector - directions @ (vector @ directions * seen)) * chosen
 
     def solve_on_supports(self, support: Array, shift: Array, right: Array) -> Array:
-        """Solve with the quadratic plus `diag(shift)`. The arrays are (1, 1, coordinates)."""
+        """Solve with the quadratic plus `diag(shift)`. The arrays hold one problem."""
+        shape = right.shape
         support, shift, right = support.ravel(), shift.ravel(), right.ravel()
         if not on_host(right):
-            return self._solve(support, shift, right * support)[None, None]
+            return self._solve(support, shift, right * support).reshape(shape)
         solution = np.zeros_like(right)
         if support.any():
             part = self._replace(columns=self.columns[support], size=self.size[support])
             solution[support] = part._solve(support[support], shift[support], right[support])
-        return solution[None, None]
+        return solution.reshape(shape)
 
     @property
     def _n_leading(self) -> int:

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg._design.data import Data
-from jaxreg._objective.losses import Loss
 from jaxreg._runtime import linalg
 from jaxreg._runtime.arrays import Array, chunks, divide, namespace, on_host
 from jaxreg._runtime.parallel import stop_if_abandoned
 from jaxreg._runtime.streamed import BLOCK_ENTRIES
+from jaxreg.datafits._datafit import Derivatives, over_outputs
 
 
 class RowLoss(NamedTuple):
     """Coefficients are (outputs, columns), in the units of X. The first column is the intercept."""
 
-    loss: Loss
     data: Data
     y: Array  # (outputs, rows)
     share: Array  # (rows,) weights that sum to one
@@ -31,8 +31,15 @@ class RowLoss(NamedTuple):
 
     def evaluate(self, linear: Array) -> tuple[Array, Array]:
         """Return each row's share of the loss, and of its slope."""
-        loss, slope = self.loss.evaluate(linear.copy(), self.y)
-        return loss * self.share, slope * self.share
+        loss, slope = map(
+            namespace(linear).asarray, self.data.datafit.loss_and_slope(self.y, linear)
+        )
+        return over_outputs(loss) * self.share, slope * self.share
+
+    def derivatives(self, linear: Array) -> Derivatives:
+        xp = namespace(linear, self.y)
+        found = self.data.datafit.derivatives(self.y, xp.broadcast_to(linear, self.y.shape))
+        return jax.tree.map(xp.asarray, found)
 
     def _blocks(self) -> Iterator[tuple[slice, Array]]:
         n_rows, n_features = self.data.design.shape

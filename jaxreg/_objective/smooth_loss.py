@@ -4,12 +4,14 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from jaxreg._objective.losses import Loss, times_curvature
 from jaxreg._objective.quadratic import Factor, Gram, Quadratic
 from jaxreg._runtime.arrays import Array, assign, chunks, namespace, on_host
 from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map, sum_of
+from jaxreg._runtime.shapes import Predictor, Shares, WorkingSet
+from jaxreg.datafits._datafit import Datafit, Derivatives, over_outputs
 
 # Beyond this many coordinates a Hessian is too dear to form or to factorise.
 LARGEST_HESSIAN = 4096
@@ -23,21 +25,17 @@ class Batch(NamedTuple):
 
 
 class SmoothLoss(NamedTuple):
-    """Coefficients are (problems, outputs, columns). The first column is the intercept's."""
+    """Coefficients are (problems, outputs, columns). Of all columns, the first is the intercept's."""
 
-    loss: Loss
+    datafit: Datafit
     design: Array  # (rows, columns) standardised
     y: Array  # (targets, outputs, rows)
-    share: Array  # (folds, rows) weights that sum to one
+    share: Shares  # weights that sum to one
     offset: Array | None
 
-    def restrict(self, index: Array | None) -> SmoothLoss:
-        """Keep the intercept and a working set of features, (1, size)."""
-        if index is None:
-            return self
-        xp = namespace(self.design)
-        columns = xp.concatenate([xp.zeros(1, index.dtype), index[0] + 1])
-        return self._replace(design=self._take(columns))
+    def restrict(self, index: WorkingSet) -> SmoothLoss:
+        """Keep a working set that all folds share."""
+        return self if index is None else self._replace(design=self._take(index[0]))
 
     def dense_columns(self, columns: Array) -> Array:
         """Return a few columns, (columns, rows)."""
@@ -63,6 +61,9 @@ class SmoothLoss(NamedTuple):
             linear += self.offset[rows]
         return linear.reshape(*coef.shape[:2], -1)
 
+    def derivatives(self, y: Predictor, linear: Predictor) -> Derivatives:
+        return jax.tree.map(namespace(linear).asarray, self.datafit.derivatives(y, linear))
+
     def _squares(self, weights: Array, rows: slice) -> Array:
         return weights @ self.design[rows] ** 2
 
@@ -86,10 +87,10 @@ class SmoothLoss(NamedTuple):
         xp, design = namespace(coef), self.design if design is None else design
 
         def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> tuple[Array, Array]:
-            loss, slope = self.loss.evaluate(linear, y)
-            slope *= share[:, None, :]
+            loss, slope = map(xp.asarray, self.datafit.loss_and_slope(y, linear))
+            slope = slope * share[:, None, :]
             gradient = self._project(slope.reshape(-1, slope.shape[-1]), design, rows)
-            return xp.vecdot(loss, share), gradient
+            return xp.vecdot(over_outputs(loss), share), gradient
 
         value, gradient = functools.reduce(
             add_into, self.by_rows(on_rows, coef, batch, design.shape[1])
@@ -99,8 +100,8 @@ class SmoothLoss(NamedTuple):
     def gradient_change(self, coef: Array, batch: Batch, step: Array, columns: Array) -> Array:
         """Return the Hessian times a step in a few dense columns, (columns, rows)."""
 
-        def on_rows(rows: slice, linear: Array, _: Array, share: Array) -> Array:
-            change = times_curvature(self.loss.curvature(linear), step @ columns[:, rows])
+        def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> Array:
+            change = self.derivatives(y, linear).times(step @ columns[:, rows])
             change *= share[:, None, :]
             return self._project(change.reshape(-1, change.shape[-1]), self.design, rows)
 
@@ -112,7 +113,7 @@ class SmoothLoss(NamedTuple):
 
         def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> Array:
             # A row that is fitted exactly has no slope, and its curvature gives its size.
-            slope, own, _ = self.loss.derivatives(linear, y)
+            slope, own, _ = self.derivatives(y, linear)
             sizes = slope**2 + own**2
             return self._squares((sizes * share[:, None]).reshape(-1, sizes.shape[-1]), rows)
 
@@ -124,22 +125,28 @@ class SmoothLoss(NamedTuple):
         """Whether a Hessian costs no more than a few evaluations, whatever its size."""
         return False
 
-    def hessian(self, coef: Array, share: Array) -> Hessian:
-        """Return the Hessians at (groups, outputs, columns), for weights (groups, rows)."""
-        own, cross = self.loss.curvature(self.linear(coef))
+    def hessian(
+        self, coef: Array, target: Array, share: Array, coupled: bool, per_output: bool
+    ) -> Hessian:
+        """Return the Hessians at (groups, outputs, columns), for weights (groups, rows).
+
+        Unless they are `coupled`, the outputs have one each, or all have the stiffest one's.
+        """
+        xp, (_, own, cross) = namespace(coef), self.derivatives(self.y[target], self.linear(coef))
+        cross = cross * xp.sqrt(share)[:, None, :] if coupled and cross is not None else None
+        own = own if coupled or per_output else own.max(axis=1, keepdims=True)
         own = own * share[:, None, :]
-        flat = own.reshape(-1, own.shape[-1])
-        blocks, flops = (
-            self._row_blocks(CACHED_ENTRIES // coef.shape[-1]),
-            2 * PASS * self.design.size,
-        )
+        flat, flops = own.reshape(-1, own.shape[-1]), 2 * PASS * self.design.size
+        blocks = self._row_blocks(CACHED_ENTRIES // coef.shape[-1])
         diagonal = sum_of(lambda rows: self._squares(flat[:, rows], rows), blocks, flops)
-        xp, scale = namespace(own), coordinate_scale(diagonal.reshape(coef.shape), own)
-        coupled = cross is not None and coef[0].size <= LARGEST_HESSIAN
-        return Hessian(self, own, cross * xp.sqrt(share)[:, None, :] if coupled else None, scale)
+        scale = _coordinate_scale(diagonal.reshape(*own.shape[:2], -1), own)
+        return self._hessian(own, cross, scale)
+
+    def _hessian(self, *arrays: Any) -> Hessian:
+        return Hessian(self, *arrays)
 
 
-def coordinate_scale(diagonal: Array, own: Array) -> Array:
+def _coordinate_scale(diagonal: Array, own: Array) -> Array:
     """Return the root of the Hessians' diagonals, (groups, outputs, columns), kept above zero."""
     xp, limits = namespace(own), np.finfo(own.dtype)
     # A coordinate that has lost all its curvature would take an endless step.
@@ -163,20 +170,10 @@ class Hessian(NamedTuple):
         """Whether `quadratic` offers only products, on the host."""
         return False
 
-    def split(self, array: Array) -> Array:
-        """Lay (problems, outputs, columns) out as the quadratic's (groups, problems, size)."""
-        n_groups, n_outputs, n_columns = self.scale.shape
-        array = array.reshape(n_groups, -1, n_outputs, n_columns)
-        if self.cross is not None:
-            return array.reshape(n_groups, -1, n_outputs * n_columns)
-        return array.swapaxes(1, 2).reshape(n_groups * n_outputs, -1, n_columns)
-
-    def join(self, array: Array) -> Array:
-        """Undo `split`."""
-        n_groups, n_outputs, n_columns = self.scale.shape
-        if self.cross is None:
-            array = array.reshape(n_groups, n_outputs, -1, n_columns).swapaxes(1, 2)
-        return array.reshape(-1, n_outputs, n_columns)
+    @property
+    def width(self) -> int:
+        """The coordinates of each quadratic."""
+        return self.scale.shape[2] * (1 if self.cross is None else self.scale.shape[1])
 
     def quadratic(self, dtype: Any) -> Quadratic:
         xp, (n_groups, n_outputs, n_columns) = namespace(self.own), self.scale.shape

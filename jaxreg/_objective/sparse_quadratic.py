@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxreg._design.centred import Centred
-from jaxreg._runtime.arrays import Array, divide
+from jaxreg._runtime.arrays import Array, concatenate, divide
 from jaxreg._runtime.parallel import stop_if_abandoned
 
-# A Gram matrix allows every gear. It is formed up to the first size, and up to the second if it
+# A Gram matrix allows every solver. It is formed up to the first size, and up to the second if it
 # has no more than this many entries for each one of the sparse columns.
 _SMALL_GRAM, _LARGEST_GRAM, _ENTRIES_PER_ENTRY = 512, 4096, 4
 # Conjugate gradients stop at this share of the first residual. Newton steps repeat them, so more
@@ -39,9 +39,13 @@ class SparseFactor:
         self.factors, self.coupling = factors, coupling
 
     def times(self, vectors: Array) -> Array:
-        if len(vectors) == 1:
-            return self._times(0, vectors[0])[None]
-        return np.stack([self._times(fold, own) for fold, own in enumerate(vectors)])
+        by_fold = enumerate(vectors.reshape(len(vectors), -1, vectors.shape[-1]))
+        return concatenate([self._times(*own) for own in by_fold]).reshape(vectors.shape)
+
+    def scaled(self, by: Array) -> SparseFactor:
+        """Multiply each fold's columns, for one output."""
+        pairs = zip(self.factors, by, strict=True)
+        return SparseFactor([[one.scaled(np.ones_like(one.root), own)] for (one,), own in pairs])
 
     def _times(self, fold: int, vectors: Array) -> Array:
         stop_if_abandoned()

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxreg._design.centred import Centred
 from jaxreg._objective.quadratic import Gram, Quadratic
-from jaxreg._objective.smooth_loss import Hessian, SmoothLoss, coordinate_scale
+from jaxreg._objective.smooth_loss import Hessian, SmoothLoss
 from jaxreg._objective.sparse_quadratic import SparseFactor, is_matrix_free
 from jaxreg._runtime.arrays import Array, divide
 
@@ -36,12 +36,8 @@ class SparseSmoothLoss(SmoothLoss):
     def cheap_hessian(self) -> bool:
         return True
 
-    def hessian(self, coef: Array, share: Array) -> Hessian:
-        own, cross = self.loss.curvature(self.linear(coef))
-        own = own * share[:, None, :]
-        diagonal = self.design.squares(own.reshape(-1, own.shape[-1])).reshape(coef.shape)
-        cross = None if cross is None else cross * np.sqrt(share)[:, None, :]
-        return SparseHessian(self, own, cross, coordinate_scale(diagonal, own))
+    def _hessian(self, *arrays: Any) -> Hessian:
+        return SparseHessian(self, *arrays)
 
 
 class SparseHessian(Hessian):

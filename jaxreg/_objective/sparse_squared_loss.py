@@ -25,6 +25,9 @@ class SparseRowsLoss(NamedTuple):
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]
         return SparseRowsLoss(self.columns, *per_fold, self.y[folds, targets])
 
+    def with_targets_times(self, factor: Array) -> SparseRowsLoss:
+        return self._replace(y=self.y * factor[:, :, None])
+
     def gradient_at_zero(self) -> Array:
         return -self._project(self.y)
 

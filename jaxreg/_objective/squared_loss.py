@@ -36,6 +36,9 @@ class GramLoss(NamedTuple):
     def part(self, folds: slice, targets: slice) -> GramLoss:
         return GramLoss(self.gram[folds], self.xy[folds, targets], self.yy[folds, targets])
 
+    def with_targets_times(self, factor: Array) -> GramLoss:
+        return self._replace(xy=self.xy * factor[:, :, None], yy=self.yy * factor**2)
+
     def gradient_at_zero(self) -> Array:
         return -self.xy
 
@@ -94,6 +97,9 @@ class RowsLoss(NamedTuple):
     def part(self, folds: slice | Array, targets: slice) -> RowsLoss:
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]
         return RowsLoss(self.columns, *per_fold, self.y[folds, targets])
+
+    def with_targets_times(self, factor: Array) -> RowsLoss:
+        return self._replace(y=self.y * factor[:, :, None])
 
     def gradient_at_zero(self) -> Array:
         return -self.project(self.y)

@@ -9,21 +9,23 @@ from jaxreg._design.magnitudes import check_squares
 from jaxreg._design.sparse import SparseDesign
 from jaxreg._design.tails import typical_centre
 from jaxreg._design.units import column_units, spread
-from jaxreg._objective.losses import Loss
 from jaxreg._objective.smooth_loss import SmoothLoss
 from jaxreg._objective.sparse_smooth_loss import SparseSmoothLoss
 from jaxreg._runtime.arrays import Array, assign, chunks, divide, namespace, on_host
 from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, parallel_map, sum_of
+from jaxreg.datafits import Datafit
 
 # A sparse column whose mean is below this many standard deviations is left uncentred. Centring
-# would gain little, and would make it the intercept's twin in a fold that has none of its entries.
+# would gain little, and would make it the intercept's copy in a fold that has none of its entries.
 _SMALL_MEAN = 0.03
 
 
-def smooth_loss(loss: Loss, design: Array, y: Array, share: Array, offset: Array) -> SmoothLoss:
+def smooth_loss(
+    datafit: Datafit, design: Array, y: Array, share: Array, offset: Array
+) -> SmoothLoss:
     """Return the loss on a design from `standardise`."""
     kind = SparseSmoothLoss if isinstance(design, Centred) else SmoothLoss
-    return kind(loss, design, y, share, offset)
+    return kind(datafit, design, y, share, offset)
 
 
 def standardise(data: Data) -> tuple[Array, Array, Array]:

@@ -1,1 +1,1 @@
-"""Whole grids of problems: blocks of alphas, warm starts and working sets."""
+"""The one path loop: blocks of alphas, warm starts, the working set and the certificate."""

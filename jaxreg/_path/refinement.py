@@ -1,134 +1,184 @@
-"""The loop that solves a block with a squared loss: certify, renew the working set, solve, repeat.
+"""The loop that solves a block of alphas: certify, renew the working set, solve, repeat.
 
 Each step is called from one place, for `tol` and for the finish, so a trace compiles it once.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._objective.gaps import is_certified
-from jaxreg._path.blocks import Block, Report
-from jaxreg._path.result import Options
-from jaxreg._path.working_set import has_room
-from jaxreg._runtime.arrays import Array, namespace, when, while_loop
-from jaxreg._runtime.gather import regather
-from jaxreg._solvers.gearbox import Gearbox, Solved
+from jaxreg._objective.gaps import MOST_ROUNDINGS, is_certified
+from jaxreg._path.certificate import (
+    Optimality,
+    Problems,
+    check_optimality,
+    duality_gap,
+    with_outside,
+)
+from jaxreg._path.tolerances import violations_to_reach
+from jaxreg._path.working_set import has_room, is_shared, next_working_set
+from jaxreg._runtime.arrays import namespace, when, while_loop
+from jaxreg._runtime.gather import gather, regather, scatter
+from jaxreg._runtime.shapes import Coef, Mask, PerProblem, Scalar, WorkingSet
+from jaxreg._solvers.history import FINISH_ROUNDS, History
+from jaxreg._solvers.newton import Point
+from jaxreg._terms.term import Effort, Restricted
+from jaxreg.penalties._bounds import clip
+from jaxreg.penalties._weighted import OWN
 
 # A distant alpha is approached in stages, each this share of the last, to keep supports small.
 _STAGE = 0.2
-# The first attempts aim at the least rounding that is plausible. Later ones accept up to this much.
-MOST_ROUNDINGS = 16
 
 
-class Certificate(NamedTuple):
-    """How good some coefficients are, on all features."""
-
-    coef: Array  # with the unpenalised ones solved for
-    gradient: Array  # (folds, problems, [targets], features)
-    pulls: Array  # (folds, problems, features or groups) or None without a working set
-    error: Array  # (folds, problems) the mean squared residual
-    gap: Array  # (folds, problems)
-    roundings: Array  # (folds, problems) the worst violation, over what rounding may leave
-    proven: Array = True  # (folds, problems) whether the gap is that of a dual point
+class Limits(NamedTuple):
+    tol: Scalar | float
+    max_iter: Scalar | int
+    dtype: Any  # of the first-order solvers
 
 
-class Iterate(NamedTuple):
-    working_set: Array | None
-    coef: Array  # (folds, problems, [targets], working set)
-    stage: Array  # (folds, problems) the L1 strength that has been reached
-    report: Report
-    gearbox: Gearbox
-    attempts: Array  # () since the start, or since the finish began
-    finishing: Array  # ()
-    moved: Array  # () whether `coef` is newer than the report
-    stuck: Array  # (folds, problems) whether a solve was undone
+class Report(NamedTuple):
+    gap: PerProblem
+    rounds: PerProblem
+    converged: Mask
 
 
-class Goal(NamedTuple):
-    """What one solve should reach."""
+class AlphaBlock(NamedTuple):
+    """Coefficients for a block of alphas. Its problems are (paths, alphas)."""
 
-    wanted: Array  # (folds, problems)
-    rough: Array  # (folds, problems) where the solution is only a step on the way
-    tol: Array  # ()
-    max_rounds: Array  # ()
-
-
-class Steps(Protocol):
-    """What depends on the penalty."""
-
-    def certify(self, index: Array | None, coef: Array) -> Certificate: ...
-
-    def begin(self, state: Iterate, certificate: Certificate) -> Iterate:
-        """Set the stage before the first attempt, and again before the first of the finish."""
-
-    def renew(self, state: Iterate, pulls: Array, wanted: Array) -> tuple[Array | None, Array]:
-        """Return the next working set, and whether a violator found no place in it."""
-
-    def solve(self, state: Iterate, certificate: Certificate, goal: Goal) -> Solved: ...
+    working_set: WorkingSet
+    coef: Coef
+    history: Any
+    report: Any = None  # a `Report`, once the block is solved
 
 
-def refine(steps: Steps, l1: Array, start: Block, options: Options, finish: bool) -> Block:
-    """Solve a block to `tol`, and with `finish` on to the precision of its dtype."""
-    xp = namespace(start.coef)
+class _Iterate(NamedTuple):
+    working_set: WorkingSet
+    coef: Coef
+    history: History
+    stage: PerProblem  # the L1 strength that has been reached
+    gap: PerProblem  # NaN until it is taken
+    proven: Mask
+    rounds: PerProblem
+    stuck: Mask
+    attempts: Scalar = np.int32(0)  # since the start, or since the finish began
+    finishing: Scalar = np.False_
+    moved: Scalar = np.True_  # whether `coef` has not been judged yet
 
-    def tol_of(state: Iterate) -> Array:
-        return xp.where(state.finishing, 0, options.tol).astype(l1.dtype)
 
-    def judge(state: Iterate, certificate: Certificate) -> tuple[Report, Array]:
-        """Also returns the problems that are worth another attempt."""
-        allowed = xp.minimum(xp.maximum(state.attempts, 1), MOST_ROUNDINGS)
-        gap = xp.maximum(certificate.gap, 0)
-        done = (gap < tol_of(state)) | (certificate.roundings <= allowed) | state.stuck
-        rounds, room = state.report.rounds, has_room(state.working_set, state.coef)
-        wanted = ~done & (rounds < options.max_iter) & room
-        return Report(gap, rounds, is_certified(gap, options.tol) & certificate.proven), wanted
+class _Refinement(NamedTuple):
+    problems: Problems
+    limits: Limits
+    shared: bool
 
-    def improve(state: Iterate, certificate: Certificate, wanted: Array) -> Iterate:
-        state = when(state.attempts == 0, lambda state: steps.begin(state, certificate), state)
-        stage = xp.maximum(_STAGE * state.stage * (l1 > 0), l1)
-        state, crowded = state._replace(stage=stage), False
-        if state.working_set is not None:
-            index, crowded = steps.renew(state, certificate.pulls, wanted)
-            coef = regather(state.coef, state.working_set, index, certificate.gradient.shape[-1])
-            state = state._replace(working_set=index, coef=coef)
-        rounds, rough = state.report.rounds, (stage > l1) | (crowded & (stage > 0))
-        goal = Goal(wanted, rough, tol_of(state), options.max_iter - (rounds * wanted).max())
-        solved = steps.solve(state, certificate, goal)
+    def goal(self, state: _Iterate, at: Restricted) -> tuple[Scalar, PerProblem | None]:
+        return self.problems.term.goal(at.penalty, at.point.coef, self.limits.tol, state.finishing)
+
+    def is_exhausted(self, state: _Iterate, found: Optimality) -> Mask:
+        allowed = namespace(found.worst).clip(state.attempts, 1, MOST_ROUNDINGS)
+        return found.worst <= allowed * found.rounding
+
+    def certify(self, state: _Iterate) -> tuple[_Iterate, Optimality]:
+        xp, found = namespace(state.coef), check_optimality(self.problems, *state[:2])
+        _, limit = self.goal(state, found.at)
+        found, due = with_outside(self.problems, found, limit), xp.ones_like(state.proven)
+        if limit is not None:
+            due = (found.worst <= limit) | self.is_exhausted(state, found)
+            due = xp.isnan(state.gap) & (due | (state.rounds >= self.limits.max_iter))
+
+        def measured(known: tuple[PerProblem, Mask]) -> tuple[PerProblem, Mask]:
+            gap, proven = duality_gap(self.problems, found, due)
+            return xp.where(due, gap, known[0]), xp.where(due, proven, known[1])
+
+        known = state.gap, state.proven
+        gap, proven = measured(known) if limit is None else when(due.any(), measured, known)
+        return state._replace(coef=found.at.point.coef, gap=gap, proven=proven), found
+
+    def unsolved(self, state: _Iterate, found: Optimality) -> Mask:
+        tol, limit = self.goal(state, found.at)
+        done = state.gap < tol if limit is None else (state.gap < tol) & (found.worst <= limit)
+        done |= self.is_exhausted(state, found) | state.stuck
+        room = has_room(state.working_set, state.coef, self.shared)
+        return ~done & (state.rounds < self.limits.max_iter) & room
+
+    def next_stage(self, state: _Iterate, found: Optimality) -> PerProblem:
+        xp, (term, weights, l1, _), index = namespace(state.coef), self.problems, state.working_set
+        if index is None and not term.is_quadratic:  # Each stage would cost Newton steps.
+            return l1
+
+        def first(_: PerProblem) -> PerProblem:
+            coef, _, gradient = found.at.point
+            entry = weights.on(index).entry_strengths(gradient, coef == 0).max(axis=OWN)
+            return xp.maximum(entry, found.outside * l1)
+
+        return xp.maximum(_STAGE * when(state.attempts == 0, first, state.stage) * (l1 > 0), l1)
+
+    def improve(self, state: _Iterate, found: Optimality, wanted: Mask) -> _Iterate:
+        xp, (term, weights, l1, l2) = namespace(state.coef), self.problems
+        index, coef, stage = state.working_set, state.coef, self.next_stage(state, found)
+        rough = stage > l1
+        if index is not None:
+            staged = weights, (stage, l2), wanted, self.shared
+            index, crowded = next_working_set(index, coef, found.entry, *staged)
+            coef = regather(coef, state.working_set, index, weights.n_features)
+            rough |= crowded & (stage > 0)
+
+        point = Point(coef, found.at.point.loss, gather(found.gradient, index))
+        at = Restricted(index, weights.on(index).at(stage, l2), point)
+        tolerance = violations_to_reach(term, at, self.goal(state, at), rough, wanted)
+        spent = state.history, state.rounds, state.attempts, state.finishing
+        improved = term.minimise(at, tolerance, Effort(*spent, *self.limits[1:]))
         return state._replace(
-            coef=solved.coef,
-            stuck=state.stuck | solved.stuck,
-            report=state.report._replace(rounds=rounds + xp.maximum(solved.rounds, wanted)),
-            gearbox=solved.gearbox,
-            attempts=state.attempts + 1,
+            working_set=index,
+            coef=improved.coef,
+            history=improved.history,
+            stage=stage,
+            gap=xp.where(wanted, xp.nan, state.gap),
+            rounds=state.rounds + xp.maximum(improved.rounds, wanted),
+            stuck=state.stuck | improved.stuck,
+            attempts=state.attempts + improved.attempts,
             moved=np.True_,
         )
 
-    def attempt(state: Iterate) -> Iterate:
-        certificate = steps.certify(state.working_set, state.coef)
-        state = state._replace(coef=certificate.coef, moved=np.False_)
-        report, wanted = judge(state, certificate)
+
+def refine(problems: Problems, start: AlphaBlock, limits: Limits, finish: bool) -> AlphaBlock:
+    """Solve a block to `tol`, and with `finish` on to the precision of its dtype."""
+    xp, (term, weights, l1, l2), index = namespace(start.coef), problems, start.working_set
+    steps = _Refinement(problems, limits, is_shared(term, weights))
+
+    def attempt(state: _Iterate) -> _Iterate:
+        state, found = steps.certify(state._replace(moved=np.False_))
+        wanted = steps.unsolved(state, found)
         if finish:
             begins = ~state.finishing & ~wanted.any()
-            state = state._replace(
-                attempts=state.attempts * ~begins, finishing=state.finishing | begins
-            )
-            report, wanted = judge(state, certificate)
-        state = state._replace(report=report)
-        return when(wanted.any(), lambda state: improve(state, certificate, wanted), state)
+            attempts, finishing = state.attempts * ~begins, state.finishing | begins
+            state = state._replace(attempts=attempts, finishing=finishing)
+            wanted = steps.unsolved(state, found)
+        return when(wanted.any(), lambda state: steps.improve(state, found, wanted), state)
 
-    unknown = Report(l1, xp.zeros(l1.shape, xp.int32), xp.zeros(l1.shape, bool))
-    state = Iterate(
-        start.working_set,
-        start.coef,
-        l1,
-        unknown,
-        start.memory,
-        np.int32(0),
-        np.False_,
-        np.True_,
-        unknown.converged,
+    penalty, no = weights.on(index).at(l1, l2), xp.zeros(l1.shape, bool)
+    coef = term.safe_start(index, penalty, clip(start.coef * ~penalty.barred, penalty.bounds))
+    unknown = xp.full_like(l1, xp.nan), no, no.astype(xp.int32), no
+    state = while_loop(
+        lambda s: s.moved, attempt, _Iterate(index, coef, start.history, l1, *unknown)
     )
-    state = while_loop(lambda state: state.moved, attempt, state)
-    report = state.report._replace(rounds=xp.maximum(state.report.rounds, 1))
-    return Block(state.working_set, state.coef, report, state.gearbox.renewed())
+    converged = is_certified(state.gap, limits.tol) & state.proven
+    report = Report(state.gap, xp.maximum(state.rounds, 1), converged)
+    return AlphaBlock(state.working_set, state.coef, state.history.renewed(), report)
+
+
+def relaxed(problems: Problems, sparse: AlphaBlock, limits: Limits) -> AlphaBlock:
+    """Solve each problem of a finished block again on its support, without the L1 term."""
+    xp, weights, index = namespace(sparse.coef), problems.weights, sparse.working_set
+    support = sparse.coef != 0
+    support = support if weights.penalty.separable else support.any(axis=-2, keepdims=True)
+    on_support = weights.without_l1(scatter(support, index, weights.n_features))
+    problems = problems._replace(weights=on_support, l1=0 * problems.l1)
+    # A single Newton step solves a quadratic, so it repays a dearer factorisation.
+    start = sparse._replace(history=History().favouring_newton(10 * FINISH_ROUNDS))
+    found = refine(problems, start, limits._replace(tol=0.0), finish=False)
+
+    gap = xp.maximum(sparse.report.gap, found.report.gap)
+    converged = sparse.report.converged & is_certified(gap, limits.tol)
+    report = Report(gap, sparse.report.rounds + found.report.rounds, converged)
+    coef = regather(found.coef, found.working_set, index, weights.n_features)
+    return sparse._replace(coef=coef, report=report)

@@ -1,51 +1,48 @@
 """From a duality gap that is wanted to the violations that a solver should aim at."""
 
-from jaxreg._runtime.arrays import Array, namespace
+import numpy as np
+
+from jaxreg._runtime.arrays import namespace
+from jaxreg._runtime.shapes import Mask, PerFeature, PerProblem, Scalar
+from jaxreg._terms.term import Restricted, Term
+from jaxreg.penalties._weighted import OWN
 
 # The violation, per unit of L1 weight, to which a stage or a crowded working set is solved.
 _ROUGH = 0.05
-# The share of `tol` that a solve aims at. Nearer to one, more solves fall short and are repeated.
-AIM = 0.7
-# A gradient is not known to better than this many roundings of the terms that it sums.
-_ROUNDINGS = 4
-# The same where it counts against a certificate, and the roundings of the terms add at random.
-_TYPICAL_ROUNDINGS = 2
+# The share of its goal that a solve aims at. Nearer to one, more solves fall short.
+_AIM = 0.7
 
 
-def rounding(coef: Array, axis: int | tuple[int, ...] = -1) -> Array:
-    """Return the violation below which a solve gains nothing. It never certifies."""
-    return _ROUNDINGS * namespace(coef).finfo(coef.dtype).eps * (1 + abs(coef).sum(axis=axis))
+@np.errstate(over="ignore")
+def violations_to_reach(
+    term: Term, at: Restricted, goal: tuple[Scalar, PerProblem | None], rough: Mask, wanted: Mask
+) -> PerFeature:
+    """Return the violations at which the gap should be within its goal, or infinity if not wanted.
 
-
-def gradient_noise(coef: Array, axis: int | tuple[int, ...] = -1) -> Array:
-    """Return the error of each entry of a squared loss's gradient at `coef`."""
-    size = (coef * coef).sum(axis=axis) ** 0.5
-    return _TYPICAL_ROUNDINGS * namespace(coef).finfo(coef.dtype).eps * (1 + size)
-
-
-def l1_tolerance(l1: Array, sizes: Array, error: Array, tol: Array, rough: Array) -> Array:
-    """Return the violations at which the gap of the penalty `l1 @ sizes` should be within `tol`.
-
-    Violations of δ times the L1 weight leave a gap of about δ × penalty + δ² × error / 2.
+    Violations of δ times the L1 weight leave a gap of about δ × penalty + δ² × loss. Under an L2
+    term alone they leave the sum of their squares, over twice its weight.
     """
-    xp = namespace(sizes)
-    share = AIM * tol / xp.maximum(xp.vecdot(l1, sizes) + xp.sqrt(tol * error / 2), 1e-30)
-    return xp.where(rough, _ROUGH, xp.minimum(share, _ROUGH))[..., None] * l1
+    _, penalty, (coef, _, gradient) = at
+    xp, (tol, limit), (excess, unit) = namespace(coef), goal, term.deviance(at)
+    gap, gain = tol * unit, penalty.error_gain(coef)
 
+    share = (
+        _AIM * gap / xp.maximum(penalty.terms(coef).sum(axis=OWN) + xp.sqrt(gap * excess), 1e-30)
+    )
+    share = xp.where(rough, _ROUGH, xp.minimum(share, _ROUGH))[..., None, None]
+    by_l2 = xp.sqrt(2 * gap[..., None, None] * penalty.l2 / coef[0, 0].size) * gain
+    tolerance = xp.where(penalty.l1 > 0, share * penalty.l1, by_l2)
 
-def strictest_elsewhere(tolerance: Array, known: Array, default: Array) -> Array:
-    """Where a tolerance is not `known`, take the strictest that is, or failing that `default`."""
-    xp = namespace(tolerance)
-    least = xp.where(known, tolerance, xp.inf).min(axis=-1, keepdims=True)
-    return xp.where(known, tolerance, xp.where(least < xp.inf, least, default))
+    # An unpenalised feature takes the strictest of the others.
+    penalised = penalty.l1 + penalty.l2 > 0
+    least = xp.where(penalised, tolerance / gain, xp.inf).min(axis=OWN, keepdims=True)
+    tolerance = xp.where(penalised, tolerance, xp.where(least < xp.inf, least, _AIM * tol))
+    if limit is not None:
+        limit = xp.where(rough, xp.inf, _AIM * limit)
+        tolerance = xp.minimum(tolerance, limit[..., None, None] * gain)
 
-
-def demanding(tolerance: Array, violation: Array, floor: Array, wanted: Array) -> Array:
-    """Tighten a tolerance that is met already, as far as `floor`, or no progress would be made.
-
-    Problems that are not `wanted` get an infinite one.
-    """
-    xp = namespace(tolerance)
-    excess = (violation / xp.maximum(tolerance, floor)).max(axis=-1, keepdims=True)
-    tolerance = xp.maximum(tolerance * xp.minimum(excess / 2, 1), floor)
-    return xp.where(wanted[..., None], tolerance, xp.inf)
+    # A tolerance that is met already must be tightened, or no progress would be made.
+    floor = term.rounding(coef)[..., None, None] * gain
+    excess = (penalty.violation(coef, gradient) / xp.maximum(tolerance, floor)).max(axis=OWN)
+    tolerance = xp.maximum(tolerance * xp.minimum(excess / 2, 1)[..., None, None], floor)
+    return xp.where(wanted[..., None, None], tolerance, xp.inf)

@@ -11,7 +11,7 @@ from jaxreg._design.dense import Rows
 from jaxreg._design.duplicates import is_discrete_or_copy
 from jaxreg._ridge.partly_penalised import PartlyPenalisedSet
 from jaxreg._ridge.spectral import condition_limit
-from jaxreg._ridge.training_set import Solved, TrainingSet, times
+from jaxreg._ridge.training_set import RidgeSolution, TrainingSet, times
 from jaxreg._runtime.arrays import Array, chunks, concatenate, divide, namespace, on_host
 
 # Residuals held at a time.
@@ -20,7 +20,7 @@ _RESIDUAL_ENTRIES = 2**22
 _LEFT_OUT = 1e-4
 
 
-def excess(training: TrainingSet, alphas: Array, solved: Solved) -> Array:
+def excess(training: TrainingSet, alphas: Array, solved: RidgeSolution) -> Array:
     """Return how far each model's objective is above the least, (candidates, targets)."""
     coef, dual, spectrum = solved.coef, solved.dual, solved.spectrum
     xp, l2 = namespace(coef), alphas[:, :, None]

@@ -10,7 +10,7 @@ from jaxreg._design.centred import Centred
 from jaxreg._design.data import Data
 from jaxreg._design.scales import deviations
 from jaxreg._design.units import fold_units
-from jaxreg._path.result import Options, Path
+from jaxreg._problems.result import Options, Path
 from jaxreg._runtime.arrays import divide, probes
 from jaxreg._runtime.parallel import stop_if_abandoned
 

@@ -6,14 +6,23 @@ import numpy as np
 
 from jaxreg._design.data import Data, Rows
 from jaxreg._design.memory import require_memory
-from jaxreg._path.grid import Grid
-from jaxreg._path.problem import FoldModels, target_chunks
-from jaxreg._path.result import Options, Path
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.problem import FoldModels, target_chunks
+from jaxreg._problems.result import Options, Path
 from jaxreg._ridge.models import SpectralModels, magnitude
 from jaxreg._ridge.partly_penalised import training_set
 from jaxreg._ridge.problem import DirectRidge
 from jaxreg._ridge.spectral import LeaveOneOut, leave_one_out
-from jaxreg._runtime.arrays import Array, assign, chunks, concatenate, divide, namespace, on_host
+from jaxreg._runtime.arrays import (
+    Array,
+    assign,
+    chunks,
+    concatenate,
+    divide,
+    is_traced,
+    namespace,
+    on_host,
+)
 from jaxreg._runtime.parallel import PASS, parallel_map
 from jaxreg._runtime.sharding import is_sharded
 
@@ -78,7 +87,7 @@ class LeaveOneOutModels:
         training = self.training
         residuals = concatenate([self._parts(one).residuals(targets) for one in self.blocks], -1)
         predicted = training.data.y[targets][:, training.rows] - residuals * self.unit
-        if not training.weight.all():
+        if is_traced(training.weight) or not training.weight.all():
             # A row of zero weight is left out already.
             ordinary = self.full.predict(slice(None), targets)
             own = namespace(ordinary).where(

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxreg._design.data import Rows
-from jaxreg._path.problem import target_chunks
-from jaxreg._path.result import Path
+from jaxreg._problems.problem import target_chunks
+from jaxreg._problems.result import Path
 from jaxreg._ridge.spectral import Spectrum
 from jaxreg._ridge.training_set import TrainingSet, times
 from jaxreg._runtime.arrays import Array, concatenate, namespace

@@ -10,10 +10,10 @@ from jaxreg._design.data import Data
 from jaxreg._design.memory import ADVICE, require_memory
 from jaxreg._design.units import fold_units, is_finite, variance
 from jaxreg._objective.gaps import is_certified, least_tol
-from jaxreg._path.grid import Grid
-from jaxreg._path.least_squares import LeastSquaresProblem
-from jaxreg._path.problem import FoldModels, PathModels, Problem
-from jaxreg._path.result import Options, Path
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
+from jaxreg._problems.problem import FoldModels, PathModels, Problem
+from jaxreg._problems.result import Options, Path
 from jaxreg._ridge.gap import excess
 from jaxreg._ridge.least_norm import least_norm
 from jaxreg._ridge.models import SpectralModels
@@ -34,11 +34,9 @@ _FREE_COPIES = 6
 class DirectRidge:
     """Ridge by factorising a Gram matrix or a kernel; see `Problem`."""
 
-    joint = False
-
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
-        self.data, self.options = data, options
-        self.shared = SharedProducts(data, train, test, options)
+        self.data, self.options = data.less_offset(), options
+        self.shared = SharedProducts(self.data, train, test, options)
 
     @staticmethod
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
@@ -53,7 +51,7 @@ class DirectRidge:
         entries = n_matrices * min(n_rows, n_features) ** 2 + len(data.y) * (n_rows + n_features)
         require_memory(entries * data.weight.dtype.itemsize, data, ADVICE)
 
-    def largest_pull(self) -> Array:
+    def alpha_max(self) -> Array:
         raise NotImplementedError("Ridge has no alpha at which its coefficients vanish.")
 
     def fit_folds(
@@ -105,11 +103,11 @@ class CertifiedDirectRidge(DirectRidge):
         return training.path(coef)._replace(gap=gap, converged=converged)
 
 
-class IterativeRidge(LeastSquaresProblem):
+class IterativeRidge(PathProblem):
     """Ridge by the elastic net's solvers, to the precision and the solution of a direct solve."""
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
-        xp, self.train = namespace(options.tol, options.max_iter), train
+        xp = namespace(options.tol, options.max_iter)
         options = options._replace(
             tol=xp.minimum(options.tol, _ITERATIVE_TOL),
             max_iter=xp.maximum(options.max_iter, _ITERATIVE_ROUNDS),
@@ -141,7 +139,6 @@ class RidgeProblem:
     columns have no penalty.
     """
 
-    joint = False
     direct: ClassVar[type[DirectRidge]] = DirectRidge
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
@@ -164,8 +161,8 @@ class RidgeProblem:
     def require_memory(cls, data: Data, n_folds: int, n_candidates: int) -> None:
         cls._kind_for(data).require_memory(data, n_folds, n_candidates)
 
-    def largest_pull(self) -> Array:
-        return self._route.largest_pull()
+    def alpha_max(self) -> Array:
+        return self._route.alpha_max()
 
     def fit_folds(
         self, grid: Grid, finish: bool = False

@@ -7,7 +7,7 @@ from jaxreg._design.magnitudes import check_squares
 from jaxreg._design.moments import FoldSums
 from jaxreg._design.scales import deviations
 from jaxreg._design.units import shift_targets
-from jaxreg._path.result import Options
+from jaxreg._problems.result import Options
 from jaxreg._runtime.arrays import Array, divide, namespace
 from jaxreg._runtime.sharding import to_host
 

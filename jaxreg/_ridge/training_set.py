@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg._design.dense import ALL, Rows
-from jaxreg._path.result import Path
+from jaxreg._problems.result import Path
 from jaxreg._ridge.shared import SharedProducts, checked_kernel
 from jaxreg._ridge.spectral import (
     LeaveOneOut,
@@ -28,13 +28,14 @@ from jaxreg._runtime.arrays import (
     branch,
     chunks,
     divide,
+    is_traced,
     namespace,
     on_host,
 )
 from jaxreg._runtime.parallel import matmul
 
 
-class Solved(NamedTuple):
+class RidgeSolution(NamedTuple):
     """Coefficients, and what the route that found them leaves for a certificate."""
 
     coef: Array  # (candidates, targets, features)
@@ -161,7 +162,7 @@ class TrainingSet:
     def safe_spectrum(self, alphas: Array) -> Spectrum:
         spectrum = self.spectrum()
         trusted = spectrum.is_accurate(alphas.min(), self.cancelled())
-        return spectrum if trusted else self.stable_spectrum()
+        return self.stable_spectrum() if is_traced(trusted) or not trusted else spectrum
 
     def combine_rows(self, dual: Array) -> Array:
         """Return `dual @ Z`, before Z is stretched."""
@@ -201,16 +202,16 @@ class TrainingSet:
     def _from_dual(self, dual: Array) -> Array:
         return self.completed(self.stretched(self.stretched(self.combine_rows(dual))))
 
-    def solved_by(self, spectrum: Spectrum, alphas: Array, trusted: bool = False) -> Solved:
+    def solved_by(self, spectrum: Spectrum, alphas: Array, trusted: bool = False) -> RidgeSolution:
         components = spectrum.components(alphas)
         if spectrum.right is not None:
             coef = self.completed(times(components, self.stretched(spectrum.right.T)))
-            return Solved(coef, None, spectrum, trusted)
+            return RidgeSolution(coef, None, spectrum, trusted)
         assert spectrum.left is not None
         dual = times(divide(components, spectrum.eigenvalues**0.5), spectrum.left.T)
-        return Solved(self._from_dual(dual), dual, spectrum, trusted)
+        return RidgeSolution(self._from_dual(dual), dual, spectrum, trusted)
 
-    def solve[Result](self, alphas: Array, then: Callable[[Solved], Result]) -> Result:
+    def solve[Result](self, alphas: Array, then: Callable[[RidgeSolution], Result]) -> Result:
         """Solve for alphas (candidates, targets or 1). `then` runs within the route taken."""
         tall = self.shared.sums is not None
         if alphas.size > 1:
@@ -221,12 +222,12 @@ class TrainingSet:
             matrix = matrix if tall else lift_null_directions(matrix, self.root, self.null_basis())
             found, accurate = cholesky_solve(matrix, right, alphas[0, 0], self.cancelled_diagonal())
 
-        def quick() -> Solved:
+        def quick() -> RidgeSolution:
             if alphas.size > 1:
                 return self.solved_by(spectrum, alphas, trusted=True)
             if tall:
-                return Solved(self.completed(self.stretched(found[None])), None, None, True)
-            return Solved(self._from_dual(found[None]), found[None], None, True)
+                return RidgeSolution(self.completed(self.stretched(found[None])), None, None, True)
+            return RidgeSolution(self._from_dual(found[None]), found[None], None, True)
 
         return branch(
             accurate,

@@ -10,7 +10,7 @@ from jaxreg._design.data import Data
 from jaxreg._design.memory import require_memory
 from jaxreg._design.scales import deviations
 from jaxreg._design.units import fold_units
-from jaxreg._path.result import Options
+from jaxreg._problems.result import Options
 from jaxreg._ridge.banded import BandedFold
 from jaxreg._ridge.banded.lbfgs import Minimum, minimise_each
 from jaxreg._ridge.banded.systems import Bands

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jaxreg._path.grid import Grid
-from jaxreg._path.result import Solution
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.result import Fitted
 from jaxreg._runtime.arrays import Array, divide, namespace, select
 
 # Mean scores this close, relative to their size, differ only by rounding and are a tie.
@@ -51,8 +51,8 @@ def choose(mean: Array, grid: Grid, error: Array | None = None) -> Array:
     return xp.where(near & same_ratio, strength, -1).argmax(axis=0)
 
 
-def average_of_winners(models: Solution, scores: Array, grid: Grid) -> tuple[Array, Solution]:
+def average_of_winners(models: Fitted, scores: Array, grid: Grid) -> tuple[Array, Fitted]:
     """Return each fold's best of (folds, candidates), and the mean of those candidates' models."""
     best = choose(scores.T, grid)
     winners = select(models, (np.arange(len(best)), best))
-    return best, Solution(*(np.mean(array, axis=0) for array in winners))
+    return best, Fitted(*(np.mean(array, axis=0) for array in winners))

@@ -91,6 +91,18 @@ def make_folds(
     return _collected((_count_pair(pair, fold, n_rows) for fold, pair in enumerate(cv)), n_rows)
 
 
+def leave_one_out_folds(n_rows: int, n_weighted: int, rule: str, scoring: Any) -> Folds:
+    """Return the one fold of a problem that scores each row as if it had been left out."""
+    if rule == "1se" and scoring is not None:
+        raise ValueError(
+            "Leave-one-out has a standard error only for its squared error. With rule='1se', "
+            "leave scoring out, or pass a cv."
+        )
+    if n_weighted < 2:
+        raise ValueError("Leave-one-out needs 2 rows of positive weight, but X has 1 sample.")
+    return Folds(*np.ones((2, 1, n_rows), np.uint8))
+
+
 def _blocks(n_folds: int, n_rows: int, stratify: np.ndarray | None) -> Folds:
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2 folds; got {n_folds}.")

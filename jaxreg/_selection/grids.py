@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._path.grid import Grid
-from jaxreg._path.problem import Problem
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.problem import Problem
 from jaxreg._runtime.arrays import Array
 from jaxreg._runtime.sharding import to_host
 
@@ -18,13 +18,13 @@ _LEAST_L1_RATIO = 1e-3
 _NOTHING_TO_FIT = np.finfo(np.float64).resolution
 
 
-def automatic_alphas(largest_pull: Array, l1_ratios: np.ndarray, eps: float, count: int) -> Array:
+def automatic_alphas(alpha_max: Array, l1_ratios: np.ndarray, eps: float, count: int) -> Array:
     """Return (l1_ratios, count) alphas, from the least that zeroes the model to `eps` times it."""
-    largest_pull = np.max(largest_pull)
-    if not largest_pull > 0:
+    alpha_max = np.max(alpha_max)
+    if not alpha_max > 0:
         return np.full((len(l1_ratios), count), _NOTHING_TO_FIT)
     smooth = l1_ratios == 0
-    first = float(largest_pull) / np.where(smooth, _LEAST_L1_RATIO, l1_ratios)
+    first = float(alpha_max) / np.where(smooth, _LEAST_L1_RATIO, l1_ratios)
     # A grid that starts higher must also reach further, or it holds only overshrunk models.
     last = first * eps * np.where(smooth, _LEAST_L1_RATIO, 1)
     return -np.sort(-np.geomspace(first, last, count, axis=1), axis=1)
@@ -47,9 +47,9 @@ def descending_grid(
     count = int(n_alphas or alphas or DEFAULT_ALPHAS)
 
     def make_grid(problem: Problem) -> Grid:
-        pull = problem.largest_pull()
-        pulls = np.ravel(to_host(pull)) if per_target else [pull]
-        grids = [automatic_alphas(one, l1_ratios, eps, count) for one in pulls]
+        largest = to_host(problem.alpha_max())
+        firsts = largest if per_target else [largest]
+        grids = [automatic_alphas(first, l1_ratios, eps, count) for first in firsts]
         return Grid(np.stack(grids), l1_ratios[None])
 
     return make_grid, count

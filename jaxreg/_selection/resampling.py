@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._design.data import Data
-from jaxreg._design.duplicates import first_twins
+from jaxreg._design.duplicates import first_duplicates
 from jaxreg._design.scales import check_unpenalised, penalty_scale
-from jaxreg._objective.penalty import Bounds
+from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._objective.squared_loss import rows_loss
-from jaxreg._path.grid import Grid
-from jaxreg._path.penalties import Profile
-from jaxreg._path.problem import Problem, on_all_rows
-from jaxreg._path.result import Options, Path, Solution, join_paths
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.problem import Problem, on_all_rows
+from jaxreg._problems.result import Fitted, Options, Path, join_paths
 from jaxreg._runtime.arrays import chunks, concatenate
 from jaxreg._runtime.parallel import parallel_map
 from jaxreg._runtime.progress import expect, reach
 from jaxreg._selection.grids import automatic_alphas
+from jaxreg.penalties._bounds import Bounds
 
 # Resamples that one thread solves together. More make better products, but fall out of cache and
 # wait for their slowest.
@@ -60,7 +60,7 @@ def _fit_in_batches[Summary](
         return summarise(path.take(slice(len(own))), own)
 
     at_once = settings.chunk_bytes // (size * per_resample + data.design.copy_bytes)
-    n_models = grid.size * (1 if kind.joint else len(data.y))
+    n_models = grid.size * len(data.y) // data.n_outputs
     expect(len(counts) * n_models)
     for wave in chunks(len(batches), at_once):
         summaries = parallel_map(fit, batches[wave], math.inf)
@@ -71,11 +71,11 @@ def _fit_in_batches[Summary](
 
 def resampled_models(
     kind: type[Problem], data: Data, counts: np.ndarray, grid: Grid, options: Options
-) -> Solution:
+) -> Fitted:
     """Fit a grid of one candidate on each resample: (resamples, targets, [features])."""
 
-    def summarise(path: Path, _: np.ndarray) -> Solution:
-        return Solution(*map(np.asarray, path.take(slice(None), 0).solution(data.design.shift)))
+    def summarise(path: Path, _: np.ndarray) -> Fitted:
+        return Fitted(*map(np.asarray, path.take(slice(None), 0).solution(data.design.shift)))
 
     return concatenate(list(_fit_in_batches(kind, data, counts, grid, options, summarise)))
 
@@ -92,11 +92,11 @@ def selection_alphas(
     """Return alphas for this kind of penalty, from the least that selects nothing on all rows."""
     # Against a summed loss, alpha must follow the weight that a resample has.
     scale = counts.mean(axis=0) @ np.asarray(data.weight) if penalty.summed else 1
-    pull = on_all_rows(kind, data, options).largest_pull()
-    return automatic_alphas(scale * pull, penalty.l1_ratios[0], eps, n_alphas)
+    largest = on_all_rows(kind, data, options).alpha_max()
+    return automatic_alphas(scale * largest, penalty.l1_ratios[0], eps, n_alphas)
 
 
-def _share_among_twins(
+def _share_among_duplicates(
     selected: np.ndarray, data: Data, train: np.ndarray, options: Options
 ) -> None:
     """Let each set of copies be selected as one, in `selected` (resamples, candidates, features).
@@ -105,12 +105,12 @@ def _share_among_twins(
     """
     loss, units = rows_loss(data, train)
     scale = penalty_scale(data, train, units.x_scale, options.standardize)
-    scale = Profile.of(scale, None, options).hold[:, 0]
+    weights = FeatureWeights.of(scale, options.penalty_factor, options.penalty, options.blocks)
     bounds = options.bounds
     if bounds is not None:  # Copies can split a weight whatever its limit, if they allow its sign.
         lower, upper = map(np.asarray, bounds)
         bounds = Bounds(np.where(lower < 0, -np.inf, lower), np.where(upper > 0, np.inf, upper))
-    firsts = first_twins(loss.fingerprints(), scale, bounds)
+    firsts = first_duplicates(loss.fingerprints(), weights.inverse[:, 0, 0], bounds)
     resample, copy = np.nonzero(firsts != np.arange(firsts.shape[1]))
     first: Any = (resample, slice(None), firsts[resample, copy])
     np.logical_or.at(selected, first, selected[resample, :, copy])
@@ -123,16 +123,16 @@ def count_selections(
     counts: np.ndarray,
     grid: Grid,
     options: Options,
-    share_twins: bool,
+    share_duplicates: bool,
 ) -> Selections:
-    """Count supports. With `share_twins`, a selected column also selects its copies."""
+    """Count supports. With `share_duplicates`, a selected column also selects its copies."""
     n_features = data.design.shape[1]
 
     def summarise(path: Path, train: np.ndarray) -> tuple[np.ndarray, int, float]:
         selected = np.zeros((len(train), grid.size, n_features), bool)
         selected[..., path.features] = np.asarray(path.coef).any(axis=2)
-        if share_twins:
-            _share_among_twins(selected, data, train, options)
+        if share_duplicates:
+            _share_among_duplicates(selected, data, train, options)
         return selected.sum(axis=0), int(selected.any(axis=1).sum()), float(path.unmet_gap())
 
     times, n_selected, unmet_gap = np.zeros((grid.size, n_features)), 0, 0.0

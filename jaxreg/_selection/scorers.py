@@ -1,18 +1,20 @@
 """Scoring every candidate of a fold on its held-out rows."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
 
-from jaxreg._design.data import Rows
-from jaxreg._path.problem import FoldModels, target_chunks
+from jaxreg._design.data import Data, Rows
+from jaxreg._problems.problem import FoldModels, target_chunks
 from jaxreg._runtime.arrays import Array, as_slice, concatenate, is_traced, namespace
 from jaxreg._runtime.sharding import is_sharded
-from jaxreg._selection.scores import REGRESSION_SCORES, lookup_score
-from jaxreg._selection.scores.regression import FROM_SQUARED_ERROR
-from jaxreg._selection.scores.weighted import Score
+from jaxreg._selection.scores import CLASSIFICATION_SCORES, REGRESSION_SCORES, lookup_score
+from jaxreg._selection.scores.classification import neg_cross_entropy
+from jaxreg._selection.scores.regression import FROM_SQUARED_ERROR, neg_mean_deviance
+from jaxreg._selection.scores.weighted import Score, on_weighted_rows
 
 
 class Scorer(Protocol):
@@ -47,13 +49,17 @@ class RegressionScorer:
         if isinstance(scoring, str):
             self.score = lookup_score(scoring, REGRESSION_SCORES)
             self.from_error = FROM_SQUARED_ERROR.get(scoring) if link is None else None
-        self.y, self.weight, self.link = y, weight, link or (lambda linear: linear)
+        self.y, self.weight, self.link = y, weight, link
+
+    def _predict(self, models: FoldModels, rows: Rows, targets: slice) -> Array:
+        linear = models.predict(rows, targets)
+        return linear if self.link is None else namespace(linear).asarray(self.link(linear))
 
     def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
         rows, weight = held_out(test, self.weight)
         y = self.y[:, rows]
         if self.joint or is_traced(y, weight):
-            return self.score(y, self.link(models.predict(rows, slice(None))), weight)
+            return self.score(y, self._predict(models, rows, slice(None)), weight)
         if (
             self.from_error
             and weight.any()
@@ -63,7 +69,7 @@ class RegressionScorer:
             y = namespace(y).where(weight > 0, y, y[:, weight.argmax(), None])
             return self.from_error(y, error, weight)
         scores = [
-            self.score(y[targets], self.link(models.predict(rows, targets)), weight)
+            self.score(y[targets], self._predict(models, rows, targets), weight)
             for targets in target_chunks(len(y), n_candidates, len(weight))
         ]
         return concatenate(scores, axis=1)
@@ -94,3 +100,39 @@ class ClassificationScorer(NamedTuple):
             )
         ]
         return np.stack(scores, axis=1)
+
+
+def make_scorer(
+    scoring: str | Score | None, data: Data, weight: Array, codes: Array | None = None
+) -> Scorer:
+    """Return the scorer for a name, or for a function of y, predictions and weights.
+
+    With `codes`, the class of each row, the models are classifiers whatever their loss.
+    """
+    datafit, y = data.datafit, data.y
+    scoring, coupled = scoring or datafit.default_scoring, datafit.couples_outputs
+    if scoring == "neg_mean_deviance":
+        score = on_weighted_rows(functools.partial(neg_mean_deviance, datafit))
+        return RegressionScorer(score, y, weight, joint=coupled)
+    if codes is None:
+        if not datafit.classifies:
+            return RegressionScorer(
+                scoring, y, weight, None if datafit.is_quadratic else datafit.mean
+            )
+        if scoring == "neg_log_loss":  # y may hold probabilities, which class numbers would round.
+            scoring = on_weighted_rows(functools.partial(neg_cross_entropy, joint=coupled))
+            return RegressionScorer(scoring, y, weight, joint=coupled)
+        if callable(scoring) and not coupled:
+            return RegressionScorer(scoring, y, weight)
+        codes = y.argmax(axis=0) if coupled else (y > 0.5) * 1
+    if callable(scoring):
+        return ClassificationScorer(scoring, codes, weight)
+    score = lookup_score(scoring, CLASSIFICATION_SCORES, max(len(y) * (codes.ndim == 1), 2))
+    if coupled and len(y) == 2:
+        score = functools.partial(_by_log_odds, score)
+    return ClassificationScorer(score, codes, weight)
+
+
+def _by_log_odds(score: Score, codes: Array, decision: Array, weight: Array) -> Array:
+    """Score two outputs as one, which is how the scores know two classes."""
+    return score(codes, decision[:, 1:] - decision[:, :1], weight)

@@ -1,5 +1,6 @@
 """Cross-validation: fit every fold, score every candidate, choose and refit."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,9 +8,16 @@ import numpy as np
 
 from jaxreg._design.data import Data
 from jaxreg._design.scales import check_unpenalised
-from jaxreg._path.grid import Grid
-from jaxreg._path.problem import FoldModels, PathModels, Problem, ScoredByRow, target_chunks
-from jaxreg._path.result import Options, Path
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.problem import (
+    FoldModels,
+    OffsetModels,
+    PathModels,
+    Problem,
+    ScoredByRow,
+    target_chunks,
+)
+from jaxreg._problems.result import Options, Path
 from jaxreg._runtime.arrays import Array, as_slice, chunks, divide, is_traced, namespace
 from jaxreg._runtime.parallel import parallel_map
 from jaxreg._runtime.progress import expect, reach
@@ -43,6 +51,10 @@ def check_training_weight(data: Data, train: Array) -> None:
                 )
 
 
+def _with_offset(models: Callable[[int], FoldModels], offset: Array, fold: int) -> FoldModels:
+    return OffsetModels(models(fold), offset)
+
+
 def search(
     kind: type[Problem],
     data: Data,
@@ -66,14 +78,15 @@ def search(
     kind.require_memory(data, -(-n_sets // len(chunks(n_sets, size))), n_candidates)
 
     scores, kept, unmet_gap = [], [], 0.0
-    per_fold = n_candidates * (1 if kind.joint else len(data.y))
+    per_fold = n_candidates * len(data.y) // data.n_outputs
     expect(n_sets * per_fold)
     for batch, (train, test) in enumerate(folds.batches(size)):
         problem = kind(data, train, test, options)
         if batch == 0:
             grid = make_grid(problem)
             check_unpenalised(data, grid.alphas, options.penalty_factor)
-        models, path = problem.fit_folds(grid)
+        without_offset, path = problem.fit_folds(grid)
+        models = functools.partial(_with_offset, without_offset, data.offset)
         if batch == 0:
             first_problem, first_models, first_path = problem, models, path
         if path is not None:
@@ -84,7 +97,8 @@ def search(
             scores.append(scorer(fold_models, test[fold], grid.size))
             if keep_models:  # Coefficients, unlike a factorisation, do not grow with the rows.
                 few = n_sets <= MOST_AT_ONCE
-                kept.append(fold_models if few else PathModels(data, fold_models.path()))
+                path_alone = None if few else PathModels(data, fold_models.path())
+                kept.append(OffsetModels(path_alone, data.offset) if path_alone else fold_models)
             reach((1 + len(scores)) * per_fold)
 
     xp = namespace(*scores, data.y)

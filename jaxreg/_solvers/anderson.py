@@ -8,7 +8,7 @@ _RIDGE = 1e-8
 
 
 class Anderson:
-    """Extrapolates a fixed-point iteration for a batch of problems, (problems, ...)."""
+    """Extrapolates a fixed-point iteration for a batch of problems, (folds, problems, ...)."""
 
     def __init__(self) -> None:
         self.last: np.ndarray | None = None
@@ -16,7 +16,7 @@ class Anderson:
 
     def extrapolate(self, image: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Given the latest iterate and the step that led to it, combine them with earlier ones."""
-        now = np.stack([image, step]).reshape(2, len(image), -1)
+        now = np.stack([image, step]).reshape(2, len(image) * image.shape[1], -1)
         if self.last is not None:
             self.differences = [now - self.last, *self.differences[: _DEPTH - 1]]
         self.last = now
@@ -33,4 +33,4 @@ class Anderson:
     def forget(self, problems: np.ndarray) -> None:
         """Drop the history of problems that it has misled."""
         for difference in self.differences:
-            difference[:, problems] = 0
+            difference[:, problems.ravel()] = 0

@@ -1,4 +1,4 @@
-"""A working set's quadratic in the forms that the gears need."""
+"""A working set's quadratic in the forms that the solvers need."""
 
 import functools
 from collections.abc import Callable
@@ -8,6 +8,8 @@ import numpy as np
 
 from jaxreg._objective.quadratic import Quadratic
 from jaxreg._runtime.arrays import Array, on_host
+from jaxreg._runtime.shapes import Columns
+from jaxreg._solvers.admm import Shifted
 from jaxreg._solvers.padding import bucket
 
 # An inverse is kept until the diagonal that it was made for is off by this factor.
@@ -25,25 +27,32 @@ def _load(operand: Any) -> Any:
 
 
 class Curvature:
-    """The quadratic of a working set, built once in each form that a solver asks for."""
+    """The quadratic of a working set, built once in each form that a solver asks for.
+
+    It is a function of the coefficients times `scale`, if there is one.
+    """
 
     def __init__(
-        self, build: Callable[[Any], Quadratic], remember: bool, matrix_free: bool
+        self,
+        build: Callable[[Any], Quadratic],
+        remember: bool,
+        matrix_free: bool,
+        scale: Columns | None = None,
     ) -> None:
         # What is built inside a traced loop may not outlive it.
         memoise: Any = functools.cache if remember else lambda function: function
         in_dtype = self.in_dtype = memoise(build)
         self.loaded = memoise(lambda dtype: _load(in_dtype(dtype)))
-        self._remember, self.matrix_free = remember, matrix_free
-        self.shifted: tuple[Any, Array] | None = None
+        self._remember, self.matrix_free, self.scale = remember, matrix_free, scale
+        self.shifted: Shifted | None = None
 
-    def shifted_inverse(self, rho: Array) -> tuple[Any, Array]:
+    def shifted_inverse(self, rho: Array) -> Shifted:
         """Return the inverse of the quadratic plus a diagonal near `rho`, and that diagonal."""
         if self.shifted is not None:
-            drift = np.log(self.shifted[1][:, : rho.shape[1]] / rho).mean(axis=1)
+            drift = np.log(self.shifted.rho[:, : rho.shape[1]] / rho).mean(axis=1)
             if abs(drift).max() < np.log(_STALE_SHIFT):
                 return self.shifted
-        shifted = _load(self.in_dtype(rho.dtype.type).inverse(rho)), _load(rho)
+        shifted = Shifted(_load(self.in_dtype(rho.dtype.type).inverse(rho)), _load(rho))
         if self._remember:
             self.shifted = shifted
         return shifted

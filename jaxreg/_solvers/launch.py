@@ -13,7 +13,8 @@ from jaxreg._solvers.admm import admm
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista
 from jaxreg._solvers.padding import bucket, padded
-from jaxreg._solvers.rounds import AnyCorrection, Progress, times
+from jaxreg._solvers.rounds import Progress
+from jaxreg.penalties._weighted import OWN, Correction
 
 # Less time to compile, and no slower to run. The pass would make three kernels of every sum.
 COMPILER_OPTIONS = {
@@ -34,7 +35,7 @@ _COMPILED: dict[Any, Any] = {
 def _launch(
     solver: Callable[..., Progress],
     operands: tuple[Any, ...],
-    problem: AnyCorrection,
+    problem: Correction,
     max_rounds: Array,
 ) -> Progress:
     """Run `solver(*operands, problem, max_rounds)`. The operands come padded."""
@@ -50,7 +51,7 @@ def _launch(
 def _call(
     solver: Callable[..., Progress],
     operands: tuple[Any, ...],
-    problem: AnyCorrection,
+    problem: Correction,
     max_rounds: Array,
 ) -> Progress:
     _, n_problems, *_, n_features = problem.coef.shape
@@ -62,11 +63,11 @@ def _call(
 def _in_batches(
     solver: Callable[..., Progress],
     operands: tuple[Any, ...],
-    problem: AnyCorrection,
+    problem: Correction,
     max_rounds: Array,
 ) -> Progress:
     """Solve the problems that have a finite tolerance, a few of one fold at a time."""
-    wanted = np.isfinite(problem.tolerance).any(axis=-1)
+    wanted = np.isfinite(problem.tolerance).any(axis=OWN)
     result = Progress(np.zeros_like(problem.coef), np.zeros(wanted.shape, np.int32), ~wanted)
 
     def solve(batch: tuple[int, np.ndarray]) -> None:
@@ -87,20 +88,22 @@ def _in_batches(
     return result
 
 
-def launch_fista(curvature: Curvature, problem: AnyCorrection, max_rounds: Array) -> Progress:
+def launch_fista(curvature: Curvature, problem: Correction, max_rounds: Array) -> Progress:
     return _launch(fista, (curvature.loaded(problem.coef.dtype.type),), problem, max_rounds)
 
 
 def launch_admm(
-    curvature: Curvature, problem: AnyCorrection, rho: Array, max_rounds: Array
+    curvature: Curvature, problem: Correction, rho: Array, max_rounds: Array
 ) -> tuple[Progress, Array]:
     """Also returns which moves to keep. ADMM does not descend at every step, so some are not."""
     dtype = rho.dtype.type
-    operands = curvature.loaded(dtype), *curvature.shifted_inverse(rho)
+    operands = curvature.loaded(dtype), curvature.shifted_inverse(rho)
     progress = _launch(admm, operands, problem, namespace(rho).minimum(max_rounds, _ADMM_ROUNDS))
 
+    @np.errstate(over="ignore", invalid="ignore")  # A move that overflows is not kept.
     def or_descends(solved: Array) -> Array:
-        product = times(curvature.in_dtype(dtype), progress.move)
-        return solved | (problem.change(progress.move, product) < 0)
+        product = curvature.in_dtype(dtype).times(progress.move)
+        change = problem.change(progress.move, product)
+        return solved | ((change < 0) & (change > -np.inf))
 
     return progress, when(~progress.solved.all(), or_descends, progress.solved)

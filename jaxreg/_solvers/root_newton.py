@@ -5,20 +5,21 @@ model exactly, so the slope of the loss, linearised at the model's solution, is 
 point. That certifies a fit even without a penalty.
 """
 
+import copy
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxreg._objective.gaps import SATURATED, gap_unit, is_certified, least_tol
-from jaxreg._objective.losses import times_curvature
-from jaxreg._objective.losses.squared import Squared
-from jaxreg._objective.penalty import Penalty, clip
 from jaxreg._objective.root import Root
 from jaxreg._objective.row_loss import RowLoss
 from jaxreg._runtime.arrays import Array, divide, namespace, probes, when, while_loop
-from jaxreg._solvers.line_search import exact_length
+from jaxreg._runtime.bisection import exact_length
 from jaxreg._solvers.support import refined_solution
+from jaxreg.datafits._datafit import Derivatives, over_outputs
+from jaxreg.penalties._bounds import clip
+from jaxreg.penalties._coordinates import WeightedCoordinates
 
 # Changes of the support in one step. More rarely help before the model is renewed.
 _PIVOTS = 50
@@ -31,7 +32,7 @@ _NULL_SLOPE = 16
 _LONGEST = 1024
 
 
-class Columns(NamedTuple):
+class ColumnSizes(NamedTuple):
     """The columns of a training set, the intercept's first, (columns,)."""
 
     norm: Array  # the root of the mean square
@@ -39,16 +40,17 @@ class Columns(NamedTuple):
     exact: Array  # in float32, whether a dependence on others like it must be exact
 
 
-class Result(NamedTuple):
+class Repaired(NamedTuple):
     coef: Array  # (outputs, columns)
     objective: Array
     gap: Array  # relative; infinite if no optimum exists
     steps: Array
+    unit: Array  # of the gap
 
 
-class _State(NamedTuple):
+class _Descent(NamedTuple):
     coef: Array
-    best: Result
+    best: Repaired
     idle: Array  # steps that gained nothing
     done: Array
 
@@ -65,14 +67,15 @@ class RootNewton(NamedTuple):
     """One problem. The arrays of `penalty` are (outputs, columns)."""
 
     rows: RowLoss
-    penalty: Penalty
-    columns: Columns
+    penalty: WeightedCoordinates
+    columns: ColumnSizes
     null: Array  # (outputs, columns) the constant model
+    null_curvature: Array  # (outputs, 1) its mean curvature
     fixed_root: Array | None  # of a squared loss, whose Hessian never changes
 
     def objective(self, coef: Array) -> Array:
         loss = self.rows.evaluate(self.rows.linear(coef))[0].sum()
-        objective = loss + self.penalty.value(coef).sum()
+        objective = loss + self.penalty.value(coef)
         return namespace(coef).where(objective < np.inf, objective, np.inf)
 
     def _scaled(self, root: Array, own: Array, l2: Array) -> tuple[Root, Array]:
@@ -88,21 +91,22 @@ class RootNewton(NamedTuple):
         return Root(root / scale.reshape(-1, 1), size, n_rows, 0), scale
 
     def _newton_step(
-        self, coef: Array, slope: Array, curvature: tuple, unit: Array, idle: Array
+        self, coef: Array, slope: Array, curvature: Derivatives, unit: Array, idle: Array
     ) -> _Step:
         """Solve the quadratic model, in units where the gap's is one."""
         xp, eps, penalty = namespace(coef), np.finfo(coef.dtype).eps, self.penalty
-        root = self.rows.root(*curvature) if self.fixed_root is None else self.fixed_root
-        root, scale = self._scaled(root, curvature[0], penalty.l2)
+        root = self.rows.root(*curvature[1:]) if self.fixed_root is None else self.fixed_root
+        root, scale = self._scaled(root, curvature.curvature, penalty.l2)
         gradient, terms = self.rows.gradient(slope)
         per_slope, per_coef = 1 / scale / unit**0.5, scale / unit**0.5
         sizes = (terms + (penalty.l1 + penalty.l2 * abs(coef)) * (coef != 0)) * per_slope
         tolerance = _ROUNDINGS * 4**idle * eps * xp.where(penalty.barred, 0, sizes).max()
         bounds = jax.tree.map(lambda side: side * per_coef, penalty.bounds)
-        scaled = Penalty(penalty.l1 * per_slope, penalty.l2 / scale / scale, penalty.barred, bounds)
+        l1, l2 = penalty.l1 * per_slope, penalty.l2 / scale / scale
+        scaled = copy.replace(penalty, l1=l1, l2=l2, bounds=bounds)
         start = coef * per_coef
-        model = scaled.around(start, gradient * per_slope, tolerance)
-        model = model.map(lambda array: array.reshape(1, 1, -1))
+        model = scaled.around(start, gradient * per_slope, tolerance, coef.dtype)
+        model = model.map(lambda array: array.reshape(1, 1, 1, -1))
         root = root._replace(noise=_NULL_SLOPE * tolerance)
         found = refined_solution(root, model, _PIVOTS)
 
@@ -110,14 +114,14 @@ class RootNewton(NamedTuple):
         point = xp.where(move == -start, 0, coef + move / per_coef)
         point = point if penalty.bounds is None else penalty.bounds.snap(point)
         # The gap at the linearised slope: the model's fall, with its curvature counted once more.
-        promise = xp.maximum(-model.change(found.move, found.curvature).sum(), 0)
-        bend = abs(xp.vecdot(found.move, found.curvature).sum())
+        promise = xp.maximum(-model.change(found.move, found.product).sum(), 0)
+        bend = abs(xp.vecdot(found.move, found.product).sum())
         # The model is handed over for X as it was before the shift, and its intercept rounds so.
         rounding = _ROUNDINGS * eps * xp.linalg.norm(start.ravel() * xp.hypot(1, root.size))
         gap = promise + bend / 2 + rounding**2
         # An L2 term bounds what a violation can hide. Any other must be down to rounding.
-        left = abs(model.slope(found.move, found.curvature))
-        excused = found.solved[..., None] | (left <= tolerance)
+        left = abs(model.slope(found.move, found.product))
+        excused = found.solved[..., None, None] | (left <= tolerance)
         left = xp.where(excused & ~root.damps(found.side != 0, model.l2), 0, left)
         gap += divide(left**2, 2 * model.l2).sum()
         solved = ((left == 0) | (model.l2 > 0)).all()
@@ -128,13 +132,13 @@ class RootNewton(NamedTuple):
             solved &= ~((null != 0) & weak & ~self.columns.exact).any()
         return _Step(point - coef, promise * unit, gap * unit, solved, terms)
 
-    def _stays_in_domain(self, curvature: tuple, change: Array, terms: Array) -> Array:
+    def _stays_in_domain(self, curvature: Derivatives, change: Array, terms: Array) -> Array:
         """Tell whether the linearised slope is a dual point. Held back by a tail, it is not.
 
         Rows whose slope is lost in the rounding of every gradient entry may keep their own.
         """
-        xp, moved = namespace(change), abs(times_curvature(curvature, change))
-        beyond = xp.where(2 * moved <= curvature[0], 0, moved * self.rows.share)
+        xp, moved = namespace(change), abs(curvature.times(change))
+        beyond = xp.where(2 * moved <= curvature.curvature, 0, moved * self.rows.share)
 
         def are_lost(_: Array) -> Array:
             rounding = _ROUNDINGS * np.finfo(change.dtype).eps * (terms + self.penalty.l1)
@@ -146,7 +150,7 @@ class RootNewton(NamedTuple):
         """Return a direction in these coordinates that `root` does not see, or zeros."""
         xp, dtype = namespace(root.columns), root.columns.dtype
         chosen = chosen & ~self.penalty.barred
-        if len(chosen) > 1:  # A shift of all outputs changes nothing, so one of them is held.
+        if len(chosen) > 1:  # A shift of all outputs changes nothing, so one of them is fixed.
             chosen &= (np.arange(len(chosen)) != self.null[:, 0].argmax())[:, None]
         null = root.null_part(chosen.ravel(), probes(1, chosen.size)[0].astype(dtype))
         return xp.where(abs(null) > np.finfo(dtype).eps ** (1 / 3), null, 0).reshape(chosen.shape)
@@ -162,12 +166,12 @@ class RootNewton(NamedTuple):
         free = (penalty.l1 + penalty.l2 == 0) & ~penalty.barred
         if penalty.bounds is not None:
             free &= xp.isinf(xp.where(coef < 0, *penalty.bounds))
-        at_null = self.rows.loss.curvature(self.null[:, :1].copy())[0]
-        present, cost = at_null > SATURATED, penalty.value(coef).sum()
+        at_null = self.null_curvature
+        present, cost = at_null > SATURATED, penalty.value(coef)
         # A weak penalty that the fit relies on keeps the slopes at its own size, however small.
-        holds = self.objective(coef * free) > 2 * objective
+        relied_on = self.objective(coef * free) > 2 * objective
         negligible = eps * xp.where(
-            holds & (cost > 0), xp.minimum(cost, at_null.max()), at_null.max()
+            relied_on & (cost > 0), xp.minimum(cost, at_null.max()), at_null.max()
         )
         live = (own * share + abs(slope) > negligible * share) & present
 
@@ -203,31 +207,29 @@ class RootNewton(NamedTuple):
         return exact_length(slope, longest)
 
     @np.errstate(all="ignore")  # A trial step may overflow, and is then not taken.
-    def solve(self, starts: Array, tol: Array, max_steps: Array) -> Result:
+    def solve(self, starts: Array, tol: Array, max_steps: Array) -> Repaired:
         """Descend from the best of (starts, outputs, columns) and the constant model."""
         xp, rows, penalty = namespace(starts), self.rows, self.penalty
-        eps, squared = np.finfo(starts.dtype).eps, isinstance(rows.loss, Squared)
+        eps, datafit = np.finfo(starts.dtype).eps, rows.data.datafit
         starts = xp.concatenate([starts, self.null[None]])
         starts = clip(xp.where(penalty.barred, self.null, starts), penalty.bounds)
         values = xp.stack([self.objective(start) for start in starts])
         null = rows.evaluate(rows.linear(self.null))[0].sum()
-        least = rows.loss.least(rows.y) @ rows.share
+        least = over_outputs(xp.asarray(datafit.least(rows.y))) @ rows.share
 
-        def advance(state: _State) -> _State:
+        def advance(state: _Descent) -> _Descent:
             coef, best = state.coef, state.best
             linear = rows.linear(coef)
-            (losses, slope), curvature = rows.evaluate(linear), rows.loss.curvature(linear.copy())
-            objective = losses.sum() + penalty.value(coef).sum()
-            unit = xp.where(null > 0, 2 * null, 1) if squared else gap_unit(null, objective, least)
+            (losses, slope), curvature = rows.evaluate(linear), rows.derivatives(linear)
+            objective = losses.sum() + penalty.value(coef)
+            unit = gap_unit(null, objective, least, datafit.saturates)
             step = self._newton_step(coef, slope, curvature, unit, state.idle)
 
             point, near, runs_away = coef + step.move, np.True_, np.False_
-            if not squared:
+            if not datafit.is_quadratic:
                 change = rows.change(step.move)
                 near = self._stays_in_domain(curvature, change, step.terms)
-                rise = (
-                    rows.evaluate(linear + change)[0].sum() + penalty.value(point).sum() - objective
-                )
+                rise = rows.evaluate(linear + change)[0].sum() + penalty.value(point) - objective
                 noise = 16 * eps * (abs(losses).sum() + abs(slope * linear).sum() + abs(objective))
                 point = when(
                     ~(near & (rise <= noise)),
@@ -235,7 +237,8 @@ class RootNewton(NamedTuple):
                     point,
                 )
                 point = clip(point, penalty.bounds)
-                runs_away = self._runs_away(coef, objective, slope, curvature[0])
+            if datafit.saturates:
+                runs_away = self._runs_away(coef, objective, slope, curvature.curvature)
 
             trivial = (objective - least + eps * abs(least)) / unit  # Zero is always a dual point.
             gap = xp.where(step.solved & near, xp.fmin(step.gap / unit, trivial), trivial)
@@ -244,14 +247,16 @@ class RootNewton(NamedTuple):
             idle = state.idle + ((near & ~gained) | (point == coef).all())
             certified = (gap <= least_tol(coef.dtype)) | ((idle > 1) & is_certified(gap, tol))
             certified &= step.solved & near
-            new = Result(xp.where(certified, point, coef), objective, gap, best.steps)
+            new = Repaired(xp.where(certified, point, coef), objective, gap, best.steps, unit)
             better = certified | (objective < best.objective) | (gap < best.gap)
             best = jax.tree.map(lambda a, b: xp.where(better, a, b), new, best)
             best = best._replace(gap=xp.where(runs_away, xp.inf, best.gap), steps=best.steps + 1)
             spent = (idle > _MOST_IDLE) | (best.steps >= max_steps) | ~xp.isfinite(point).all()
-            return _State(point, best, idle, certified | runs_away | spent)
+            return _Descent(point, best, idle, certified | runs_away | spent)
 
         start, unknown = starts[values.argmin()], xp.asarray(xp.inf, starts.dtype)
-        first = Result(start, unknown, xp.asarray(xp.nan, starts.dtype), xp.zeros((), xp.int32))
-        state = _State(start, first, xp.zeros((), starts.dtype), ~(values.min() < xp.inf))
+        first = Repaired(
+            start, unknown, xp.asarray(xp.nan, starts.dtype), xp.zeros((), xp.int32), unknown
+        )
+        state = _Descent(start, first, xp.zeros((), starts.dtype), ~(values.min() < xp.inf))
         return while_loop(lambda state: ~state.done, advance, state).best

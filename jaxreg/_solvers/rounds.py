@@ -1,45 +1,43 @@
-"""The loop that owns the step limit and the stopping rule of the first-order solvers.
+"""The loop that batches a first-order solver, and owns its step limit and its stopping rule."""
 
-They work on a whole batch, (folds, problems, [targets], features), with any kind of correction.
-"""
-
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxreg._objective.group_penalty import GroupCorrection
-from jaxreg._objective.penalty import Correction
-from jaxreg._runtime.arrays import Array, namespace, repeat, while_loop
+import jax
+
+from jaxreg._runtime.arrays import Array, namespace, on_host, repeat, while_loop
+from jaxreg._runtime.shapes import Coef, Mask, PerProblem, Scalar
+from jaxreg.penalties._weighted import Correction
 
 # Steps between checks. More wastes steps after convergence, fewer wastes time on checks.
 STEPS_PER_ROUND = 10
-
-AnyCorrection = Correction | GroupCorrection
 
 
 class Progress(NamedTuple):
     """What a solver achieved on a batch of corrections."""
 
-    move: Array  # (folds, problems, [targets], features)
-    rounds: Array  # (folds, problems)
-    solved: Array  # (folds, problems)
+    move: Coef
+    rounds: PerProblem
+    solved: Mask
 
 
-def times(operator: Any, move: Array) -> Array:
-    """Apply each fold's operator to all of its problems and targets."""
-    return operator.times(move.reshape(len(move), -1, move.shape[-1])).reshape(move.shape)
+def batched[State](
+    step: Callable[[Any, Correction, State], State], operator: Any, problem: Correction
+) -> Callable[[State], State]:
+    """Lift one problem's step to (folds, problems). The problems of a fold share its operator."""
+    if not on_host(problem):  # NumPy, which runs the steps on sparse X, broadcasts by itself.
+        own = problem.map(lambda _: 0, shared=lambda _: None)
+        step = jax.vmap(jax.vmap(step, (None, own, 0)), (0, own, 0))
+    return functools.partial(step, operator, problem)
 
 
-def per_problem(values: Array, like: Array) -> Array:
-    """Make (folds, problems) broadcast against coefficients."""
-    return values.reshape(*values.shape, *[1] * (like.ndim - 2))
-
-
-def run_rounds(
-    step: Callable[[Any], Any],
-    read: Callable[[Any], tuple[Array, Array]],
-    state: Any,
-    problem: AnyCorrection,
-    max_rounds: Array,
+def run_rounds[State](
+    step: Callable[[State], State],
+    read: Callable[[State], tuple[Coef, Coef]],
+    state: State,
+    problem: Correction,
+    max_rounds: Scalar,
 ) -> Progress:
     """Step until every problem has been solved once, and keep each one's first solution.
 
@@ -47,14 +45,14 @@ def run_rounds(
     """
     xp = namespace(problem.coef)
 
-    def one_round(carry: tuple[Any, Progress, Array]) -> tuple[Any, Progress, Array]:
+    def one_round(carry: tuple[State, Progress, Array]) -> tuple[State, Progress, Array]:
         state, so_far, count = carry
         state = repeat(STEPS_PER_ROUND, step, state)
-        move, curvature = read(state)
+        move, product = read(state)
         progress = Progress(
-            xp.where(per_problem(so_far.solved, move), so_far.move, move),
+            xp.where(so_far.solved[..., None, None], so_far.move, move),
             so_far.rounds + ~so_far.solved,
-            so_far.solved | problem.is_solved(move, curvature),
+            so_far.solved | problem.is_solved(move, product),
         )
         return state, progress, count + 1
 

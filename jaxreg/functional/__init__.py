@@ -3,9 +3,17 @@
 Results are JAX arrays in the current dtype mode. Nothing here warns: check `converged`.
 """
 
-from jaxreg._path.result import Solution
 from jaxreg.functional._cross_validate import CrossValidation, cross_validate
-from jaxreg.functional._solvers import elastic_net, lasso, logistic, multinomial, poisson, ridge
+from jaxreg.functional._solution import Solution
+from jaxreg.functional._solvers import (
+    elastic_net,
+    lasso,
+    logistic,
+    multinomial,
+    poisson,
+    ridge,
+    solve,
+)
 
 __all__ = [
     "CrossValidation",
@@ -17,4 +25,5 @@ __all__ = [
     "multinomial",
     "poisson",
     "ridge",
+    "solve",
 ]

@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._derivatives.implicit import Columns, with_derivatives
+from jaxreg._derivatives.implicit import Conditioning, with_derivatives
 from jaxreg._inputs.parameters import check_parameters
-from jaxreg._path.problem import PathModels
-from jaxreg._path.result import Solution, join_paths
+from jaxreg._problems.problem import OffsetModels, PathModels
+from jaxreg._problems.result import join_paths
+from jaxreg._ridge.leave_one_out import LeaveOneOutProblem
 from jaxreg._runtime.arrays import Array, concatenate, is_traced, namespace, select, stack
 from jaxreg._runtime.sharding import on_automatic_axes
-from jaxreg._selection.folds import Folds, make_folds
+from jaxreg._selection.folds import Folds, leave_one_out_folds, make_folds
+from jaxreg._selection.scorers import make_scorer
 from jaxreg._selection.search import Search, search
-from jaxreg.functional._derivatives import Arguments, differentiable
-from jaxreg.functional._job import Job, Model, prepared
-from jaxreg.functional._scoring import make_scorer
-from jaxreg.functional._solvers import MODELS
+from jaxreg.functional._derivatives import Arguments, differentiable, without_derivative
+from jaxreg.functional._job import Job, Preset, prepared
+from jaxreg.functional._solution import Solution
+from jaxreg.functional._solvers import PRESETS, ridge
 
 
 class CrossValidation(NamedTuple):
@@ -54,10 +56,12 @@ def _folds(folds: Any, n_rows: int) -> Folds:
     if isinstance(folds, Integral):
         return make_folds(folds, n_rows)
     test = folds if is_traced(folds) else np.asarray(folds)
+    if test.shape == (n_rows,) and not is_traced(test):
+        test = np.unique(test)[:, None] == test
     if test.shape[1:] != (n_rows,) or not len(test):
         raise ValueError(
-            f"folds must be a number (static under jit) or a mask of shape (folds, {n_rows}), "
-            f"but has shape {test.shape}."
+            f"folds must be a mask of shape (folds, {n_rows}), or (static under jit) a number or a "
+            f"label for each row, but has shape {test.shape}."
         )
     test = (test != 0).astype(np.uint8)
     if not is_traced(test) and (test.min(axis=1) == test.max(axis=1)).any():
@@ -68,58 +72,84 @@ def _folds(folds: Any, n_rows: int) -> Folds:
 class _Tuner(NamedTuple):
     """The static arguments of `cross_validate`, and its two routes; see `differentiable`."""
 
-    model: Model
+    preset: Preset
     scoring: Any
     rule: str
     per_target: bool
 
     def plain(self, arguments: Arguments) -> CrossValidation:
-        with prepared(self.model, arguments) as job:
-            folds = _folds(arguments["folds"], len(job.data.weight))
-            return self._outcome(job, self._search(job, folds, keep_models=False))
+        with prepared(self.preset, arguments) as job:
+            return self._outcome(job, self._search(job, self._folds(job, arguments), False))
 
     def finished(self, constants: Arguments) -> Callable[[Arguments], CrossValidation]:
-        loss = self.model.loss
-        with prepared(self.model, constants) as job:
-            folds, shift = _folds(constants["folds"], len(job.data.weight)), job.data.design.shift
-            result = self._search(job.finishing(self.model), folds, keep_models=True)
+        if self.preset.kind is LeaveOneOutProblem:
+            return self._by_spectrum
+        with prepared(self.preset, constants) as job:
+            folds, shift = self._folds(job, constants), job.data.design.shift
+            result = self._search(job.finishing(), folds, keep_models=True)
             tol, refit = job.options.tol, result.model.take(None, None)
             refit = refit._replace(converged=refit.converged | (refit.gap <= tol))
             result = result._replace(unmet_gap=result.unmet_gap * (result.unmet_gap > tol))
             paths = [models.path().take(None) for models in result.fold_models]
             path = join_paths(paths, len(shift), axis=0)
+
             everything = np.ones((1, len(job.data.weight)), np.uint8)
             folds = Folds(folds.train[:], folds.test[:])  # Derivatives take all folds at once.
             sets = concatenate([Folds(everything, 0 * everything), folds])
-            columns = Columns.of(loss, job.data, *sets)
+            columns = Conditioning.of(job.data, *sets)
 
         def smooth(arguments: Arguments) -> CrossValidation:
-            with prepared(self.model, arguments) as job:
+            with prepared(self.preset, arguments) as job:
                 job = job.shifted(shift)
-                problem = job.data, folds.train, job.grid, job.options
-                fits = with_derivatives(path, select(columns, np.s_[1:]), loss, job.joint, problem)
-                scorer = make_scorer(self.model, job, self.scoring)
+                data, grid, options = job[:3]
+                fits = with_derivatives(
+                    path, select(columns, np.s_[1:]), data, folds.train, grid, options
+                )
+                scorer = make_scorer(self.scoring, data, data.weight)
                 scores = [
-                    scorer(PathModels(job.data, fits.take(fold)), test, job.grid.size)
+                    scorer(
+                        OffsetModels(PathModels(data, fits.take(fold)), data.offset),
+                        test,
+                        grid.size,
+                    )
                     for fold, test in enumerate(folds.test)
                 ]
-                problem = job.data, everything, job.grid.pick(result.best), job.options
-                model = with_derivatives(
-                    refit, select(columns, np.s_[:1]), loss, job.joint, problem
-                )
-                return self._outcome(
-                    job, result._replace(scores=stack(scores), model=model.take(0, 0))
-                )
+                chosen = data, everything, grid.pick(result.best), options
+                model = with_derivatives(refit, select(columns, np.s_[:1]), *chosen).take(0, 0)
+                return self._outcome(job, result._replace(scores=stack(scores), model=model))
 
         return smooth
 
+    def _by_spectrum(self, arguments: Arguments) -> CrossValidation:
+        """Leave-one-out is a formula in the spectrum of X, whose own derivative may not exist."""
+        fixed = ("X", "sample_weight", "penalty_factor")
+        message = "With folds='loo', {} has no derivative. Pass a number of folds."
+        guarded = {
+            name: without_derivative(arguments[name], message.format(name)) for name in fixed
+        }
+        return self.plain(arguments | guarded)
+
+    def _folds(self, job: Job, arguments: Arguments) -> Folds:
+        if self.preset.kind is not LeaveOneOutProblem:
+            return _folds(arguments["folds"], len(job.data.weight))
+        if is_traced(arguments["penalty_factor"]):
+            raise ValueError("With folds='loo', penalty_factor must be known. Close over it.")
+        weight = arguments["sample_weight"]
+        n_rows = len(job.data.weight)
+        n_weighted = (
+            n_rows
+            if weight is None or is_traced(weight)
+            else np.count_nonzero(np.broadcast_to(weight, n_rows))
+        )
+        return leave_one_out_folds(n_rows, n_weighted, self.rule, self.scoring)
+
     def _search(self, job: Job, folds: Folds, keep_models: bool) -> Search:
         return search(
-            self.model.kind,
+            self.preset.kind,
             job.data,
             folds,
             lambda _: job.grid,
-            make_scorer(self.model, job, self.scoring),
+            make_scorer(self.scoring, job.data, job.data.weight),
             job.options,
             n_candidates=job.grid.size,
             per_target=self.per_target,
@@ -128,7 +158,10 @@ class _Tuner(NamedTuple):
         )
 
     def _outcome(self, job: Job, result: Search) -> CrossValidation:
-        xp, shape = namespace(result.best, job.strengths), () if job.joint else job.target_shape
+        xp, shape = (
+            namespace(result.best, job.strengths),
+            () if job.data.joint else job.target_shape,
+        )
         best_alpha = xp.ravel(xp.asarray(job.strengths))[result.best]
         outcome = CrossValidation(
             result.scores.reshape(len(result.scores), job.grid.size, *shape),
@@ -162,9 +195,10 @@ def cross_validate(
         One of this module's solvers, or a `functools.partial` of one with keyword arguments.
     X, y, alphas
         As the solver takes them.
-    folds : int or array of shape (folds, rows), default=5
-        A number of consecutive blocks, or a mask of each fold's test rows. Blocks are not
-        stratified, so shuffle rows that are sorted by class.
+    folds : int, array of shape (folds, rows) or (rows,), or "loo", default=5
+        A number of consecutive blocks, a mask of each fold's test rows, or a label for each row,
+        which gives a fold to each group. Blocks are not stratified, so shuffle rows that are sorted
+        by class. "loo" is ridge's exact leave-one-out, which counts as one fold.
     scoring : str or callable, optional
         A name, or ``score(y, predicted, weight)`` that reduces the last axis, of rows; higher is
         better. Classifiers pass it their logits. By default the solver's own loss.
@@ -189,11 +223,20 @@ def cross_validate(
     """
     if isinstance(solver, functools.partial):
         options, solver = solver.keywords | options, solver.func
-    if solver not in MODELS:
-        names = ", ".join(known.__name__ for known in MODELS)
+    if solver not in PRESETS:
+        names = ", ".join(known.__name__ for known in PRESETS)
         raise ValueError(f"solver must be one of {names} from jaxreg.functional; got {solver!r}.")
     check_parameters({"scoring": scoring, "rule": rule, "alpha_per_target": alpha_per_target})
     arguments = inspect.signature(solver).bind(X, y, alphas, **options)
     arguments.apply_defaults()
-    tuner = _Tuner(MODELS[solver], scoring or MODELS[solver].scoring, rule, alpha_per_target)
+    if options.get("start") is not None:
+        raise ValueError("cross_validate takes no start, since each fold walks the whole grid.")
+    preset = PRESETS[solver]
+    if isinstance(folds, str):
+        if folds != "loo" or solver is not ridge:
+            raise ValueError(
+                f"Only `ridge` takes a name for folds, and it is 'loo'; got {folds!r}."
+            )
+        preset = preset._replace(kind=LeaveOneOutProblem)
+    tuner = _Tuner(preset, scoring, rule, alpha_per_target)
     return differentiable(tuner.plain, tuner.finished, {**arguments.arguments, "folds": folds})

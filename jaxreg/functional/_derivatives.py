@@ -1,7 +1,7 @@
 """Telling JAX to differentiate a fit's result, and never its iterations."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 from jax.custom_derivatives import SymbolicZero
@@ -42,3 +42,14 @@ def differentiable[Result](
     call = jax.custom_jvp(lambda values: plain(filled(values)))
     call.defjvp(rule, symbolic_zeros=True)
     return call(traced)
+
+
+def without_derivative(value: Any, message: str) -> Any:
+    """Return a value as it is, but refuse to be differentiated in it."""
+
+    def refuse(*_: Any) -> NoReturn:
+        raise NotImplementedError(message)
+
+    guard = jax.custom_jvp(lambda value: value)
+    guard.defjvp(refuse)
+    return guard(value) if is_traced(value) else value

@@ -3,13 +3,67 @@
 from collections.abc import Callable
 from typing import Any
 
-from jaxreg._path.least_squares import LeastSquaresProblem
-from jaxreg._path.result import Solution
-from jaxreg._path.smooth import LogisticProblem, MultinomialProblem, PoissonProblem
 from jaxreg._ridge.problem import CertifiedRidgeProblem
-from jaxreg.functional._job import Model
-from jaxreg.functional._solve import solve
-from jaxreg.functional._targets import counts, one_hot, probabilities
+from jaxreg.datafits import Datafit, Logistic, Multinomial, Poisson, Squared
+from jaxreg.functional._job import Preset
+from jaxreg.functional._solution import Solution
+from jaxreg.functional._solve import fit_grid
+from jaxreg.penalties import L1, L2, Penalty
+
+_SQUARED, _L1 = Squared(), L1()
+
+
+def solve(
+    X: Any,
+    y: Any,
+    alphas: Any,
+    *,
+    datafit: Datafit = _SQUARED,
+    penalty: Penalty = _L1,
+    n_classes: int | None = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    penalty_factor: Any = None,
+    bounds: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    relax: bool = False,
+    start: Any = None,
+    tol: Any = 1e-4,
+    max_iter: Any = 1000,
+) -> Solution:
+    """Minimise ``mean loss(y, Xw + b) + alpha penalty(w)`` for each alpha and target.
+
+    Parameters
+    ----------
+    datafit : Datafit, default=datafits.Squared()
+    penalty : Penalty, default=penalties.L1()
+        Both are pytrees, whose numbers may be traced and differentiated.
+    y : array of shape (rows,) or (rows, targets)
+        Each column is its own problem, but `datafits.Multinomial` takes y as `multinomial` does.
+    n_classes : int, optional
+        As in `multinomial`.
+    max_iter : int, default=1000
+        The most rounds spent on one alpha, or Newton steps if the loss is not the squared.
+    X, alphas, sample_weight, offset, penalty_factor, fit_intercept, standardize, relax, start, tol
+        As in `elastic_net`.
+    bounds : (lower, upper), optional
+        As in `elastic_net`. They need one output, and `L1`, `L2` or `ElasticNet`.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from jaxreg import datafits, functional as F, penalties
+    >>> X, groups = np.random.default_rng(0).normal(size=(50, 3)), penalties.Group([0, 0, 1])
+    >>> fit = F.solve(X, np.exp(X[:, 0]), 0.1, datafit=datafits.Gamma(), penalty=groups)
+    >>> (fit.coef != 0).tolist()
+    [True, True, False]
+    """
+    return fit_grid(PRESETS[solve], locals())
 
 
 def ridge(
@@ -18,6 +72,7 @@ def ridge(
     alphas: Any,
     *,
     sample_weight: Any = None,
+    offset: Any = None,
     penalty_factor: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
@@ -29,7 +84,7 @@ def ridge(
     ----------
     tol : float, default=1e-4
         The gap that counts as converged. The solve is direct, unless penalty factors are traced.
-    X, y, alphas, sample_weight, penalty_factor, fit_intercept, standardize
+    X, y, alphas, sample_weight, offset, penalty_factor, fit_intercept, standardize
         As in `elastic_net`.
 
     Returns
@@ -42,7 +97,7 @@ def ridge(
     >>> F.ridge([[0], [1], [2]], [0, 2, 4], [2.0, 6.0]).coef.round(3).tolist()
     [[1.0], [0.5]]
     """
-    return solve(MODELS[ridge], locals())
+    return fit_grid(PRESETS[ridge], locals())
 
 
 def lasso(
@@ -51,12 +106,14 @@ def lasso(
     alphas: Any,
     *,
     sample_weight: Any = None,
+    offset: Any = None,
     penalty_factor: Any = None,
     bounds: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
     relax: bool = False,
     positive: bool = False,
+    start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 1000,
 ) -> Solution:
@@ -64,9 +121,9 @@ def lasso(
 
     Parameters
     ----------
-    X, y, alphas, sample_weight, penalty_factor, bounds
+    X, y, alphas, sample_weight, offset, penalty_factor, bounds
         As in `elastic_net`.
-    fit_intercept, standardize, relax, positive, tol, max_iter
+    fit_intercept, standardize, relax, positive, start, tol, max_iter
         As in `elastic_net`.
 
     Returns
@@ -81,7 +138,7 @@ def lasso(
     >>> jax.jit(F.lasso)(X, y, jnp.array([0.5, 3.0])).coef.round(2).tolist()
     [[1.5], [0.0]]
     """
-    return solve(MODELS[lasso], locals())
+    return fit_grid(PRESETS[lasso], locals())
 
 
 def elastic_net(
@@ -91,12 +148,14 @@ def elastic_net(
     *,
     l1_ratio: Any = 0.5,
     sample_weight: Any = None,
+    offset: Any = None,
     penalty_factor: Any = None,
     bounds: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
     relax: bool = False,
     positive: bool = False,
+    start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 1000,
 ) -> Solution:
@@ -112,6 +171,10 @@ def elastic_net(
         support, to the precision of its dtype.
     l1_ratio : float, default=0.5
     sample_weight : array of shape (rows,), optional
+    offset : array of shape (rows,), optional
+        Added to the linear predictor.
+    start : Solution or array of shape ([targets], features), optional
+        One model for each target, from which the strongest alpha starts. It changes only the speed.
     penalty_factor : array of shape (features,), optional
         Multiplies each feature's penalty: 0 leaves it unpenalised, and infinity leaves it out.
     bounds : (lower, upper), optional
@@ -137,7 +200,7 @@ def elastic_net(
     >>> F.elastic_net([[-1], [1]], [-2, 2], 1.0).coef.round(3).tolist()
     [1.0]
     """
-    return solve(MODELS[elastic_net], locals())
+    return fit_grid(PRESETS[elastic_net], locals())
 
 
 def logistic(
@@ -152,6 +215,8 @@ def logistic(
     bounds: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
+    relax: bool = False,
+    start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 100,
 ) -> Solution:
@@ -164,13 +229,13 @@ def logistic(
         Labels 0 and 1, or probabilities. Each column is its own problem.
     Cs : float or array of shape (Cs,)
         The order is kept, and a scalar is finished to the precision of its dtype.
-    offset : array of shape (rows,), optional
-        Added to the linear predictor.
     tol : float, default=1e-4
         The duality gap to reach, over the null deviance.
     max_iter : int, default=100
         The most Newton steps spent on one C.
-    l1_ratio, sample_weight, penalty_factor, bounds, fit_intercept, standardize
+    l1_ratio, sample_weight, offset, penalty_factor, bounds, fit_intercept, standardize
+        As in `elastic_net`.
+    relax, start
         As in `elastic_net`.
 
     Returns
@@ -183,7 +248,7 @@ def logistic(
     >>> F.logistic([[-1], [1]], [0, 1], [0.5, 2.0], l1_ratio=1.0).coef.round(1).tolist()[0]
     [0.0]
     """
-    return solve(MODELS[logistic], locals())
+    return fit_grid(PRESETS[logistic], locals())
 
 
 def multinomial(
@@ -197,6 +262,8 @@ def multinomial(
     penalty_factor: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
+    relax: bool = False,
+    start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 100,
 ) -> Solution:
@@ -208,7 +275,9 @@ def multinomial(
         Class numbers from 0, or one-hot rows.
     n_classes : int, optional
         Needed, and static, if the class numbers are traced.
-    X, Cs, l1_ratio, sample_weight, penalty_factor, fit_intercept, standardize, tol, max_iter
+    X, Cs, l1_ratio, sample_weight, penalty_factor, fit_intercept, standardize, relax, start
+        As in `logistic`.
+    tol, max_iter
         As in `logistic`.
 
     Returns
@@ -222,7 +291,7 @@ def multinomial(
     >>> F.multinomial([[-1], [0], [1]], [0, 1, 2], [1.0, 10.0]).coef.shape
     (2, 3, 1)
     """
-    return solve(MODELS[multinomial], locals())
+    return fit_grid(PRESETS[multinomial], locals())
 
 
 def poisson(
@@ -237,6 +306,8 @@ def poisson(
     bounds: Any = None,
     fit_intercept: bool = True,
     standardize: bool = False,
+    relax: bool = False,
+    start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 100,
 ) -> Solution:
@@ -248,7 +319,7 @@ def poisson(
         Counts or rates. Each column is its own problem.
     X, alphas, l1_ratio, sample_weight, penalty_factor, bounds, fit_intercept, standardize
         As in `elastic_net`.
-    offset, tol, max_iter
+    offset, relax, start, tol, max_iter
         As in `logistic`.
 
     Returns
@@ -261,15 +332,15 @@ def poisson(
     >>> round(float(F.poisson([[0], [1], [2]], [1, 2, 4], 0.0).coef[0]), 3)
     0.693
     """
-    return solve(MODELS[poisson], locals())
+    return fit_grid(PRESETS[poisson], locals())
 
 
-# What `solve` and `cross_validate` need to know of each solver.
-MODELS: dict[Callable[..., Solution], Model] = {
-    ridge: Model(CertifiedRidgeProblem, "neg_mean_squared_error", summed=True),
-    lasso: Model(LeastSquaresProblem, "neg_mean_squared_error", l1_ratio=1.0),
-    elastic_net: Model(LeastSquaresProblem, "neg_mean_squared_error"),
-    logistic: Model(LogisticProblem, "neg_log_loss", summed=True, targets=probabilities),
-    multinomial: Model(MultinomialProblem, "neg_log_loss", summed=True, targets=one_hot),
-    poisson: Model(PoissonProblem, "neg_mean_poisson_deviance", targets=counts),
+PRESETS: dict[Callable[..., Solution], Preset] = {
+    solve: Preset(),
+    ridge: Preset(Squared(), L2(), summed=True, kind=CertifiedRidgeProblem),
+    lasso: Preset(Squared()),
+    elastic_net: Preset(Squared()),
+    logistic: Preset(Logistic(), summed=True),
+    multinomial: Preset(Multinomial(), summed=True),
+    poisson: Preset(Poisson()),
 }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._inputs.parameters import is_unset
-from jaxreg._path.grid import Grid
+from jaxreg._problems.grid import Grid
 
 
 class Tuning(NamedTuple):
@@ -53,7 +53,7 @@ def read_tuning(model: Any) -> Tuning:
         chosen, ratios = np.ravel(getattr(model, f"{name}_"))[:1], np.ravel(model.l1_ratio_)[:1]
     else:
         name, values = "alpha", getattr(model, "alphas_", model.alphas)
-        l1_ratios = np.ravel(getattr(model, "l1_ratio", 1.0))
+        l1_ratios = np.ravel(model._l1_ratio() if hasattr(model, "_l1_ratio") else 1.0)
         chosen, ratios = np.ravel(model.alpha_), np.ravel(getattr(model, "l1_ratio_", 1.0))
     values = np.array(values, np.float64, ndmin=1)
     n_ratios, n_alphas = len(l1_ratios), values.shape[-1]

@@ -8,7 +8,7 @@ lazy from scipy.linalg.blas import dtrsv
 lazy from scipy.linalg.lapack import dpotrf, dpotrs
 
 from jaxreg._design.data import Data
-from jaxreg._path.problem import target_chunks
+from jaxreg._problems.problem import target_chunks
 from jaxreg._ridge.unpenalised import FreeColumns
 from jaxreg._runtime import linalg
 from jaxreg._runtime.arrays import namespace

@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._selection.scores.weighted import Score, mean, on_weighted_rows, ratio, unless
+from jaxreg.datafits import Datafit
 
 
 def _centre(values: Array, weight: Array) -> Array:
@@ -73,10 +74,23 @@ def _pearson_r(y: Array, predicted: Array, weight: Array) -> Array:
     return ratio(mean(y * predicted, weight), spread)
 
 
-def poisson_mean(linear: Array) -> Array:
-    """Return `exp(linear)`, kept finite and positive so that a far outlier still has a score."""
-    xp, limit = namespace(linear), 0.9 * float(np.log(np.finfo(linear.dtype).max))
-    return xp.exp(xp.clip(linear, -limit, limit))
+def neg_mean_deviance(datafit: Datafit, y: Array, linear: Array, weight: Array) -> Array:
+    """Score linear predictors by any loss."""
+    xp = namespace(y, linear)
+    y = xp.asarray(y, linear.dtype)
+    loss, least = xp.asarray(datafit.loss_and_slope(y, linear)[0]), xp.asarray(datafit.least(y))
+    least = least.sum(axis=0, keepdims=True) if datafit.couples_outputs else least
+    return -2 * mean(loss - least, weight)
+
+
+def deviance_explained(datafit: Datafit, y: Array, linear: Array, weight: Array) -> Array:
+    """Return D² on the host: the share of the constant model's deviance that is gone."""
+    y, linear, weight = (array.compress(weight > 0, -1) for array in (y, linear, weight))
+    constant = np.asarray(datafit.null_intercept(y, 0 * weight, weight / weight.sum()))
+    fitted, null = (
+        -neg_mean_deviance(datafit, y, one, weight) for one in (linear, constant[:, None] + 0 * y)
+    )
+    return unless(_too_few(weight), _explained(fitted, null * (_variance(y, weight) > 0)))
 
 
 def _poisson_deviance(y: Array, predicted: Array, weight: Array) -> Array:

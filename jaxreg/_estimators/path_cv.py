@@ -1,0 +1,80 @@
+"""Cross-validation of any datafit and penalty over a descending grid of alphas."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from jaxreg._design.units import variance
+from jaxreg._estimators.fitting import one_or_many
+from jaxreg._estimators.path_model import PathModel, dual_gaps, for_each_model
+from jaxreg._estimators.tuning import Tuned, report_missing_classes
+from jaxreg._inputs.parameters import check_parameters, check_ratios
+from jaxreg._inputs.placing import placed
+from jaxreg._problems.path_problem import PathProblem
+from jaxreg._problems.problem import FoldModels
+from jaxreg._runtime.arrays import Array
+from jaxreg._selection.folds import make_folds
+from jaxreg._selection.grids import descending_grid, is_count
+from jaxreg._selection.scorers import make_scorer
+from jaxreg._selection.search import Search
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class PathCV(Tuned, PathModel):
+    """An estimator with the grid and the attributes of scikit-learn's `LassoCV`."""
+
+    eps: float = 1e-3
+    alphas: Any = 100
+    n_alphas: int | None = None
+    cv: Any = None
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> Self:
+        """Tune and fit, and return the estimator.
+
+        `groups` labels the rows for the splitter, and `offset` is added to the linear predictor.
+        """
+        check_parameters(self._parameters())
+        l1_ratios = check_ratios("l1_ratio", self._l1_ratio())
+        make_grid, n_alphas = descending_grid(
+            self.alphas, self.n_alphas, l1_ratios, self.eps, self.alpha_per_target
+        )
+        inputs = self._inputs(X, y, sample_weight, offset)
+        folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
+        report_missing_classes(inputs, folds)
+
+        with placed(inputs, self._parameters()) as (data, options):
+            by_choice, errors = self._scorer(inputs, data), []
+
+            # `mse_path_` needs the squared error, whichever score chooses.
+            def with_errors(models: FoldModels, test: Array, n_candidates: int) -> Array:
+                errors.append(-make_scorer(None, data, data.weight)(models, test, n_candidates))
+                return (
+                    -errors[-1] if self.scoring is None else by_choice(models, test, n_candidates)
+                )
+
+            scorer = with_errors if data.datafit.is_quadratic else by_choice
+            size = len(l1_ratios) * n_alphas
+            result = self._search(PathProblem, data, folds, make_grid, scorer, options, size)
+            attributes = self._tuned_attributes(inputs, data, folds, result) | self._choice(result)
+            attributes["n_iter_"] = for_each_model(result.model.n_iter, inputs)
+            if errors:
+                mse_path = np.mean(errors, axis=2).T.reshape(len(l1_ratios), n_alphas, -1)
+                attributes["mse_path_"] = np.squeeze(mse_path)
+                attributes["dual_gap_"] = dual_gaps(result.model.gap, variance(data), inputs)
+        return self._commit(**attributes, solver_=getattr(self, "_solver", None))
+
+    def _has_l1_ratio(self) -> bool:
+        return hasattr(self, "l1_ratio")
+
+    def _choice(self, result: Search) -> dict[str, Any]:
+        """Return the grid and the chosen penalty as attributes."""
+        chosen, grid = result.grid.pick(np.asarray(result.best)), result.grid.alphas
+        grid = grid if grid.shape[1] > 1 and is_count(self.alphas) else grid[:, 0]
+        return {
+            "alpha_": one_or_many(chosen.alphas.ravel()),
+            "l1_ratio_": one_or_many(chosen.l1_ratios.ravel()) if self._has_l1_ratio() else None,
+            "alphas_": np.array(grid if len(grid) > 1 else grid[0]),
+        }

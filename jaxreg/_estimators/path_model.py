@@ -1,0 +1,88 @@
+"""What the estimators of any datafit and penalty share. The named ones are presets of these."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, target_variances
+from jaxreg._estimators.linear import LinearModel
+from jaxreg._inputs import Inputs
+from jaxreg._inputs.parameters import check_parameters, check_ratios, check_scalar
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
+from jaxreg._runtime.arrays import Array
+from jaxreg.penalties import L1, Penalty
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class PathModel(LinearModel):
+    """A model that the path loop fits."""
+
+    fit_intercept: bool = True
+    offset_column: str | int | None = None
+    relax: bool = False
+    max_iter: int | None = 1000
+    tol: float = 1e-4
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        """Check the arguments of `fit`, and say which datafit they are for."""
+        raise NotImplementedError
+
+    def _penalty(self) -> Penalty:
+        """Return the norm. Its share of the penalty is `_l1_ratio`."""
+        return L1()
+
+    def _l1_ratio(self) -> Any:
+        return getattr(self, "l1_ratio", 1.0)
+
+    def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
+        inputs = self._read(X, y, sample_weight, offset).with_offset_from(self.offset_column)
+        return inputs.with_penalty(self._penalty())
+
+
+def for_each_model(values: Array, inputs: Inputs) -> Any:
+    """Return one value for each target, or one for targets that are one model."""
+    return one_or_many(np.asarray(values)[: 1 if inputs.joint else None])
+
+
+def dual_gaps(gap: Array, variances: Array, inputs: Inputs) -> Any:
+    """Turn the relative gaps of a squared loss into scikit-learn's `dual_gap_`."""
+    variances = np.asarray(variances)
+    return for_each_model(
+        np.asarray(gap) * (variances.sum() if inputs.joint else variances), inputs
+    )
+
+
+@dataclass(repr=False, eq=False)
+class AtOneAlpha(PathModel):
+    """A model that is fitted at the penalty that it is given."""
+
+    warm_start: bool = field(default=False, kw_only=True)
+
+    def _grid(self) -> Grid:
+        alpha = check_scalar("alpha", self._parameters()["alpha"])
+        check_scalar("l1_ratio", self._l1_ratio())
+        return Grid.per_target(alpha, check_ratios("l1_ratio", self._l1_ratio()))
+
+    def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
+        check_parameters(self._parameters())
+        grid = self._grid()
+        return Posed(PathProblem, self._inputs(X, y, sample_weight, offset), grid)
+
+    def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
+        """Give the attributes the form that scikit-learn's estimator of this name has."""
+        return attributes
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit X (rows, features) to y, and return the estimator.
+
+        `offset`, (rows,), is added to the linear predictor.
+        """
+        _, inputs, _ = posed = self._posed(X, y, sample_weight, offset)
+        attributes, model, problem = fit_one(self, *posed)
+        attributes["n_iter_"], variances = for_each_model(model.n_iter, inputs), np.zeros(1)
+        if inputs.datafit.is_quadratic:
+            variances = target_variances(inputs, problem.data)
+            attributes["dual_gap_"] = dual_gaps(model.gap, variances, inputs)
+        return self._commit(**self._adjusted(attributes, float(variances.sum()) * len(inputs.y)))

@@ -1,0 +1,30 @@
+"""Immutable pytrees that are declared like dataclasses."""
+
+import dataclasses
+from typing import Any, ClassVar, dataclass_transform
+
+import jax
+
+
+@dataclass_transform(frozen_default=True)
+class Record:
+    """Each subclass is a frozen dataclass, whose fields JAX can trace and differentiate."""
+
+    # Fields that are not numbers. A compiled program is kept for each of their values.
+    static_fields: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        for base in cls.__bases__:
+            if vars(base).get("__final__"):  # Its fast methods would pass over a new formula.
+                raise TypeError(f"{base.__name__} is final. Subclass Datafit or Penalty instead.")
+        names = [
+            field.name for field in dataclasses.fields(dataclasses.dataclass(cls, frozen=True))
+        ]
+        static = [name for name in names if name in cls.static_fields]
+        jax.tree_util.register_dataclass(
+            cls, [name for name in names if name not in static], static
+        )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the fields by name, as scikit-learn asks of an estimator's parameters."""
+        return dict(vars(self))

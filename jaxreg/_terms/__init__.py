@@ -1,0 +1,1 @@
+"""The data term of an objective as the path sees it: quadratic, or smooth."""
