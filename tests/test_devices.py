@@ -1,4 +1,4 @@
-"""The route that accelerators take, one program with static shapes, run on the CPU."""
+"""The routes that accelerators take, run on the CPU."""
 
 import functools
 import re
@@ -7,13 +7,14 @@ import threading
 import jax
 import numpy as np
 import pytest
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from threadpoolctl import threadpool_limits
 
-from jaxreg import ElasticNet, LassoCV, LogisticRegressionCV, Ridge, RidgeCV
+from jaxreg import ElasticNet, LassoCV, LogisticRegression, LogisticRegressionCV, Ridge, RidgeCV
 from jaxreg import functional as F
-from jaxreg._runtime import parallel
+from jaxreg._runtime import parallel, resident
 from jaxreg._runtime.devices import fitting, platform_of, settings_for
+from jaxreg._solvers import curvature
 from jaxreg.testing import as_device
 from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression
 from tests.test_hard_data import SCALE
@@ -154,3 +155,30 @@ def test_fits_what_comes_through_dlpack(dtype, kind):
     assert isinstance(model.coef_, kind)
     assert_same_model(model, expected, 1e-6)
     assert_close(model.predict(Foreign(X)), expected.predict(np.asarray(X, np.float32)), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (LassoCV(alphas=8, cv=2, **KEEP), TALL),
+        (LassoCV(alphas=4, eps=0.1, cv=2, **KEEP), (20, 100)),
+        (ElasticNet(0.1, penalty_factor=[0, 0, 1, 1, 1, 1, 1, 1], standardize=True), TALL),
+        (LogisticRegressionCV(alphas=[3, 1], l1_ratios=[1], cv=2, **KEEP), (20, 100)),
+        (LogisticRegression(alpha=0), TALL),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_gpu_serves_the_eager_driver(model, shape, shrink, monkeypatch):
+    """X stays on the device, whose stages give the host's model in the host's number of rounds."""
+    X, y = regression(shape, noise=4)
+    y = np.digitize(y, np.quantile(y, [0.3, 0.6])) if is_classifier(model) else y
+    expected, stages, stage = clone(model).fit(X, y), [], resident._stage
+    shrink(least_resident=0)
+    monkeypatch.setattr(curvature, "_LEAST_OFFLOADED", 0)
+    monkeypatch.setattr(resident, "_stage", lambda *args: stages.append(args[0]) or stage(*args))
+    with as_device("gpu"):
+        model = clone(model).fit(X, y)
+    assert stages
+    for name in COMPARED & vars(expected).keys():
+        assert_close(getattr(model, name), getattr(expected, name), 1e-5)
+    assert np.max(model.n_iter_) <= np.max(expected.n_iter_) + 2

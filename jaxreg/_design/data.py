@@ -6,11 +6,13 @@ import numpy as np
 
 from jaxreg._design.compiled import CompiledDesign
 from jaxreg._design.dense import DenseDesign, Rows
+from jaxreg._design.resident import ResidentDesign
 from jaxreg._design.sharded import ShardedDesign
 from jaxreg._design.sparse import SparseDesign
 from jaxreg._design.streamed import StreamedDesign
 from jaxreg._runtime.arrays import Array, is_csr, namespace, on_host
 from jaxreg._runtime.devices import platform_of
+from jaxreg._runtime.resident import Resident
 from jaxreg._runtime.shapes import PerRow
 from jaxreg._runtime.sharding import is_sharded
 from jaxreg._runtime.streamed import Streamed
@@ -59,9 +61,11 @@ class Data(NamedTuple):
         return self if self.offset is None else self._replace(y=self.y - self.offset, offset=None)
 
 
-def _kind_of(X: Array) -> type[Design]:
+def kind_of(X: Array) -> type[Design]:
     if is_csr(X):
         return SparseDesign
+    if isinstance(X, Resident):
+        return ResidentDesign
     if isinstance(X, Streamed):
         return StreamedDesign
     if is_sharded(X):
@@ -71,7 +75,7 @@ def _kind_of(X: Array) -> type[Design]:
 
 def make_design(X: Array, weight: Array, fit_intercept: bool) -> Design:
     """Wrap X, to be computed with in the dtype of `weight`."""
-    design = _kind_of(X)(X, namespace(X).zeros(X.shape[1], weight.dtype))
+    design = kind_of(X)(X, namespace(X).zeros(X.shape[1], weight.dtype))
     return recentred(design, typical_rows(weight), weight) if fit_intercept else design
 
 

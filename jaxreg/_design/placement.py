@@ -8,6 +8,7 @@ from jaxreg._design.data import Data, make_design
 from jaxreg._design.magnitudes import check_columns
 from jaxreg._runtime.arrays import Array, is_csr, is_traced
 from jaxreg._runtime.devices import Settings, device_of
+from jaxreg._runtime.resident import Resident, accelerator
 from jaxreg._runtime.sharding import is_sharded, mesh_of, relabelled, replicated, to_host
 from jaxreg._runtime.streamed import Streamed
 
@@ -56,7 +57,10 @@ def place(
         array = to_host(array) if xp is np else _moved(array, traced)
         return xp.asarray(array, dtype if array.dtype.itemsize > dtype.itemsize else None)
 
-    if isinstance(X, Streamed):
+    if xp is np and accelerator.value is not None and X.size >= (settings.least_resident or 0):
+        stored = X.sendable(X.stored) if isinstance(X, Streamed) else X
+        X = Resident(jax.device_put(stored, accelerator.value).astype(X.dtype))
+    elif isinstance(X, Streamed):
         if xp is jnp:  # It fits on the device, and is converted there.
             X = placed(X.sendable(X.stored)).astype(
                 min(X.dtype, dtype, key=lambda kind: kind.itemsize)

@@ -71,7 +71,7 @@ class StreamedDesign(DenseDesign):
 class StreamedColumns:
     """A design's transpose, (features, rows), as far as working sets and gradients need it."""
 
-    def __init__(self, design: StreamedDesign) -> None:
+    def __init__(self, design: DenseDesign) -> None:
         self.T, self.shape = design, design.shape[::-1]
 
     def __len__(self) -> int:

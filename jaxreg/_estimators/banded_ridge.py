@@ -84,7 +84,7 @@ class BandedRidgeCV(Regressor):
         given = [0] * n_features if self.feature_groups is None else self.feature_groups
         labels, codes = read_feature_groups(given, inputs.header)
         folds = make_folds(self.cv, n_rows, X=X, y=y, groups=groups)
-        with placed(inputs, self._parameters()) as (data, options):
+        with placed(inputs, self._parameters(), iterative=False) as (data, options):
             result = search_bands(data, folds, codes, options, self.alpha_per_target, self.rule)
             path = Path(result.coef, result.level, None, result.n_iter, result.converged)
             model = path.solution(to_host(data.design.shift))

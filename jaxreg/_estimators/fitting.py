@@ -10,6 +10,7 @@ from jaxreg._inputs import Inputs
 from jaxreg._inputs.placing import check_start, placed
 from jaxreg._inputs.targets import check_trainable
 from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
 from jaxreg._problems.problem import Problem, fit_all_rows
 from jaxreg._problems.result import Options, Path
 from jaxreg._runtime.arrays import Array
@@ -46,7 +47,7 @@ def fit_one(
 ) -> tuple[dict[str, Any], Path, Problem]:
     """Fit one penalty on all rows. Returns what prediction needs, the model and its problem."""
     parameters, start = estimator._parameters(), None
-    with placed(inputs, parameters) as (data, options):
+    with placed(inputs, parameters, iterative=kind is PathProblem) as (data, options):
         if parameters.get("warm_start") and hasattr(estimator, "coef_"):
             name = "The coef_ that warm_start reuses"
             start = check_start(estimator.coef_, estimator.intercept_, name, data)
@@ -59,7 +60,7 @@ def fit_one(
 
 def target_variances(inputs: Inputs, data: Data) -> np.ndarray:
     """Return what turns each target's relative gap into `dual_gap_`, after `fit_one`."""
-    with fitting(inputs.X, inputs.y):
+    with fitting(inputs.X, inputs.y, iterative=True):
         return np.asarray(variance(data))
 
 

@@ -10,6 +10,7 @@ from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.placing import placed
 from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
 from jaxreg._runtime.arrays import Array, select
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
@@ -110,7 +111,7 @@ def bootstrap(
     elif inputs.datafit.saturates:
         needed = np.atleast_2d(to_host(inputs.y).T > 0)
     counts = bootstrap_counts(generator(random_state), n_resamples, usable, needed)
-    with placed(inputs, estimator._parameters()) as (data, options):
+    with placed(inputs, estimator._parameters(), iterative=kind is PathProblem) as (data, options):
         models = resampled_models(kind, data, counts, grid, options)
         report_convergence(np.where(models.converged, 0, models.gap).max(), options, "A resample")
     coef = inputs.reported(models.coef)

@@ -133,7 +133,7 @@ class RidgeCVBase(Tuned, RidgeModel):
             raise ValueError("alphas must be the values to choose among; got None.")
         grid = Grid.of(np.asarray(self.alphas, np.float64), np.zeros(1), summed=True)
         pooled = self.cv is None
-        with placed(inputs, self._parameters()) as (data, options):
+        with placed(inputs, self._parameters(), iterative=False) as (data, options):
             default = "neg_mean_squared_error" if pooled else fold_score
             scorer = self._scorer(inputs, data, default, pooled)
             kind = LeaveOneOutProblem if pooled else RidgeProblem

@@ -40,7 +40,7 @@ def suits_homotopy(
     if isinstance(loss, GramLoss):
         return loss.gram.shape[1] <= LARGEST_TABLEAU and (n_targets == 1 or n_alphas >= _LONG_GRID)
     # Every run is checked against all of X, so X must not be streamed.
-    return isinstance(loss, RowsLoss) and isinstance(loss.columns, np.ndarray) and n_targets == 1
+    return isinstance(loss, RowsLoss) and not loss.is_streamed and n_targets == 1
 
 
 def _signed_weights(weights: FeatureWeights) -> np.ndarray:

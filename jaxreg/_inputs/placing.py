@@ -19,13 +19,16 @@ from jaxreg._runtime.progress import progress_bar
 
 @contextlib.contextmanager
 def placed(
-    inputs: Inputs, parameters: Mapping[str, Any], traced: bool = False
+    inputs: Inputs, parameters: Mapping[str, Any], traced: bool = False, iterative: bool = True
 ) -> Iterator[tuple[Data, Options]]:
-    """Enter the scope of a fit, with the data in place and the parameters that steer the solver."""
+    """Enter the scope of a fit, with the data in place and the parameters that steer the solver.
+
+    A fit that is not `iterative` is a few large factorisations, and runs wholly on its device.
+    """
     X, y, fit_intercept = inputs.X, inputs.y, bool(parameters.get("fit_intercept"))
-    scope = jax.default_matmul_precision("highest") if traced else fitting(X, y)
-    with progress_bar(parameters.get("progress", False)), scope:
-        settings = settings_for(X, y)
+    scope = jax.default_matmul_precision("highest") if traced else fitting(X, y, iterative)
+    with progress_bar(parameters.get("progress", False)), scope as settings:
+        settings = settings_for(X, y) if traced else settings
         data = place(X, y, inputs.weight, fit_intercept, settings, inputs.offset, traced)
         data = data._replace(datafit=inputs.datafit, joint=inputs.joint)
         yield data, read_options(parameters, data, settings, inputs)

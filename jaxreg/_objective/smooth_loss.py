@@ -82,6 +82,10 @@ class SmoothLoss(NamedTuple):
         flops = len(self.design) * (n_predictors + 8) * (2 * width + 10 * PASS)
         return parallel_map(on_rows, self._row_blocks(size), flops)
 
+    def compute(self, function: Callable[..., Any], problems: tuple[Any, ...], *shared: Any) -> Any:
+        """Return `function(self, *problems, *shared)`, a pass over the rows for a flat batch."""
+        return function(self, *problems, *shared)
+
     def evaluate(self, coef: Array, batch: Batch, design: Array = None) -> tuple[Array, Array]:
         """Return the loss, (problems,), and its gradient for the columns of `design`."""
         xp, design = namespace(coef), self.design if design is None else design

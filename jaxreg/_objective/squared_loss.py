@@ -7,6 +7,7 @@ import numpy as np
 from jaxreg._design.data import Data
 from jaxreg._design.moments import FoldSums
 from jaxreg._design.sparse import SparseDesign
+from jaxreg._design.streamed import StreamedColumns
 from jaxreg._design.units import Units, column_units, shift_targets, spread
 from jaxreg._objective.quadratic import Factor, Gram, Quadratic
 from jaxreg._objective.sparse_squared_loss import SparseRowsLoss
@@ -93,6 +94,10 @@ class RowsLoss(NamedTuple):
     @property
     def matrix_free(self) -> bool:
         return False
+
+    @property
+    def is_streamed(self) -> bool:
+        return isinstance(self.columns, StreamedColumns) and self.columns.T.is_streamed
 
     def part(self, folds: slice | Array, targets: slice) -> RowsLoss:
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]

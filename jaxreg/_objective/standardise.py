@@ -9,10 +9,12 @@ from jaxreg._design.magnitudes import check_squares
 from jaxreg._design.sparse import SparseDesign
 from jaxreg._design.tails import typical_centre
 from jaxreg._design.units import column_units, spread
+from jaxreg._objective.resident_smooth_loss import ResidentSmoothLoss
 from jaxreg._objective.smooth_loss import SmoothLoss
 from jaxreg._objective.sparse_smooth_loss import SparseSmoothLoss
 from jaxreg._runtime.arrays import Array, assign, chunks, divide, namespace, on_host
 from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, parallel_map, sum_of
+from jaxreg._runtime.resident import Resident, compiled_stage
 from jaxreg.datafits import Datafit
 
 # A sparse column whose mean is below this many standard deviations is left uncentred. Centring
@@ -24,8 +26,14 @@ def smooth_loss(
     datafit: Datafit, design: Array, y: Array, share: Array, offset: Array
 ) -> SmoothLoss:
     """Return the loss on a design from `standardise`."""
-    kind = SparseSmoothLoss if isinstance(design, Centred) else SmoothLoss
+    kinds = {Centred: SparseSmoothLoss, Resident: ResidentSmoothLoss}
+    kind = kinds.get(type(design), SmoothLoss)
     return kind(datafit, design, y, share, offset)
+
+
+def _whole(X: Array, shift: Array, mean: Array, per_scale: Array, first: Array | bool) -> Array:
+    columns = (X - shift - mean) * per_scale
+    return namespace(X).pad(columns, ((0, 0), (1, 0)), constant_values=first)
 
 
 def standardise(data: Data) -> tuple[Array, Array, Array]:
@@ -40,15 +48,20 @@ def standardise(data: Data) -> tuple[Array, Array, Array]:
     def moments(rows: slice) -> tuple[Array, Array]:
         return weighted_moments(data.design.rows(rows), share[rows])
 
-    mean, second_moment = sum_of(moments, blocks, flops)
+    if resident := isinstance(data.design.X, Resident):
+        (mean,), (second_moment,) = data.design.column_moments(share[None])
+    else:
+        mean, second_moment = sum_of(moments, blocks, flops)
     check_squares("X", second_moment, data.design.largest)
     mean = mean * data.fit_intercept
     scale = spread(mean, second_moment)
     mean = typical_centre(data, mean, scale)
     per_scale = divide(1, scale)
+    whole = data.design.X, data.design.shift, mean, per_scale, data.fit_intercept
+    if resident:
+        return Resident(compiled_stage(_whole, *whole)), mean, scale
     if not on_host(share):  # An empty array to fill would lie whole on each device.
-        columns = (data.design.rows() - mean) * per_scale
-        return xp.pad(columns, ((0, 0), (1, 0)), constant_values=data.fit_intercept), mean, scale
+        return _whole(*whole), mean, scale
     design = xp.empty((n_rows, 1 + n_features), share.dtype)
 
     def fill(rows: slice) -> Array:

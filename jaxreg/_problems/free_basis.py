@@ -12,7 +12,7 @@ lazy import scipy.linalg
 lazy from scipy import sparse
 
 from jaxreg._design.centred import rescaled
-from jaxreg._design.data import Data
+from jaxreg._design.data import Data, kind_of
 from jaxreg._design.sparse import SparseDesign
 from jaxreg._objective.root import Root
 from jaxreg._problems.result import Options, Path
@@ -136,4 +136,4 @@ def _replaced(data: Data, free: np.ndarray, columns: Array) -> Data:
         X = rescaled(design.matrix, None, kept) + sparse.csr_array(columns) @ places
     else:
         X = assign(design.rows(), (slice(None), free), columns)
-    return data._replace(design=type(design)(X, 0 * design.shift))
+    return data._replace(design=kind_of(X)(X, 0 * design.shift))

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxreg._runtime.arrays import Array, is_csr, is_traced
 from jaxreg._runtime.parallel import host_threads
+from jaxreg._runtime.resident import accelerator
 from jaxreg._runtime.sharding import automatic, is_sharded, mesh_of, readable, replicated
 from jaxreg._runtime.streamed import exceeds_device
 
@@ -17,7 +18,7 @@ from jaxreg._runtime.streamed import exceeds_device
 class Settings(NamedTuple):
     """The tuning of one kind of device."""
 
-    # Whether paths run on host arrays, with working sets that follow the data, or as one program.
+    # Whether a fit's own arrays are the host's, so that working sets can follow the data.
     host_arrays: bool
     # Alphas solved together. Wider blocks make better products and worse warm starts.
     block_width: int
@@ -27,11 +28,14 @@ class Settings(NamedTuple):
     precise_dtype: type
     # Bytes that one chunk of folds or targets may take.
     chunk_bytes: int
+    # The entries of X from which the eager driver leaves its products to the device, or None if
+    # the device cannot serve that driver, which trusts them to float64.
+    least_resident: int | None = None
 
 
 SETTINGS = {
     "cpu": Settings(True, 16, np.float32, np.float64, 2**30),
-    "gpu": Settings(False, 50, np.float32, np.float64, 2**33),
+    "gpu": Settings(False, 16, np.float32, np.float64, 2**33, 2**22),
     "tpu": Settings(False, 50, np.float32, np.float32, 2**32),
 }
 
@@ -71,10 +75,19 @@ def settings_for(X: Any = None, y: Any = None) -> Settings:
 
 
 @contextlib.contextmanager
-def fitting(X: Any, y: Any = None) -> Iterator[Settings]:
-    """Enter the scope of a fit outside any trace. JAX's global settings are left alone."""
+def fitting(X: Any, y: Any = None, iterative: bool = False) -> Iterator[Settings]:
+    """Enter the scope of a fit outside any trace. JAX's global settings are left alone.
+
+    An `iterative` fit takes the eager driver, on the host, and sends its large stages to the device.
+    """
     settings, leader = settings_for(X, y), _leader(X, y)
-    device, mesh = device_of(leader), None if settings.host_arrays else mesh_of(leader)
+    device, large_stages = device_of(leader), None
+    if iterative and settings.least_resident is not None and not is_sharded(X, y):
+        settings, large_stages = settings._replace(host_arrays=True), device
+    if settings.host_arrays and device.platform != "cpu":
+        with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out.
+            device = jax.local_devices(backend="cpu")[0]
+    mesh = None if settings.host_arrays else mesh_of(leader)
 
     @contextlib.contextmanager
     def scope() -> Iterator[None]:
@@ -82,6 +95,7 @@ def fitting(X: Any, y: Any = None) -> Iterator[Settings]:
             jax.core.eval_context(),
             jax.enable_x64(settings.precise_dtype is np.float64),
             jax.default_device(device),
+            accelerator(large_stages),
             jax.set_mesh(None if mesh is None else automatic(mesh)),
             jax.default_matmul_precision("highest"),
         ):

@@ -4,26 +4,33 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxreg._objective.quadratic import Quadratic
 from jaxreg._runtime.arrays import Array, on_host
+from jaxreg._runtime.resident import accelerator
 from jaxreg._runtime.shapes import Columns
 from jaxreg._solvers.admm import Shifted
 from jaxreg._solvers.padding import bucket
 
 # An inverse is kept until the diagonal that it was made for is off by this factor.
 _STALE_SHIFT = 2.5
+# From this many features on, an accelerator repays the launches of a solver and the transfers.
+_LEAST_OFFLOADED = 256
 
 
 def _load(operand: Any) -> Any:
-    """Pad an operator, or a positive array (folds, features), to its bucket."""
+    """Pad an operator, or a positive array (folds, features), to its bucket, where it will run."""
     if not on_host(operand):
         return operand
     if isinstance(operand, np.ndarray):
         n_folds, size = operand.shape
         return np.hstack([operand, np.ones((n_folds, bucket(size) - size), operand.dtype)])
-    return operand.padded(bucket(operand.size))
+    operand = operand.padded(bucket(operand.size))
+    if accelerator.value is None or operand.size < _LEAST_OFFLOADED:
+        return operand
+    return jax.device_put(operand, accelerator.value)
 
 
 class Curvature:

@@ -41,7 +41,7 @@ def _launch(
     """Run `solver(*operands, problem, max_rounds)`. The operands come padded."""
     n_folds, n_problems, *_, n_features = problem.coef.shape
     if on_host(problem):
-        call = _in_batches if bucket(n_features) >= _ALONE else _call
+        call = _in_batches if bucket(n_features) >= _ALONE and on_host(operands) else _call
         return call(solver, operands, problem, max_rounds)
     if problem.coef[0].size == n_features:  # XLA's product with a single vector is slow.
         problem = problem.map(lambda array: pad_to(array, (n_folds, 2, *array.shape[2:])))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._objective.gaps import MOST_ROUNDINGS
+from jaxreg._objective.smooth_loss import SmoothLoss
 from jaxreg._runtime.arrays import Array, namespace, while_loop
 from jaxreg._runtime.gather import over_problems
 from jaxreg._runtime.shapes import Coef, Mask, PerFeature, PerProblem, Scalar
@@ -109,7 +110,7 @@ def proximal_newton(
 
     def evaluate(coef: Coef, wanted: Mask, others: Point) -> Point:
         def at(coef: Coef, batch: Any) -> Point:
-            return Point(coef, *hessians.loss.evaluate(coef, batch))
+            return Point(coef, *hessians.loss.compute(SmoothLoss.evaluate, (coef, batch)))
 
         return over_problems(at, wanted, coef, hessians.batch, others=others)
 

@@ -102,12 +102,12 @@ def _correction(
 
 def move_slope(
     loss: SmoothLoss,
-    free: Unpenalised,
     batch: Batch,
     baseline: Baseline,
     coef: Coef,
     gradient: Coef,
     free_gradient: Array,
+    free: Unpenalised,
 ) -> tuple[Array, ...]:
     """Return the first fields of a `DualPoint`, up to `proven`, for a flat batch."""
     xp, eps = namespace(coef), np.finfo(coef.dtype).eps

@@ -82,7 +82,7 @@ class SmoothTerm(NamedTuple):
 
     def _at(self, loss: SmoothLoss, coef: Coef) -> Point:
         def at(coef: Coef, batch: Batch) -> Point:
-            return Point(coef, *loss.evaluate(coef, batch, self.loss.design))
+            return Point(coef, *loss.compute(SmoothLoss.evaluate, (coef, batch), self.loss.design))
 
         point = over_problems(at, np.ones(coef.shape[:2], bool), coef, self._batch(coef))
         return point._replace(coef=coef)
@@ -93,7 +93,7 @@ class SmoothTerm(NamedTuple):
         return point
 
     def null_gradient(self) -> Array:
-        constant = self.loss._replace(design=self.loss.design[:, :1])
+        constant = self.loss.restrict(np.zeros((1, 1), np.int32))
         gradient = self._at(constant, self.baseline.intercept[..., None]).gradient
         return gradient.reshape(len(gradient), -1, gradient.shape[-1])
 
@@ -147,14 +147,16 @@ class SmoothTerm(NamedTuple):
         on_free = regather(gradient * (violation > 0), index, free, self.loss.design.shape[1])
         arrays = self._batch(coef), baseline, coef, gradient, on_free
         *moved, proven = over_problems(
-            lambda *own: move_slope(loss, self.free, *own), wanted, *arrays
+            lambda *own: loss.compute(move_slope, own, self.free), wanted, *arrays
         )
         penalised = (penalty.l1 + penalty.l2 > 0).any(axis=OWN)
         proven &= penalised
 
         def relative_violation(coef: Coef, batch: Batch, violation: PerFeature) -> PerProblem:
             """Measure against the size of the terms that should cancel, which no tail can hide."""
-            return divide(violation, loss.term_sizes(coef, batch)).max(axis=OWN)
+            return divide(violation, loss.compute(SmoothLoss.term_sizes, (coef, batch))).max(
+                axis=OWN
+            )
 
         def estimated(_: PerProblem) -> PerProblem:
             worst = over_problems(relative_violation, wanted, coef, self._batch(coef), violation)

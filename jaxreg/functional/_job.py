@@ -127,7 +127,7 @@ def prepared(preset: Preset, arguments: Arguments) -> Iterator[Job]:
 
         return jax.tree.map(cast, tree) if traced else beside(inputs.X, jax.tree.map(cast, tree))
 
-    with placed(inputs, given, traced) as (data, options):
+    with placed(inputs, given, traced, preset.kind is PathProblem) as (data, options):
         grid = Grid.of(1 / strengths if name == "Cs" else strengths, l1_ratio, preset.summed)
         if (start := given.get("start")) is not None:
             start = check_start(
