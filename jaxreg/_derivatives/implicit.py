@@ -25,7 +25,7 @@ from jaxreg._problems.result import Options, Path
 from jaxreg._ridge.shared import free_columns
 from jaxreg._runtime.arrays import Array, divide, is_traced
 from jaxreg.datafits import Datafit
-from jaxreg.penalties import Blocks, Group, Penalty
+from jaxreg.penalties import Blocks, Penalty
 from jaxreg.penalties._bounds import BOUND_ROUNDINGS, Bounds
 
 # The share of its slope by which the conditions may be off where a norm is smooth.
@@ -80,7 +80,7 @@ def _norm_slope(
         # A norm has no slope at zero, so a block that is not in use stands still elsewhere.
         return (penalty.norm(jnp.where(in_use, weighted, 1), blocks) / size).sum()
 
-    moves = (l1 > 0) & ((found != 0) | isinstance(penalty, Group))
+    moves = (l1 > 0) & ((found != 0) | penalty.smooth)
     slope = jnp.where(moves, jax.grad(total)(jnp.where(moves, l1 * coef, 0)), 0)
     return _with_first(0, (l1 * slope)[out_of])
 
@@ -149,7 +149,7 @@ def _root(
 
     alpha, l1, l2, free, fixed = terms.penalty(coef, summed)
     curves = not (terms.norm.separable or relax)
-    if isinstance(terms.norm, Group) and not relax:  # An exact zero in a group in use may move.
+    if terms.norm.smooth and not relax:  # An exact zero in a group in use may move.
         sizes = abs(l1 * coef)
         in_use = blocks.max(sizes) if joint else blocks.max(sizes[..., None, :])[..., 0, :]
         free |= (in_use > 0) & (l1 > 0)
@@ -182,9 +182,7 @@ def _root(
         # At a kink of the norm these conditions do not hold, and would give a wrong derivative.
         noise = jnp.finfo(dtype).eps ** 0.5 * (share * abs(slopes_at(start))).sum(-1, keepdims=True)
         smooth = abs(gradient(start)) <= _KINK * abs(slope).max(-1, keepdims=True) + noise * scale
-        smooth = smooth.all(axis=(-2, -1) if joint else -1, keepdims=True) | isinstance(
-            terms.norm, Group
-        )
+        smooth = smooth.all(axis=(-2, -1) if joint else -1, keepdims=True) | terms.norm.smooth
     parts = design, columns.gram, share, curvature, bend, l2, free, scale, norm_bend, norm_curvature
     hessian = lax.stop_gradient(SupportHessian(*parts))
     by_rows, better = start, jnp.zeros((), bool)

@@ -39,9 +39,9 @@ def _check_blocks(values: Streamed, name: str, columns: Columns) -> None:
     stored = values.stored.swapaxes(0, axis)
     for part in chunks(len(stored), BLOCK_ENTRIES // stored.shape[1]):
         if not (finite := np.isfinite(stored[part])).all():
-            line, place = np.argwhere(~finite)[0] + (part.start, 0)
-            index = (place, line) if axis else (line, place)
-            refuse_missing(locate(name, index, columns), stored[line, place])
+            outer, inner = np.argwhere(~finite)[0] + (part.start, 0)
+            index = (inner, outer) if axis else (outer, inner)
+            refuse_missing(locate(name, index, columns), stored[outer, inner])
 
 
 def _check_on_device(values: Array, name: str, columns: Columns) -> None:

@@ -51,7 +51,7 @@ def _can_repair(data: Data) -> bool:
 
 
 def batch_options(data: Data, options: Options) -> Options:
-    """Hold back some of `max_iter`, so that a problem on which a batch crawls can be repaired."""
+    """Keep back some of `max_iter`, so that a problem on which a batch crawls can be repaired."""
     if not _can_repair(data):
         return options
     n_rows, n_columns = _root_shape(data)

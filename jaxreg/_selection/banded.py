@@ -59,27 +59,29 @@ class BandedSearch(NamedTuple):
 
 
 class _Criterion(NamedTuple):
-    """The folds' mean squared errors. A line is a target, or all targets if they share alphas."""
+    """The folds' mean squared errors. A problem is a target, or all targets if they share alphas."""
 
     folds: list[BandedFold]
     unit: np.ndarray  # (bands,) of the gains
     n_targets: int
     per_target: bool
 
-    def by_line(self, values: np.ndarray) -> np.ndarray:
-        """Turn (..., targets) into (..., lines)."""
+    def by_problem(self, values: np.ndarray) -> np.ndarray:
+        """Turn (..., targets) into (..., problems)."""
         return values if self.per_target else values.mean(axis=-1, keepdims=True)
 
-    def batches(self, gains: np.ndarray, lines: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    def batches(
+        self, gains: np.ndarray, problems: np.ndarray
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return gains and their targets, in the batches that a fold takes."""
         if not self.per_target:
             return [(gains * self.unit, np.arange(self.n_targets))]
-        parts = chunks(len(lines), _CHUNK_ENTRIES // self.folds[0].size ** 2)
-        return [(gains[part] * self.unit, lines[part]) for part in parts]
+        parts = chunks(len(problems), _CHUNK_ENTRIES // self.folds[0].size ** 2)
+        return [(gains[part] * self.unit, problems[part]) for part in parts]
 
-    def errors(self, gains: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def errors(self, gains: np.ndarray, problems: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return errors, (folds, targets), and their gradients, (folds, targets, bands)."""
-        tasks = [(fold, batch) for fold in self.folds for batch in self.batches(gains, lines)]
+        tasks = [(fold, batch) for fold in self.folds for batch in self.batches(gains, problems)]
         flops = len(self.folds) * len(gains) * self.folds[0].size ** 3
         found = parallel_map(lambda task: task[0].error(*task[1]), tasks, flops)
         errors, gradients = concatenate(list(found))
@@ -88,7 +90,7 @@ class _Criterion(NamedTuple):
         return errors, gradients.reshape(*errors.shape, -1)
 
     def best_of_grid(self, mixtures: np.ndarray) -> np.ndarray:
-        """Return each line's best multiple of a mixture of the bands, (lines, bands)."""
+        """Return each problem's best multiple of a mixture of the bands, (problems, bands)."""
         tasks = [(fold, mixture * self.unit) for fold in self.folds for mixture in mixtures]
         flops = 10 * len(tasks) * self.folds[0].size ** 3
         errors = np.zeros((len(mixtures), len(_MULTIPLES), self.n_targets))
@@ -96,7 +98,7 @@ class _Criterion(NamedTuple):
         for task, along in enumerate(found):
             errors[task % len(mixtures)] += along
             advance(along.size)
-        errors = self.by_line(errors.reshape(-1, self.n_targets))
+        errors = self.by_problem(errors.reshape(-1, self.n_targets))
         best = (errors <= errors.min(axis=0) * (1 + 1e-10)).argmax(axis=0)
         return (mixtures[:, None] * _MULTIPLES[:, None]).reshape(len(errors), -1)[best]
 
@@ -109,9 +111,9 @@ def _mixtures(squares: np.ndarray) -> np.ndarray:
 
 
 def _descend(
-    criterion: _Criterion, start: np.ndarray, lines: np.ndarray, options: Options
+    criterion: _Criterion, start: np.ndarray, problems: np.ndarray, options: Options
 ) -> Minimum:
-    """Minimise the logarithm of these lines' mean errors, so that `tol` is relative."""
+    """Minimise the logarithm of these problems' mean errors, so that `tol` is relative."""
     strongest = start.max(axis=1, keepdims=True)
     scale = np.minimum(strongest / np.sinh(_STARTS[1]) ** 2, start / np.sinh(_STARTS[0]) ** 2)
 
@@ -123,9 +125,9 @@ def _descend(
 
     def evaluate(z: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gains, slopes = gains_at(z, at)
-        errors, gradients = criterion.errors(gains, lines[at])
-        error = criterion.by_line(errors.mean(axis=0)) + np.finfo(float).tiny
-        gradient = criterion.by_line(gradients.mean(axis=0).T).T
+        errors, gradients = criterion.errors(gains, problems[at])
+        error = criterion.by_problem(errors.mean(axis=0)) + np.finfo(float).tiny
+        gradient = criterion.by_problem(gradients.mean(axis=0).T).T
         return np.log(error), gradient * slopes / error[:, None]
 
     tol = options.tol / max(start.shape[1] / _QUICK_BANDS, 1) ** 3
@@ -136,16 +138,16 @@ def _descend(
 def _off_plateaus(
     criterion: _Criterion, found: Minimum, knee: np.ndarray, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Shrink one unshrunk band after another, where that helps. Also tell which lines gained."""
+    """Shrink one unshrunk band after another, where that helps. Also tell which problems gained."""
     gains, error = found.point.copy(), np.exp(found.value)
     for band, multiple in itertools.product(range(len(knee)), _TRIALS):
-        lines = np.flatnonzero(found.point[:, band] > knee[band] * max(_PLATEAU, 2 * multiple))
-        if len(lines):
-            trial = gains[lines]
+        problems = np.flatnonzero(found.point[:, band] > knee[band] * max(_PLATEAU, 2 * multiple))
+        if len(problems):
+            trial = gains[problems]
             trial[:, band] = knee[band] * multiple
-            errors = criterion.by_line(criterion.errors(trial, lines)[0].mean(axis=0))
-            better = errors < error[lines]
-            gains[lines[better]], error[lines[better]] = trial[better], errors[better]
+            errors = criterion.by_problem(criterion.errors(trial, problems)[0].mean(axis=0))
+            better = errors < error[problems]
+            gains[problems[better]], error[problems[better]] = trial[better], errors[better]
     return gains, error < np.exp(found.value - tol)
 
 
@@ -156,22 +158,24 @@ def _minimise(
     found = _descend(criterion, start, np.arange(len(start)), options)
     while (left := options.max_iter - found.n_iter.max()) > 0:
         gains, gained = _off_plateaus(criterion, found, knee, options.tol)
-        if not len(lines := np.flatnonzero(gained)):
+        if not len(problems := np.flatnonzero(gained)):
             break
-        again = _descend(criterion, gains[lines], lines, options._replace(max_iter=left))
-        again = again._replace(n_iter=again.n_iter + found.n_iter[lines])
-        found = Minimum(*(assign(old, lines, new) for old, new in zip(found, again, strict=True)))
+        again = _descend(criterion, gains[problems], problems, options._replace(max_iter=left))
+        again = again._replace(n_iter=again.n_iter + found.n_iter[problems])
+        found = Minimum(
+            *(assign(old, problems, new) for old, new in zip(found, again, strict=True))
+        )
     return found
 
 
 def _within_one_error(criterion: _Criterion, gains: np.ndarray) -> np.ndarray:
-    """Strengthen all of a line's alphas by one factor, until its error is a standard error up."""
-    lines = np.arange(len(gains))
-    errors = criterion.by_line(criterion.errors(gains, lines)[0])
+    """Strengthen all of a problem's alphas by one factor, until its error is a standard error up."""
+    problems = np.arange(len(gains))
+    errors = criterion.by_problem(criterion.errors(gains, problems)[0])
     limit = errors.mean(axis=0) + standard_error(errors[:, None])[0]
     for halving in range(1, _BISECTIONS + 1):
         trial = gains / _WIDEST_RATIO ** (0.5**halving)
-        error = criterion.by_line(criterion.errors(trial, lines)[0].mean(axis=0))
+        error = criterion.by_problem(criterion.errors(trial, problems)[0].mean(axis=0))
         gains = np.where((error <= limit)[:, None], trial, gains)
     return gains
 
@@ -251,7 +255,9 @@ def search_bands(
     if rule == "1se":
         gains = _within_one_error(criterion, gains)
 
-    lines, scores = np.arange(len(gains)), np.full((len(scored), n_targets), np.nan)
-    scores[scored] = -criterion.errors(gains, lines)[0]
-    coef, level = concatenate([everything.model(*one) for one in criterion.batches(gains, lines)])
+    problems, scores = np.arange(len(gains)), np.full((len(scored), n_targets), np.nan)
+    scores[scored] = -criterion.errors(gains, problems)[0]
+    coef, level = concatenate(
+        [everything.model(*one) for one in criterion.batches(gains, problems)]
+    )
     return BandedSearch(squares / gains, scores, coef, level, n_iter, converged)

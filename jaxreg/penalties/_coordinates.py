@@ -73,7 +73,7 @@ class WeightedCoordinates(Weighted):
         at_zero = xp.maximum(abs(unblocked(gradient, coef, self.bounds)) - self.l1, 0)
         return xp.where(coef == 0, at_zero * ~self.barred, abs(on_support))
 
-    @np.errstate(over="ignore")  # An infinite slope holds its coordinate at zero.
+    @np.errstate(over="ignore")  # An infinite slope keeps its coordinate at zero.
     def around(
         self, coef: Coef, gradient: Coef, tolerance: PerFeature, dtype: Any
     ) -> CoordinateCorrection:

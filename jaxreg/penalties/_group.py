@@ -21,6 +21,7 @@ class Group(Penalty):
         A weight for each label, as in `GroupLasso`. By default the root of each group's size.
     """
 
+    smooth = True
     _weighted = WeightedGroups
 
     feature_groups: Any = None

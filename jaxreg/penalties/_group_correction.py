@@ -83,7 +83,7 @@ class WeightedGroups(Weighted):
         xp, limits, member = namespace(coef), np.finfo(dtype), self.l1 > 0
         norm = self.blocks.length(coef * member)
         slope, direction = self._net_slope(coef, gradient)[0], coef * divide(member, norm)
-        # Weights this large hold a group at zero, or nearly, and keep the products finite.
+        # Weights this large keep a group at zero, or nearly, and the products finite.
         l1, l2 = xp.minimum(self.l1, limits.max**0.25), xp.minimum(self.l2, limits.max**0.75)
         arrays = (one.astype(dtype) for one in (coef, tolerance, direction, slope, norm, l1, l2))
         return GroupCorrection(*arrays, self.barred, self.blocks).for_each_problem()

@@ -39,6 +39,8 @@ class Penalty(Record):
     feature_groups = None
     # A factor on each block's norm. None stands for the root of the block's size.
     weights = 1.0
+    # Whether the norm is smooth wherever its block is not zero, even at an entry that is.
+    smooth: ClassVar[bool] = False
     # The engine's form of it. A subclass of that may know more than the three methods tell.
     _weighted: ClassVar[type[Weighted]] = Weighted
 

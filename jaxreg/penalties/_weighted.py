@@ -79,7 +79,7 @@ class Weighted(Batched):
 
     l1: PerFeature
     l2: PerFeature
-    barred: PerFeature  # coordinates that are held at zero
+    barred: PerFeature  # coordinates that are kept at zero
     bounds: Bounds | None = None
     penalty: Any = None
     blocks: Blocks = Blocks()

@@ -74,9 +74,9 @@ class WideFold:
         solve, by_band = self._solver(gains), gains.T[:, :, None]
         dual = solve(self.y[targets])
         residual = (by_band * (dual @ self.test_kernels)).sum(axis=0) - self.test_y[targets]
-        pulls = by_band * (residual @ self.test_kernels.mT)
-        pulls -= by_band * (solve(pulls.sum(axis=0)) @ self.kernels)
-        return np.vecdot(residual, residual), 2 * np.vecdot(pulls, dual).T
+        adjoint = by_band * (residual @ self.test_kernels.mT)
+        adjoint -= by_band * (solve(adjoint.sum(axis=0)) @ self.kernels)
+        return np.vecdot(residual, residual), 2 * np.vecdot(adjoint, dual).T
 
     def model(self, gains: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dual = np.zeros((len(targets), len(self.free)))
