@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._runtime.arrays import Array, divide, is_traced, namespace
+from jaxreg._runtime.arrays import Array, divide, is_traced, namespace, times_in_place
 from jaxreg._runtime.gather import gather, scatter
 from jaxreg._runtime.shapes import Coef, Columns, PerFeature, PerProblem, WorkingSet
 from jaxreg.penalties._blocks import Blocks
@@ -103,8 +103,12 @@ class FeatureWeights(Batched):
     def entry_strengths(self, gradient: Coef, among: Any = True, coef: Any = 0) -> PerFeature:
         """Return the L1 strength that would just keep each block where it is, (..., 1, features)."""
         xp, among = namespace(gradient), among if self.free is None else among & ~self.free
-        slope = unblocked(gradient, coef, self.bounds) * (self.inverse * among)
-        entry = xp.asarray(self.penalty.dual_norm(slope, self.blocks))
+        slope, inverse = unblocked(gradient, coef, self.bounds), self.inverse * among
+        if self.blocks.labels is None:  # A block has one weight, so the largest array is spared.
+            entry = xp.asarray(self.penalty.dual_norm(slope, self.blocks))
+            entry = times_in_place(entry, inverse)
+        else:
+            entry = xp.asarray(self.penalty.dual_norm(slope * inverse, self.blocks))
         return entry if entry.shape[-2] == 1 else entry.max(axis=-2, keepdims=True)
 
     def error_gain(self, n_outputs: int) -> PerProblem:

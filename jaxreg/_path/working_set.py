@@ -9,8 +9,9 @@ from jaxreg._runtime.gather import gather
 from jaxreg._runtime.shapes import Coef, Columns, Mask, PerFeature, PerProblem, Scalar, WorkingSet
 from jaxreg._terms.term import Term
 
-# Features that would enter at this share of the L1 strength get a place, as they often do.
-_NEARLY = 0.9
+# Features that would enter within this share of the L1 strength get a place, as they often do. The
+# dual norm of a block varies less, by the root of its size.
+_NEARLY = 0.1
 # Newcomers per feature in use. Correlated features come up together, but few of them stay.
 _GROWTH, _LEAST_GROWTH = 0.5, 24
 _SMALLEST = 64
@@ -71,8 +72,13 @@ def next_working_set(
     if on_host(coef):
         if (n_violating == (gather(priority, index[: len(used)]) > 1).sum(axis=1)).all():
             return index, np.False_
+        labels = weights.blocks.labels
+        nearly = (
+            _NEARLY
+            / (coef.shape[2] * (1 if labels is None else len(labels) / (labels.max() + 1))) ** 0.5
+        )
         room = np.maximum(_GROWTH * n_used, _LEAST_GROWTH)
-        needed = n_used + np.minimum((priority > _NEARLY).sum(axis=1), room)
+        needed = n_used + np.minimum((priority > 1 - nearly).sum(axis=1), room)
         size = _size_for(needed.max(), weights.n_features)
     return _top(xp.where(used, xp.inf, priority), size, weights), (
         n_used + n_violating > size

@@ -24,8 +24,6 @@ _BLOCK_BYTES, _BLOCK_ALPHAS = 160, 4
 # From this many rows of wide data or features of tall data on, threads take this many folds each.
 # Below it, the calls that every batch repeats cost more than the threads gain.
 _LARGE_SIDE, _LARGE_GRAM, _LARGE_BATCH = 200, 450, 3
-# Beyond this many coefficients in blocks, each fold is better off with its own working set.
-_SMALL_BLOCK_MODEL = 256
 # Vectors as long as the features that even one problem holds.
 _VECTORS = 8
 # The share of `tol` to which a device solves folds. Without the host's exact starts, their scores
@@ -88,8 +86,6 @@ class QuadraticFolds:
             return 1
         if not on_host(self.units) or (design.is_streamed and self.sums is None):
             return n_folds
-        if not self.options.penalty.separable:
-            return n_folds if design.shape[1] * self.data.n_outputs <= _SMALL_BLOCK_MODEL else 1
         side = _LARGE_SIDE if self.sums is None else _LARGE_GRAM
         return _LARGE_BATCH if min(design.shape) >= side else n_folds
 

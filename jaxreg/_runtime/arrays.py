@@ -57,6 +57,20 @@ def staged[Function: Callable[..., Any]](*static: str) -> Callable[[Function], F
     return decorate
 
 
+def kept_on_host[Owner, Value](method: Callable[[Owner], Value]) -> Callable[[Owner], Value]:
+    """Remember a method's result, unless a trace made it. That may not outlive its loop."""
+
+    @functools.wraps(method)
+    def call(owner: Owner) -> Value:
+        if (key := f"{method.__name__}()") in (kept := vars(owner)):
+            return kept[key]
+        if on_host(value := method(owner)):
+            kept[key] = value
+        return value
+
+    return call
+
+
 def while_loop[State](
     keep_going: Callable[[State], Array], step: Callable[[State], State], state: State
 ) -> State:
@@ -119,6 +133,14 @@ def assign(array: Array, position: Any, values: Array) -> Array:
         return jnp.asarray(array).at[position].set(values)
     array[position] = values
     return array
+
+
+def times_in_place(array: Array, factor: Array) -> Array:
+    """Multiply, in place if the array is the host's own and has the result's shape."""
+    is_own = type(array) is type(factor) is np.ndarray and array.flags.owndata
+    if is_own and np.broadcast_shapes(array.shape, factor.shape) == array.shape:
+        return np.multiply(array, factor, out=array)
+    return array * factor
 
 
 def add_to_diagonal(matrices: Array, values: Array) -> Array:

@@ -63,6 +63,8 @@ class QuadraticModel:
         own = penalty.map(split)
         if self.hessian.cross is not None:
             own = copy.replace(own, blocks=penalty.blocks.flattened(*coef.shape[2:]))
+            # An unpenalised feature's violation is then a norm over outputs that lie apart.
+            tolerance = tolerance / (1 if penalty.penalty.separable else coef.shape[2] ** 0.5)
         elif not self.apart:  # The outputs have one Hessian, and so one weight.
             own = own.map(lambda array: array[:, :, :1])
         found = minimise(self.curvature, own, *map(split, (coef, gradient, tolerance)), budget)

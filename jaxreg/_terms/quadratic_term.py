@@ -118,10 +118,14 @@ class QuadraticTerm(NamedTuple):
         index, penalty, (coef, loss, gradient) = at
         xp, size = namespace(coef), (coef * coef).sum(axis=OWN) ** 0.5
         noise, left = TYPICAL_ROUNDINGS * np.finfo(coef.dtype).eps * (1 + size), 0 * loss
+
+        def most_violation() -> PerFeature:
+            return violation + noise[..., None, None] * penalty.error_gain(coef)
+
         if self.restrictions.free is not None:
             free = gather(self.restrictions.free, index)
             quadratic = self.restrictions(index)[1].in_dtype(coef.dtype)
-            left = (((violation + noise[..., None, None]) * free) ** 2).sum(axis=OWN)
+            left = ((most_violation() * free) ** 2).sum(axis=OWN)
             left = xp.sqrt(left * inverse_norm(quadratic, free[:, 0], coef.dtype))
         proven = left < xp.inf
         left = xp.where(proven, left, 0)
@@ -129,12 +133,11 @@ class QuadraticTerm(NamedTuple):
         bound = penalty.value(coef) + loss + noise * abs(coef).sum(axis=OWN)  # Zero is feasible.
         if self.inverse_norm is not None:
             # So is the residual less the least change that cancels every violation.
-            squares = (violation + noise[..., None, None] * penalty.error_gain(coef)) ** 2
-            by_curvature = squares.sum(axis=OWN) * self.inverse_norm / 2
+            by_curvature = (most_violation() ** 2).sum(axis=OWN) * self.inverse_norm / 2
             bound = xp.fmin(bound, xp.where(outside <= 1, by_curvature, xp.inf))
-        estimate, noise = gap_without_dual(violation.max(axis=OWN) + noise), noise + left
+        estimate, error = gap_without_dual(violation.max(axis=OWN) + noise), noise + left
         distances = left / 2**0.5, xp.sqrt(loss)
-        return DualPoint(gradient, noise, noise, *distances, proven, estimate, bound, np.False_)
+        return DualPoint(gradient, error, error, *distances, proven, estimate, bound, np.False_)
 
     def minimise(self, at: Restricted, tolerance: PerFeature, effort: Effort) -> Improved:
         index, penalty, (coef, _, gradient) = at

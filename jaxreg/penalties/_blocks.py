@@ -28,17 +28,18 @@ class Blocks:
 
     def max(self, values: Coef) -> PerFeature:
         """Return the greatest entry of each feature's block."""
-        return self._reduce(values.max(axis=-2, keepdims=True), np.maximum, jax.ops.segment_max)
+        values = values if values.shape[-2] == 1 else values.max(axis=-2, keepdims=True)
+        return self._reduce(values, np.maximum, jax.ops.segment_max)
 
     def dot(self, left: Coef, right: Coef) -> PerFeature:
-        """Return `sum(left * right)`, without a copy on the host."""
-        if namespace(left, right) is jnp:
+        """Return `sum(left * right)`, without a copy of many outputs on the host."""
+        if namespace(left, right) is jnp or left.shape[-2] == 1:
             return self.sum(left * right)
         return self.sum(np.einsum("...op,...op->...p", left, right)[..., None, :])
 
     def length(self, values: Coef) -> PerFeature:
         """Return the Euclidean norm of each feature's block."""
-        return self.dot(values, values) ** 0.5
+        return namespace(values, self.labels).sqrt(self.dot(values, values))
 
     @functools.cached_property
     def _runs(self) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._runtime.arrays import divide, namespace
+from jaxreg._runtime.arrays import divide, kept_on_host, namespace
 from jaxreg._runtime.shapes import Coef, PerFeature, PerProblem
 from jaxreg.penalties._blocks import Blocks
 from jaxreg.penalties._weighted import OWN, Correction, Weighted
@@ -30,7 +30,8 @@ class GroupCorrection(Correction):
         """Return the norm of `length * direction + move`, and without cancelling, its growth."""
         along = self.blocks.dot(self.direction, move)
         squared = self.blocks.dot(move * (self.l1 > 0), move)
-        norm = ((length + along) ** 2 + namespace(move).maximum(squared - along**2, 0)) ** 0.5
+        xp = namespace(move)
+        norm = xp.sqrt((length + along) ** 2 + xp.maximum(squared - along**2, 0))
         return norm, divide(2 * length * along + squared, norm + length)
 
     def prox(self, move: Coef, step: PerFeature) -> Coef:
@@ -53,7 +54,7 @@ class GroupCorrection(Correction):
 
     def violation(self, move: Coef, product: Coef) -> PerFeature:
         slope = self.slope(move, product)
-        return namespace(move).where(self.l1 > 0, self._length(slope), abs(slope))
+        return namespace(move).where(self.l1 > 0, self._length(slope), Blocks().length(slope))
 
     def change(self, move: Coef, product: Coef) -> PerProblem:
         bend = self._moved(self.norm, move)[1] - self.blocks.dot(self.direction, move)
@@ -65,10 +66,27 @@ class GroupCorrection(Correction):
 class WeightedGroups(Weighted):
     """The sum over groups of `‖l1 * coef‖`, plus `l2 * coef**2 / 2`."""
 
+    @kept_on_host
+    def _gain_of_one_output(self) -> PerFeature:
+        return self.blockwise(self.l1[..., :1, :] ** 0)
+
+    def error_gain(self, coef: Coef) -> PerFeature:
+        return self._gain_of_one_output() * coef.shape[-2] ** 0.5
+
+    def _sizes(self, values: Coef) -> PerFeature:
+        """Sum the outputs first, since they share their weights."""
+        return values if values.shape[-2] == 1 else Blocks().length(values)
+
+    def terms(self, coef: Coef) -> PerFeature:
+        return super().terms(self._sizes(coef))
+
+    def blockwise(self, slope: Coef) -> PerFeature:
+        return super().blockwise(self._sizes(slope))
+
     def _net_slope(self, coef: Coef, gradient: Coef) -> tuple[Coef, PerFeature]:
         """Return the slope of the loss and the penalty, and each group's weighted norm."""
-        _, relative = self._weights()
-        norm = self.blocks.length(relative * coef)
+        _, relative, _ = self._weights()
+        norm = self.blocks.length(relative * self._sizes(coef))
         return gradient + (self.l2 + divide(self.l1 * relative, norm)) * coef, norm
 
     def violation(self, coef: Coef, gradient: Coef) -> PerFeature:

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import jax
 
-from jaxreg._runtime.arrays import Array, divide, namespace
+from jaxreg._runtime.arrays import Array, divide, kept_on_host, namespace
 from jaxreg._runtime.record import Record
 from jaxreg._runtime.shapes import Coef, Mask, PerFeature, PerProblem
 from jaxreg.penalties._blocks import Blocks
@@ -84,21 +84,25 @@ class Weighted(Batched):
     penalty: Any = None
     blocks: Blocks = Blocks()
 
-    def _weights(self) -> tuple[PerFeature, PerFeature]:
-        """Return each block's largest weight, and its members' over that, whose squares are safe."""
-        largest = self.blocks.max(self.l1)
-        return largest, divide(self.l1, largest)
+    @kept_on_host
+    def _weights(self) -> tuple[PerFeature, PerFeature, PerFeature]:
+        """Return each block's largest weight, its members' over that, and the inverse of those.
+
+        The squares of such ratios stay within the range of floats.
+        """
+        relative = divide(self.l1, largest := self.blocks.max(self.l1))
+        return largest, relative, divide(1, relative)
 
     def terms(self, coef: Coef) -> PerFeature:
         """Share each block's norm out among its features, (..., 1, features)."""
-        xp, (largest, relative) = namespace(coef), self._weights()
+        xp, (largest, relative, _) = namespace(coef), self._weights()
         size = self.blocks.sum(xp.ones((1, coef.shape[-1]), coef.dtype))
         return largest / size * xp.asarray(self.penalty.norm(relative * coef, self.blocks))
 
     def blockwise(self, slope: Coef) -> PerFeature:
         """Return the size of a slope: for a block its dual norm, in the units of each member."""
-        xp, (_, relative) = namespace(slope), self._weights()
-        size = xp.asarray(self.penalty.dual_norm(slope * divide(1, relative), self.blocks))
+        xp, (_, relative, inverse) = namespace(slope), self._weights()
+        size = xp.asarray(self.penalty.dual_norm(slope * inverse, self.blocks))
         return xp.where(relative > 0, relative * size, abs(slope))
 
     def shrunk(self, values: Coef, step: PerFeature) -> Coef:
