@@ -79,19 +79,22 @@ def duality_gap(problems: Problems, found: Optimality, wanted: Mask) -> tuple[Pe
     if at.working_set is not None:
         outside = outside + dual.outside_noise * divide(weights.error_gain(coef.shape[2]), l1)
 
-    # The norm's dual point: the slope, shrunk until the penalty allows it.
-    shrink, slack = penalty.rescaled_slack(coef, dual.gradient, dual.noise, outside)
-    of_loss = xp.fmin((dual.moved + shrink * dual.misfit) ** 2, dual.moved**2 + shrink * excess)
-    shrunk = (slack + of_loss) / unit
+    def by_norm(_: PerProblem) -> PerProblem:
+        """The norm's dual point is the slope, shrunk until the penalty allows it."""
+        shrink, slack = penalty.rescaled_slack(coef, dual.gradient, dual.noise, outside)
+        of_loss = xp.fmin((dual.moved + shrink * dual.misfit) ** 2, dual.moved**2 + shrink * excess)
+        return (slack + of_loss) / unit
 
     def by_l2(estimate: PerProblem) -> PerProblem:
         """An L2 term allows the slope as it is."""
         slack = penalty.conjugate_slack(coef, dual.gradient, dual.noise) + dual.moved**2
         return xp.where(proven & (l2 > 0), slack / unit, estimate)
 
-    other = when((l2 > 0).any(), by_l2, xp.where(proven, xp.inf, dual.estimate))
-    other = xp.where(outside <= 1, other, xp.inf)
     # While an L1 term's gap can still fall it decides, as it does in other libraries.
     exhausted = found.worst <= MOST_ROUNDINGS * found.rounding
+    shrunk = when((l1 > 0).any(), by_norm, xp.full_like(excess, xp.inf))
+    needs_l2 = (l2 > 0) & ((l1 == 0) | exhausted)
+    other = when(needs_l2.any(), by_l2, xp.where(proven, xp.inf, dual.estimate))
+    other = xp.where(outside <= 1, other, xp.inf)
     gap = xp.where(proven & (l1 > 0), xp.where(exhausted, xp.minimum(shrunk, other), shrunk), other)
     return xp.where(dual.unbounded, xp.inf, xp.clip(gap, 0, dual.bound)), proven

@@ -11,6 +11,8 @@ from jaxreg.penalties._weighted import OWN
 _ROUGH = 0.05
 # The share of its goal that a solve aims at. Nearer to one, more solves fall short.
 _AIM = 0.7
+# An unpenalised feature's violation, per the strictest of the others, to all of which it adds.
+_FREE = 0.3
 
 
 @np.errstate(over="ignore")
@@ -33,10 +35,9 @@ def violations_to_reach(
     by_l2 = xp.sqrt(2 * gap[..., None, None] * penalty.l2 / coef[0, 0].size) * gain
     tolerance = xp.where(penalty.l1 > 0, share * penalty.l1, by_l2)
 
-    # An unpenalised feature takes the strictest of the others.
     penalised = penalty.l1 + penalty.l2 > 0
     least = xp.where(penalised, tolerance / gain, xp.inf).min(axis=OWN, keepdims=True)
-    tolerance = xp.where(penalised, tolerance, xp.where(least < xp.inf, least, _AIM * tol))
+    tolerance = xp.where(penalised, tolerance, xp.where(least < xp.inf, _FREE * least, _AIM * tol))
     if limit is not None:
         limit = xp.where(rough, xp.inf, _AIM * limit)
         tolerance = xp.minimum(tolerance, limit[..., None, None] * gain)

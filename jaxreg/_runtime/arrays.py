@@ -135,6 +135,11 @@ def assign(array: Array, position: Any, values: Array) -> Array:
     return array
 
 
+def broadcast(array: Array, shape: tuple[int, ...]) -> Array:
+    """Do as `broadcast_to`, which is slow even if there is nothing to do."""
+    return array if array.shape == shape else namespace(array).broadcast_to(array, shape)
+
+
 def times_in_place(array: Array, factor: Array) -> Array:
     """Multiply, in place if the array is the host's own and has the result's shape."""
     is_own = type(array) is type(factor) is np.ndarray and array.flags.owndata

@@ -4,7 +4,7 @@ import copy
 from typing import NamedTuple
 
 from jaxreg._objective.smooth_loss import Hessian
-from jaxreg._runtime.arrays import Array, namespace
+from jaxreg._runtime.arrays import Array, broadcast
 from jaxreg._runtime.shapes import Coef, PerFeature
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.history import History
@@ -58,7 +58,7 @@ class QuadraticModel:
         self, penalty: Weighted, coef: Coef, gradient: Coef, tolerance: PerFeature, budget: Budget
     ) -> tuple[Coef, History]:
         def split(array: Array) -> Coef:
-            return self._split(namespace(coef).broadcast_to(array, coef.shape))
+            return self._split(broadcast(array, coef.shape))
 
         own = penalty.map(split)
         if self.hessian.cross is not None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._runtime.arrays import divide, namespace
+from jaxreg._runtime.arrays import broadcast, divide, namespace
 from jaxreg._runtime.shapes import Coef, PerFeature, PerProblem
 from jaxreg.penalties._bounds import Bounds, clip, unblocked
 from jaxreg.penalties._weighted import OWN, Correction, Weighted
@@ -84,7 +84,7 @@ class WeightedCoordinates(Weighted):
         l2 = xp.minimum(self.l2, np.finfo(dtype).max ** 0.5)
         limits = self.bounds and Bounds(*(side - coef for side in self.bounds))
         correction = CoordinateCorrection(coef, tolerance, right, left, l2, limits)
-        return correction.map(lambda array: xp.broadcast_to(array, coef.shape).astype(dtype))
+        return correction.map(lambda array: broadcast(array, coef.shape).astype(dtype))
 
     def moved(self, coef: Coef, move: Coef) -> Coef:
         moved = super().moved(coef, move)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import jax
 
-from jaxreg._runtime.arrays import Array, divide, kept_on_host, namespace
+from jaxreg._runtime.arrays import Array, broadcast, divide, kept_on_host, namespace
 from jaxreg._runtime.record import Record
 from jaxreg._runtime.shapes import Coef, Mask, PerFeature, PerProblem
 from jaxreg.penalties._blocks import Blocks
@@ -64,8 +64,8 @@ class Correction(Batched):
 
     def for_each_problem(self) -> Self:
         """Broadcast the arrays along the problems, which a batch may then be cut along."""
-        xp, (*problems, _, size) = namespace(self.coef), self.coef.shape
-        return self.map(lambda array: xp.broadcast_to(array, (*problems, array.shape[-2], size)))
+        *problems, _, size = self.coef.shape
+        return self.map(lambda array: broadcast(array, (*problems, array.shape[-2], size)))
 
     def is_solved(self, move: Coef, product: Coef) -> Mask:
         return (self.violation(move, product) <= self.tolerance).all(axis=OWN)
