@@ -5,7 +5,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import linear_model, metrics
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, KFold
@@ -294,3 +294,61 @@ class TestFunctional:
                 jax.grad(
                     lambda X: F.cross_validate(F.ridge, X, y, alphas, folds="loo").scores.sum()
                 )(X)
+
+
+@pytest.mark.parametrize("column", [False, True])
+def test_a_callable_scorer_adds_the_offset_once_in_leave_one_out(column):
+    def score(model, X, y, offset):
+        return -((model.predict(X, offset) - y) ** 2).mean()
+
+    X, y = regression()
+    expected, model = jaxreg.RidgeCV().fit(X, y - OFFSET), jaxreg.RidgeCV(scoring=score)
+    if column:
+        model.set_params(offset_column=0).fit(np.c_[OFFSET, X], y)
+    else:
+        model.fit(X, y, offset=OFFSET)
+    assert_close(model.cv_scores_, expected.cv_scores_)
+
+
+def test_a_classifiers_own_link_gives_its_probabilities_and_scores(x64):
+    class Probit(jaxreg.datafits.Datafit):
+        classifies = True
+
+        def loss(self, y, eta):
+            return -jax.scipy.special.log_ndtr((2 * y - 1) * eta)
+
+        def mean(self, eta):
+            return jax.scipy.special.ndtr(eta)
+
+    X, y = data_for(Logistic())
+    tuning = {"alphas": [0.1], "cv": [(np.arange(60),) * 2], "scoring": "neg_log_loss", "tol": 1e-9}
+    model = EstimatorCV(Probit(), L2(), **tuning).fit(X, y)
+    expected = special.ndtr(X @ model.coef_ + model.intercept_)
+    assert_close(model.predict_proba(X)[:, 1], expected)
+    assert_close(F.solve(X, y, 0.1, datafit=Probit(), penalty=L2()).predict(X), expected)
+    assert model.cv_scores_.item() == pytest.approx(-metrics.log_loss(y, expected))
+
+
+@pytest.mark.parametrize("penalty", [L1(), Group(GROUPS)], ids=["l1", "group"])
+def test_a_loss_that_is_straight_on_most_rows_takes_few_steps(penalty):
+    X, y = data_for(Huber())
+    assert Estimator(Huber(), penalty, alpha=1e-3).fit(X, 100 * y).n_iter_ < 60
+    assert Estimator(Huber(), penalty).fit(X, 0 * y + 3).intercept_ == pytest.approx(3)
+
+
+def test_a_python_float_is_a_parameter_with_a_derivative(x64):
+    def fit(delta):
+        return F.solve(*data_for(Huber()), np.array([0.1]), datafit=Huber(delta), tol=1e-12)
+
+    expected = (fit(1.0001).coef - fit(0.9999).coef).sum() / 2e-4
+    assert_allclose(jax.grad(lambda delta: fit(delta).coef.sum())(1.0), expected, rtol=1e-4)
+    assert jax.tree.map(lambda array: array[0], fit(1.0)).coef.shape == (8,)
+
+
+@pytest.mark.parametrize(
+    "loss", [lambda y, eta: ((y - eta) ** 2).mean(), lambda y, eta: np.cosh(y - eta)]
+)
+def test_a_mistake_in_a_loss_is_named(loss):
+    mistaken = type("Mine", (jaxreg.datafits.Datafit,), {"loss": lambda _, *rows: loss(*rows)})
+    with pytest.raises(ValueError, match=r"Mine.loss must return one loss for each entry"):
+        Estimator(mistaken()).fit(*regression())

@@ -8,7 +8,7 @@ import pytest
 from tests.support import run_python
 
 PACKAGE = Path(__file__).parents[1] / "jaxreg"
-# Lowest first. Layers in one tuple may not import each other. Modules at the top are below them all.
+# Lowest first. Layers in one tuple may not import each other. Top modules are below them all.
 LAYERS = [
     ("_runtime",),
     ("datafits", "penalties"),

@@ -1,5 +1,7 @@
 """Each penalty's proximal map against brute force, and each solver on one small problem."""
 
+import typing
+
 import jax
 import numpy as np
 import pytest
@@ -108,3 +110,12 @@ def test_a_correction_keeps_to_its_bounds():
     problem = weighted.around(0 * ones, -POINT * ones, ones, np.float64)
     expected = np.clip(np.sign(POINT) * np.maximum(abs(POINT) - 0.4, 0) / 2, -0.5, 0.25)
     assert_close(problem.prox(0 * ones, 1.0)[0, 0], expected, 1e-15)
+
+
+def test_arrays_have_the_shapes_that_they_are_annotated_with():
+    penalty, labels, _ = CASES["group"]
+    given = {"coef": RNG.normal(size=(2, 3, 4, 6)), "blocks": penalties.Blocks(labels)}
+    for method, arguments in (penalty.norm, given), (penalty.prox, given | {"threshold": 0.1}):
+        hint, result = typing.get_type_hints(method)["return"].__value__, method(**arguments)
+        assert isinstance(result, hint)
+        assert not isinstance(result.ravel(), hint)

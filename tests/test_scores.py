@@ -49,6 +49,7 @@ def assert_on_both_backends(score, data, expected):
 def test_regression_weights_act_as_repeats(name):
     rng = np.random.default_rng(0)
     y, predicted = rng.poisson(2, (2, 40)).astype(float), rng.gamma(2, size=(3, 2, 40))
+    y += "gamma" in name  # which needs positive targets
     weight = rng.integers(3, size=40).astype(np.uint8)
     weight[0] = 0
     predicted[..., weight == 0], y[:, weight == 0] = np.nan, -np.inf

@@ -68,7 +68,7 @@ class SupportHessian(NamedTuple):
         return jnp.concatenate([move[..., :1], product], axis=-1) + of_penalty
 
     def units(self) -> Array:
-        """Return the steps in each coordinate that bring the diagonal near one, or zero if fixed."""
+        """Return the steps that bring the diagonal near one, or zero for a fixed coordinate."""
         total = functools.partial(jnp.sum, axis=-1, keepdims=True)
         diagonal = (
             total(self.share * self.curvature) * self.scale**2 + self.l2 + self.norm_curvature

@@ -5,6 +5,7 @@ the model moves by one solve with their Hessian. How the model was found plays n
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -56,7 +57,9 @@ def _slope(datafit: Datafit, y: Array, linear: Array) -> Array:
     return datafit.loss_and_slope(y, linear)[1]
 
 
-def _loss_curvature(datafit: Datafit, y: Array, linear: Array) -> tuple[Array, Partial]:
+def _loss_curvature(
+    datafit: Datafit, y: Array, linear: Array
+) -> tuple[Array, Callable[..., Array]]:
     """Return each row's exact curvature, and the map from changes of `linear` to the slope's."""
     if datafit.is_quadratic:
         return jnp.ones((), linear.dtype), Partial(jnp.positive)
@@ -137,10 +140,9 @@ def _root(
 
     Given the `unpenalised` coordinates, wide problems may be solved through their rows.
     """
-    dtype, datafit, joint = terms.weight.dtype, terms.datafit, terms.datafit.couples_outputs
-    found, terms = jax.tree.map(
-        lambda array: array.astype(dtype), (found, terms._replace(datafit=None))
-    )
+    dtype, joint = terms.weight.dtype, terms.datafit.couples_outputs
+    found, terms = jax.tree.map(lambda array: array.astype(dtype), (found, terms))
+    datafit = terms.datafit
     coef, level, shift, columns = found
     mean, scale = columns.mean[:, None, None], columns.scale[:, None, None]
     design = CentredRows(_with_first(1, terms.X), _with_first(0, mean))

@@ -48,11 +48,10 @@ class ResidentDesign(DenseDesign):
         return on_accelerator(_block, self.X, 0 * self.shift, rows, None)
 
     def rows(self, rows: Rows = ALL, features: Rows = ALL) -> Array:
-        rows, features = self._positions(rows, 0), self._positions(features, 1)
-        if features is None or not len(features):
-            return on_accelerator(_block, self.X, self.shift, rows, features)
-        block = on_accelerator(_block, self.X, self.shift, rows, in_bucket(features))
-        return block[:, : len(features)]
+        whole, chosen = (self.X, self.shift, self._positions(rows, 0)), self._positions(features, 1)
+        if chosen is None or not len(chosen):
+            return on_accelerator(_block, *whole, chosen)
+        return on_accelerator(_block, *whole, in_bucket(chosen))[:, : len(chosen)]
 
     def column_moments(self, share: Array) -> tuple[Array, Array]:
         return self._sum_over_rows(weighted_moments, share)

@@ -67,6 +67,7 @@ class CallableScorer:
             targets = columns[column]
             if self.pooled:
                 X = to_host(fitted[candidate, targets].T)
+                X = X - extra["offset"][:, None] if "offset" in extra else X  # The scorer adds it.
                 coef, intercept = np.eye(X.shape[1]), np.zeros(X.shape[1])
             else:
                 coef, intercept, *_ = fitted.take(candidate, targets).solution(
@@ -80,11 +81,14 @@ class CallableScorer:
     def _estimator_with(self, coef: np.ndarray, intercept: np.ndarray) -> LinearModel:
         if self.inputs.classes is None and len(coef) == 1:
             coef, intercept = coef[0], intercept[0]
+        inputs = self.inputs
+        if self.pooled:  # Its X has no column for the offset.
+            inputs = inputs._replace(offset=self.per_row.get("offset"), offset_column=None)
         return copy.copy(self.estimator)._commit(
-            coef_=self.inputs.reported(coef),
+            coef_=inputs.reported(coef),
             intercept_=intercept,
             n_features_in_=coef.shape[-1],
             classes_=self.inputs.classes,
             multilabel_=self.inputs.multilabel or None,
-            **self.inputs.offset_attributes,
+            **inputs.offset_attributes,
         )

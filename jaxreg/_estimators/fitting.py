@@ -77,7 +77,8 @@ def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit
         warn(
             f"{where} did not converge: within max_iter={options.max_iter} rounds in {precision}, "
             f"the relative gap is {float(unmet_gap):.2g}, with tol={options.tol:g}. Raise "
-            f"max_iter, or if X is too ill-conditioned for {precision}, strengthen the penalty.",
+            f"max_iter, or if X is too ill-conditioned for {precision}, strengthen the penalty or "
+            "pass standardize=True.",
             ConvergenceWarning,
         )
 

@@ -1,5 +1,6 @@
 """Any datafit with any penalty."""
 
+import contextlib
 import types
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -8,14 +9,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._estimators.fitting import with_datafit
+from jaxreg._estimators.fitting import with_datafit, without_lone_target
 from jaxreg._estimators.linear import Classifier, ProbabilisticClassifier, Regressor
 from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.path_model import AtOneAlpha, PathModel
 from jaxreg._inputs import Inputs, classification_inputs, regression_inputs
 from jaxreg._inputs.objective import check_penalty, read_datafit
-from jaxreg._runtime.arrays import Array
+from jaxreg._runtime.arrays import Array, namespace, on_host
 from jaxreg._runtime.sharding import to_host
+from jaxreg._selection.scorers import decisions
 from jaxreg._selection.scores.regression import deviance_explained
 from jaxreg.datafits import Datafit, Squared
 from jaxreg.penalties import L1, Penalty
@@ -40,7 +42,14 @@ class _General(PathModel, Regressor, ProbabilisticClassifier):
     bounds: Any = None
     class_weight: Any = None
 
-    decision_function = _for_classes(Classifier.decision_function)
+    @_for_classes
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """Return the logits: (rows,) for two classes, and otherwise (rows, classes)."""
+        linear = self._linear_predictor(X, offset)
+        with jax.enable_x64(True) if on_host(linear) else contextlib.nullcontext():
+            logits = decisions(self._datafit(), namespace(linear).atleast_2d(linear.T))
+        return without_lone_target(logits.T)
+
     predict_log_proba = _for_classes(ProbabilisticClassifier.predict_log_proba)
     predict_proba = _for_classes(ProbabilisticClassifier.predict_proba)
 
@@ -55,6 +64,12 @@ class _General(PathModel, Regressor, ProbabilisticClassifier):
     @property
     def _positive_y(self) -> bool:  # type: ignore[override]
         return self._multi_output and not np.all(self._datafit().admits(np.array([-1.0, 0.0])))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_class = self._datafit().couples_outputs
+        return tags
 
     def _parameters(self) -> dict[str, Any]:
         # Elsewhere `penalty` is a name, and has a rule of its own.
@@ -82,7 +97,7 @@ class _General(PathModel, Regressor, ProbabilisticClassifier):
             inputs = inputs._replace(y=np.eye(2)[inputs.codes])
         elif inputs.y.ndim > 1 and not datafit.couples_outputs:
             raise ValueError(
-                f"Only binary classification is supported by {datafit!r}, but y has "
+                f"Only binary classification is supported. {datafit!r} has two, but y has "
                 f"{inputs.y.shape[1]} classes. Use `datafits.Multinomial()`."
             )
         return inputs._replace(datafit=datafit)

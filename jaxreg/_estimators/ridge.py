@@ -125,8 +125,7 @@ class RidgeCVBase(Tuned, RidgeModel):
                 )
             stratify = None if inputs.multilabel else inputs.codes
             return make_folds(self.cv, n_rows, X=X, y=y, groups=groups, stratify=stratify)
-        n_weighted = n_rows if inputs.weight is None else np.count_nonzero(inputs.weight)
-        return leave_one_out_folds(n_rows, n_weighted, self.rule, self.scoring)
+        return leave_one_out_folds(n_rows, inputs.weight, self.rule, self.scoring)
 
     def _fit(self, inputs: Inputs, folds: Folds, fold_score: str) -> Self:
         if self.alphas is None:

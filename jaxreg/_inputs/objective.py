@@ -37,7 +37,7 @@ def _on_host[Tree](tree: Tree) -> Tree:
     def read(leaf: Any) -> Any:
         if is_traced(leaf) or not hasattr(leaf, "dtype"):
             return leaf
-        return np.asarray(leaf) if leaf.ndim else leaf.item()
+        return np.asarray(leaf) if np.ndim(leaf) else np.asarray(leaf).item()
 
     return jax.tree.map(read, tree)
 
@@ -52,7 +52,7 @@ def check_penalty(given: Any) -> Penalty:
 
 def read_penalty(given: Penalty, header: Header) -> ColumnPenalty:
     read = {name: None for name in _READ if name in given.get_params()}
-    penalty = _on_host(copy.replace(given, **read))  # type: ignore[type-var]
+    penalty = _on_host(copy.replace(given, **read))
     if given.separable:
         return ColumnPenalty(penalty)
     groups = read_feature_groups(given.feature_groups, header)
@@ -61,6 +61,10 @@ def read_penalty(given: Penalty, header: Header) -> ColumnPenalty:
     if header.offset is not None:  # Its column belongs to no group.
         labels = np.insert(labels, header.offset, len(groups.labels))
         factor = namespace(factor).insert(factor, header.offset, 1)
+    if labels.max() + 1 < len(labels) and (
+        is_traced(given.l1_ratio) or np.any(given.l1_ratio != 1)
+    ):
+        raise ValueError("A penalty with an l1_ratio must have each feature as a block of its own.")
     blocks = Blocks(None if labels.max() + 1 == len(labels) else labels)
     return ColumnPenalty(
         penalty, blocks, factor if is_traced(factor) or (factor != 1).any() else None

@@ -42,15 +42,13 @@ def check_start(coef: Any, intercept: Any, name: str, data: Data) -> Path:
         (len(data.y), data.design.shape[1]),
     )
     coef, intercept = (a if is_traced(a) else np.asarray(a, np.float64) for a in (coef, intercept))
-    if (
-        coef.shape not in (shape, shape[1:] * (shape[0] == 1))
-        or not coef.ndim
-        or not (is_traced(coef) or np.isfinite(coef).all())
-    ):
+    if np.shape(coef[None] if coef.ndim == 1 else coef) != shape:
         raise ValueError(
-            f"{name} must be finite and of shape {shape} to start this fit, but has shape "
-            f"{coef.shape}. Start afresh without it."
+            f"{name} must be of shape {shape} to start this fit, but has shape {coef.shape}. "
+            "Start afresh without it."
         )
+    if not is_traced(coef) and not np.isfinite(coef).all():
+        raise ValueError(f"{name} must be finite to start this fit. Start afresh without it.")
     coef = xp.nan_to_num(xp.asarray(coef.reshape(shape), dtype), posinf=0, neginf=0)
     level = coef @ data.design.shift + xp.asarray(intercept, dtype)
     return Path(coef, level, level, level, level)

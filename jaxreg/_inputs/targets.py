@@ -1,5 +1,6 @@
 """What y may be for each datafit."""
 
+import jax
 import numpy as np
 
 from jaxreg._runtime.arrays import Array, is_traced, namespace
@@ -28,8 +29,26 @@ def check_domain(y: Array, datafit: Datafit) -> Array:
     return y
 
 
+def _check_loss(datafit: Datafit) -> None:
+    """Try a loss that JAX is to differentiate, so that a mistake in it is named at once."""
+    if type(datafit).loss_and_slope is not Datafit.loss_and_slope:
+        return
+    rows = jax.ShapeDtypeStruct((1, 1), np.float32)
+    message = (
+        f"{type(datafit).__name__}.loss must return one loss for each entry of y and eta, and be "
+        "written in jax.numpy. Its fields must be scalars, or be named in `static_fields`."
+    )
+    try:
+        loss = jax.eval_shape(type(datafit).loss, datafit, rows, rows)
+    except TypeError as error:
+        raise ValueError(message) from error
+    if loss.shape != rows.shape:
+        raise ValueError(message)
+
+
 def check_trainable(y: Array, datafit: Datafit) -> Array:
     """Do as `check_domain`, and also refuse a y from which nothing could be learnt."""
+    _check_loss(datafit)
     y = check_domain(y, datafit)
     if is_traced(y) or not datafit.saturates:
         return y

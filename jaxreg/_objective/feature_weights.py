@@ -1,7 +1,7 @@
 """A penalty as it falls on standardised features, before alpha multiplies it."""
 
 import copy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +36,9 @@ class FeatureWeights(Batched):
     blocks: Blocks
 
     @classmethod
-    def of(cls, scale: Columns, factor: Array | None, penalty: Any, blocks: Blocks) -> Self:
+    def of(
+        cls, scale: Columns, factor: Array | None, penalty: Any, blocks: Blocks
+    ) -> FeatureWeights:
         """Build them from each column's scale in the penalty's units, and its penalty factor."""
         xp, scale, free = namespace(scale), scale[:, None, None, :], None
         l1 = per_scale = divide(1, scale)
@@ -49,7 +51,7 @@ class FeatureWeights(Batched):
         return cls(l1, l1 * per_scale, scale, duplicates, free, None, penalty, blocks)
 
     @np.errstate(over="ignore")
-    def within(self, bounds: Bounds, unit: PerFeature) -> Self:
+    def within(self, bounds: Bounds, unit: PerFeature) -> FeatureWeights:
         """Add bounds, which `unit` turns into standardised ones."""
         xp, far = namespace(unit), min(_FAR_BOUND, float(np.finfo(unit.dtype).max))
         sides = [xp.where(unit > 0, side, 0) * unit for side in bounds]
@@ -64,12 +66,12 @@ class FeatureWeights(Batched):
         """Return the coefficients that an endless penalty leaves to the penalised features."""
         return 0 * self.inverse if self.bounds is None else self.bounds.clip(0.0)
 
-    def without_l1(self, kept: PerFeature | bool) -> Self:
+    def without_l1(self, kept: PerFeature | bool) -> FeatureWeights:
         """Drop the L1 term, and leave out the penalised features that are not `kept`."""
         kept = kept if self.free is None else kept | self.free
         return copy.replace(self, l1=0 * self.l1, inverse=self.inverse * kept)
 
-    def pinned(self) -> Self:
+    def pinned(self) -> FeatureWeights:
         """Let only the unpenalised features move."""
         if self.bounds is None:
             return self.without_l1(False)
@@ -77,11 +79,11 @@ class FeatureWeights(Batched):
         sides = (xp.where(free, side, self.nearest_zero()) for side in self.bounds)
         return copy.replace(self, bounds=Bounds(*sides))
 
-    def for_problems(self, n_problems: int) -> Self:
+    def for_problems(self, n_problems: int) -> FeatureWeights:
         """Repeat what is given for each run of equal problems, such as a target's."""
         return self.map(lambda a: a if a.shape[1] == 1 else a.repeat(n_problems // a.shape[1], 1))
 
-    def on(self, index: WorkingSet) -> Self:
+    def on(self, index: WorkingSet) -> FeatureWeights:
         if index is None:
             return self
         return copy.replace(self.map(lambda a: gather(a, index)), blocks=self.blocks.on(index))
@@ -101,7 +103,7 @@ class FeatureWeights(Batched):
         return self.blocks.max(scatter(kept, index, self.n_features)[:, None])[:, 0]
 
     def entry_strengths(self, gradient: Coef, among: Any = True, coef: Any = 0) -> PerFeature:
-        """Return the L1 strength that would just keep each block where it is, (..., 1, features)."""
+        """Return the L1 strength that would just keep each block in place, (..., 1, features)."""
         xp, among = namespace(gradient), among if self.free is None else among & ~self.free
         slope, inverse = unblocked(gradient, coef, self.bounds), self.inverse * among
         if self.blocks.labels is None:  # A block has one weight, so the largest array is spared.
@@ -112,6 +114,6 @@ class FeatureWeights(Batched):
         return entry if entry.shape[-2] == 1 else entry.max(axis=-2, keepdims=True)
 
     def error_gain(self, n_outputs: int) -> PerProblem:
-        """Return the most that an error of one in a gradient's entries adds to an entry strength."""
+        """Return the most that an error of one in each gradient adds to an entry strength."""
         ones = namespace(self.l1).ones((n_outputs, 1), self.l1.dtype)
         return copy.replace(self, bounds=None).entry_strengths(ones).max(axis=OWN)

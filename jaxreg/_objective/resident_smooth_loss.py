@@ -38,7 +38,7 @@ class ResidentSmoothLoss(SmoothLoss):
 
     @functools.cached_property
     def on_device(self) -> SmoothLoss:
-        rows = jax.device_put((self.y, self.share, self.offset), self.design.array.sharding)
+        rows = jax.device_put(self[2:], self.design.array.sharding)
         return SmoothLoss(self.datafit, self.design.array, *rows)
 
     def _take(self, columns: Array) -> Resident:

@@ -8,13 +8,15 @@ import jax
 import numpy as np
 
 from jaxreg._objective.quadratic import Factor, Gram, Quadratic
-from jaxreg._runtime.arrays import Array, assign, chunks, namespace, on_host
+from jaxreg._runtime.arrays import Array, assign, chunks, divide, namespace, on_host
 from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map, sum_of
 from jaxreg._runtime.shapes import Predictor, Shares, WorkingSet
 from jaxreg.datafits._datafit import Datafit, Derivatives, over_outputs
 
 # Beyond this many coordinates a Hessian is too dear to form or to factorise.
 LARGEST_HESSIAN = 4096
+# The share of a stand-in's curvature that each row has at least. More slows the last Newton steps.
+_DAMPING = 0.02
 
 
 class Batch(NamedTuple):
@@ -25,13 +27,14 @@ class Batch(NamedTuple):
 
 
 class SmoothLoss(NamedTuple):
-    """Coefficients are (problems, outputs, columns). Of all columns, the first is the intercept's."""
+    """Coefficients are (problems, outputs, columns). The intercept is a column too."""
 
     datafit: Datafit
     design: Array  # (rows, columns) standardised
     y: Array  # (targets, outputs, rows)
     share: Shares  # weights that sum to one
     offset: Array | None
+    least: Array | None = None  # like y: a perfect fit's loss, if the curvature may vanish far off
 
     def restrict(self, index: WorkingSet) -> SmoothLoss:
         """Keep a working set that all folds share."""
@@ -136,7 +139,13 @@ class SmoothLoss(NamedTuple):
 
         Unless they are `coupled`, the outputs have one each, or all have the stiffest one's.
         """
-        xp, (_, own, cross) = namespace(coef), self.derivatives(self.y[target], self.linear(coef))
+        xp, y, linear = namespace(coef), self.y[target], self.linear(coef)
+        slope, own, cross = self.derivatives(y, linear)
+        if self.least is not None:
+            # Where a robust loss is straight, a parabola down to its least value stands in for it.
+            loss = xp.asarray(self.datafit.loss_and_slope(y, linear)[0])
+            excess = abs(loss - self.least[target]) + np.finfo(loss.dtype).eps * abs(loss)
+            own = xp.maximum(own, _DAMPING * divide(slope, 2 * excess) * slope)
         cross = cross * xp.sqrt(share)[:, None, :] if coupled and cross is not None else None
         own = own if coupled or per_output else own.max(axis=1, keepdims=True)
         own = own * share[:, None, :]

@@ -101,9 +101,10 @@ def _top(priority: Columns, size: int, weights: FeatureWeights) -> WorkingSet:
         ends = np.flatnonzero(np.diff(labels[order], append=-1)) + 1
         # However large the next block is, it gets a place.
         least = ends[ends > np.isinf(priority).sum()].min(initial=len(labels))
-        size = ends[ends <= size].max(initial=least)
+        size = int(ends[ends <= size].max(initial=least))
     if size >= priority.shape[1]:
         return None
+    index: Array
     if not on_host(priority):
         index = lax.top_k(priority, size)[1]
     elif labels is None:

@@ -75,7 +75,7 @@ class StandardisedBatch(NamedTuple):
         return array.reshape(len(array), -1, self.n_outputs, *array.shape[2:])
 
     def standardised(self, start: Path | None) -> Array:
-        """Return (folds, candidates or 1, all outputs, features), by default the constant models."""
+        """Return (folds, candidates or 1, all outputs, features): constant models by default."""
         xp, units, n_features = namespace(self.units.total), self.units, self.units.x_scale.shape[1]
         if start is None:
             coef = xp.zeros(
@@ -97,7 +97,7 @@ class StandardisedBatch(NamedTuple):
         xp, units = namespace(block.coef), self.units
 
         def by_candidate(array: Array) -> Array:
-            """From (folds, paths, alphas, outputs, ...) to (folds, candidates, all outputs, ...)."""
+            """From (folds, paths, alphas, outputs, ...) to (folds, candidates, targets, ...)."""
             n_folds, n_all = units.y_scale.shape
             tail, n_candidates = array.shape[4:], math.prod(array.shape[1:4]) // n_all
             array = array.reshape(n_folds, -1, n_candidates, self.n_outputs, *tail)
@@ -141,7 +141,7 @@ class StandardisedBatch(NamedTuple):
         return join_paths(list(paths), self.units.x_scale.shape[1], axis=1)
 
     def _alike(self, grid: Grid) -> list[slice]:
-        """Cut the l1_ratios into short runs with similar supports. The lasso is a kind of its own."""
+        """Cut the l1_ratios into short runs with similar supports. The lasso runs alone."""
         if not on_host(self.units, grid) or len(ratios := grid.l1_ratios[0]) == 1:
             return [slice(None)]
         wide = not isinstance(self.term.loss, GramLoss)

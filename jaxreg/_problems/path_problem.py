@@ -22,6 +22,7 @@ from jaxreg._problems.screening import Screening
 from jaxreg._problems.smooth_folds import SmoothFolds
 from jaxreg._runtime.arrays import Array, chunks, is_traced
 from jaxreg._runtime.parallel import parallel_map
+from jaxreg._terms.quadratic_term import QuadraticTerm
 
 # A tail that raises the first alpha this many times would leave half a grid without a useful one.
 _TAIL_GAIN = 30
@@ -57,6 +58,7 @@ class PathProblem:
 
     @functools.cached_property
     def _row_space(self) -> RowSpace:
+        assert isinstance(self.folds, SmoothFolds)
         return RowSpace.of(self.folds)
 
     def alpha_max(self) -> Array:
@@ -127,7 +129,7 @@ class PathProblem:
             # Without a repair, a penalty that is lost in rounding needs the curvature to certify.
             varies = batch.weights.inverse[:, 0] > 0
             norm = inverse_norm(Gram(loss.gram), varies, loss.gram.dtype)
-            return batch._replace(term=batch.term._replace(inverse_norm=norm)).solve(*posed)
+            return batch._replace(term=QuadraticTerm(loss, norm)).solve(*posed)
 
         parts = [slice(None)] if self.data.joint else chunks(len(self.data.y), size)
         paths = list(parallel_map(solve, parts, math.inf if threaded else 0))

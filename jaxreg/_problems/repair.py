@@ -30,7 +30,7 @@ from jaxreg.penalties._coordinates import WeightedCoordinates
 _LARGEST_SIDE, _MOST_ENTRIES = 2048, 2**25
 # Up to this many flops in a step, a repair is cheaper than waiting for a slow batch.
 _CHEAP_STEP = 2e9
-# The share of `max_iter` that a batch leaves for a cheap repair, and for any other.
+# The share of `max_iter` that a batch leaves for a cheap repair that is likely to help, or another.
 _RESERVES = 0.6, 0.1
 # With no more than this, a batch keeps it all.
 _LEAST_BATCH_ITER = 10
@@ -55,7 +55,8 @@ def batch_options(data: Data, options: Options) -> Options:
     if not _can_repair(data):
         return options
     n_rows, n_columns = _root_shape(data)
-    reserve = _RESERVES[n_rows * n_columns * min(n_rows, n_columns) > _CHEAP_STEP]
+    is_dear = n_rows * n_columns * min(n_rows, n_columns) > _CHEAP_STEP
+    reserve = _RESERVES[is_dear or not options.penalty.separable]
     xp, max_iter = namespace(options.max_iter), options.max_iter
     kept = xp.maximum(max_iter - xp.int32(reserve * max_iter), _LEAST_BATCH_ITER)
     return options._replace(max_iter=xp.minimum(max_iter, kept))

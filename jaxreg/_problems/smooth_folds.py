@@ -58,11 +58,10 @@ class SmoothFolds:
         design, self.x_mean, self.x_scale = standardise(data)
         y = xp.asarray(data.y, weight.dtype).reshape(-1, data.n_outputs, len(data.weight))
         self.loss = smooth_loss(data.datafit, design, y, weight / self.total[:, None], data.offset)
-        self.baseline, self.free, self.weights = (
-            self._baseline(),
-            self._unpenalised(),
-            self._weights(),
-        )
+        least = xp.asarray(data.datafit.least(y))
+        self.loss = self.loss._replace(least=None if data.datafit.self_concordant else least)
+        self.baseline, self.free = self._baseline(least), self._unpenalised()
+        self.weights = self._weights()
 
     @staticmethod
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
@@ -76,16 +75,16 @@ class SmoothFolds:
         entries = n_folds * len(data.y) * sum(data.design.shape)
         require_memory(data.design.copy_bytes + entries * data.weight.dtype.itemsize, data, ADVICE)
 
-    def _baseline(self) -> Baseline:
+    def _baseline(self, least: Array) -> Baseline:
         """Measure the constant models."""
-        xp, (datafit, _, y, share, offset) = namespace(self.total), self.loss
+        xp, (datafit, _, y, share, offset, _) = namespace(self.total), self.loss
         zeros, rows = xp.zeros_like(self.data.weight), share[:, None, None]
         intercept = centre = xp.asarray(datafit.null_intercept(y, zeros, rows))
         if offset is not None:
             intercept = xp.asarray(datafit.null_intercept(y, offset, rows))
         intercept = intercept * self.data.fit_intercept
 
-        def measure(fold: int) -> tuple[Array, ...]:
+        def measure(fold: Array) -> tuple[Array, ...]:
             linear = intercept[fold, ..., None] + (zeros if offset is None else offset)
             null = over_outputs(xp.asarray(datafit.loss_and_slope(y, linear)[0]))
             slope, curvature, _ = self.loss.derivatives(y, centre[fold, ..., None] + zeros)
@@ -95,7 +94,11 @@ class SmoothFolds:
         null, slope, curvature = (
             stack(list(map(measure, folds))) if xp is np else jax.vmap(measure)(folds)
         )
-        least = share @ over_outputs(xp.asarray(datafit.least(y))).T
+        least = share @ over_outputs(least).T
+        # A constant y is fitted exactly, but for the rounding of its intercept.
+        missed = (curvature * (64 * np.finfo(null.dtype).eps * intercept) ** 2).sum(axis=-1)
+        least = xp.where(abs(least) <= missed, 0, least)
+        null = xp.where(null - least <= missed, least, null)
         floor, total = SATURATED * datafit.saturates, curvature.sum(axis=-1)
         slope = xp.maximum(total, slope.sum(axis=-1) / 2)
         sizes = (xp.where(slope > floor, size, 1) for size in (total, slope))
@@ -156,7 +159,8 @@ class SmoothFolds:
 
     def batch(self, folds: slice, targets: slice) -> StandardisedBatch:
         xp, total = namespace(self.total), self.total[folds]
-        loss = self.loss._replace(y=self.loss.y[targets], share=self.loss.share[folds])
+        y, least = select((self.loss.y, self.loss.least), targets)
+        loss = self.loss._replace(y=y, share=self.loss.share[folds], least=least)
         term = SmoothTerm(loss, self.free, select(self.baseline, (folds, targets)))
         ones = xp.ones((len(total), len(loss.y) * self.data.n_outputs), total.dtype)
         mean, scale = (

@@ -8,15 +8,17 @@ Given JAX arrays it is traced into one program with static shapes.
 import functools
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-# A NumPy array, a JAX array or a tracer. Their stubs share too little to check as a union.
-type Array = Any
+if TYPE_CHECKING:  # The two libraries' stubs disagree even on `abs`, so mypy cannot use the union.
+    type Array = Any
+else:
+    Array = np.ndarray | jax.Array
 
 
 def namespace(*arrays: Any) -> ModuleType:

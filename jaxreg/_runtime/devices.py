@@ -78,7 +78,7 @@ def settings_for(X: Any = None, y: Any = None) -> Settings:
 def fitting(X: Any, y: Any = None, iterative: bool = False) -> Iterator[Settings]:
     """Enter the scope of a fit outside any trace. JAX's global settings are left alone.
 
-    An `iterative` fit takes the eager driver, on the host, and sends its large stages to the device.
+    An `iterative` fit takes the eager driver, and sends its large stages to the device.
     """
     settings, leader = settings_for(X, y), _leader(X, y)
     device, large_stages = device_of(leader), None

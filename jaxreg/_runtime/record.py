@@ -17,9 +17,8 @@ class Record:
         for base in cls.__bases__:
             if vars(base).get("__final__"):  # Its fast methods would pass over a new formula.
                 raise TypeError(f"{base.__name__} is final. Subclass Datafit or Penalty instead.")
-        names = [
-            field.name for field in dataclasses.fields(dataclasses.dataclass(cls, frozen=True))
-        ]
+        record: Any = dataclasses.dataclass(frozen=True)(cls)
+        names = [field.name for field in dataclasses.fields(record)]
         static = [name for name in names if name in cls.static_fields]
         jax.tree_util.register_dataclass(
             cls, [name for name in names if name not in static], static

@@ -1,4 +1,4 @@
-"""A matrix that stays on an accelerator, while the driver that multiplies by it runs on the host."""
+"""A matrix that stays on an accelerator, while the driver that uses it runs on the host."""
 
 import functools
 from collections.abc import Callable

@@ -59,7 +59,7 @@ class BandedSearch(NamedTuple):
 
 
 class _Criterion(NamedTuple):
-    """The folds' mean squared errors. A problem is a target, or all targets if they share alphas."""
+    """The folds' mean squared errors. A problem is a target, or all that share alphas."""
 
     folds: list[BandedFold]
     unit: np.ndarray  # (bands,) of the gains
@@ -169,7 +169,7 @@ def _minimise(
 
 
 def _within_one_error(criterion: _Criterion, gains: np.ndarray) -> np.ndarray:
-    """Strengthen all of a problem's alphas by one factor, until its error is a standard error up."""
+    """Strengthen a problem's alphas by one factor, until its error is a standard error up."""
     problems = np.arange(len(gains))
     errors = criterion.by_problem(criterion.errors(gains, problems)[0])
     limit = errors.mean(axis=0) + standard_error(errors[:, None])[0]

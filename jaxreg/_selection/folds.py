@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._runtime.arrays import Array, chunks, namespace
+from jaxreg._runtime.arrays import Array, chunks, is_traced, namespace
 
 DEFAULT_FOLDS = 5
 # The most folds that are held dense, or fitted together. More would share more work, but what
@@ -91,14 +91,14 @@ def make_folds(
     return _collected((_count_pair(pair, fold, n_rows) for fold, pair in enumerate(cv)), n_rows)
 
 
-def leave_one_out_folds(n_rows: int, n_weighted: int, rule: str, scoring: Any) -> Folds:
+def leave_one_out_folds(n_rows: int, weight: Array | None, rule: str, scoring: Any) -> Folds:
     """Return the one fold of a problem that scores each row as if it had been left out."""
     if rule == "1se" and scoring is not None:
         raise ValueError(
             "Leave-one-out has a standard error only for its squared error. With rule='1se', "
             "leave scoring out, or pass a cv."
         )
-    if n_weighted < 2:
+    if (n_rows if weight is None or is_traced(weight) else np.count_nonzero(weight)) < 2:
         raise ValueError("Leave-one-out needs 2 rows of positive weight, but X has 1 sample.")
     return Folds(*np.ones((2, 1, n_rows), np.uint8))
 

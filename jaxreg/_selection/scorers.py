@@ -15,6 +15,7 @@ from jaxreg._selection.scores import CLASSIFICATION_SCORES, REGRESSION_SCORES, l
 from jaxreg._selection.scores.classification import neg_cross_entropy
 from jaxreg._selection.scores.regression import FROM_SQUARED_ERROR, neg_mean_deviance
 from jaxreg._selection.scores.weighted import Score, on_weighted_rows
+from jaxreg.datafits import Datafit
 
 
 class Scorer(Protocol):
@@ -121,18 +122,24 @@ def make_scorer(
             )
         if scoring == "neg_log_loss":  # y may hold probabilities, which class numbers would round.
             scoring = on_weighted_rows(functools.partial(neg_cross_entropy, joint=coupled))
-            return RegressionScorer(scoring, y, weight, joint=coupled)
+            return RegressionScorer(scoring, y, weight, datafit.log_odds, coupled)
         if callable(scoring) and not coupled:
             return RegressionScorer(scoring, y, weight)
         codes = y.argmax(axis=0) if coupled else (y > 0.5) * 1
     if callable(scoring):
         return ClassificationScorer(scoring, codes, weight)
     score = lookup_score(scoring, CLASSIFICATION_SCORES, max(len(y) * (codes.ndim == 1), 2))
-    if coupled and len(y) == 2:
-        score = functools.partial(_by_log_odds, score)
-    return ClassificationScorer(score, codes, weight)
+    return ClassificationScorer(functools.partial(_by_log_odds, datafit, score), codes, weight)
 
 
-def _by_log_odds(score: Score, codes: Array, decision: Array, weight: Array) -> Array:
-    """Score two outputs as one, which is how the scores know two classes."""
-    return score(codes, decision[:, 1:] - decision[:, :1], weight)
+def _by_log_odds(
+    datafit: Datafit, score: Score, codes: Array, linear: Array, weight: Array
+) -> Array:
+    return score(codes, decisions(datafit, linear), weight)
+
+
+def decisions(datafit: Datafit, linear: Array) -> Array:
+    """Return logits, (..., outputs, rows). Two classes have one, which is how scores know them."""
+    logits = datafit.log_odds(linear)
+    two_classes = datafit.couples_outputs and logits.shape[-2] == 2
+    return logits[..., 1:, :] - logits[..., :1, :] if two_classes else logits

@@ -125,7 +125,7 @@ def proximal_newton(
         return (state.excess > 1) & (state.steps < goal.max_steps)
 
     def newton_step(state: NewtonState) -> NewtonState:
-        """Minimise the penalty plus a quadratic model of the loss, and search along the way there."""
+        """Minimise the penalty plus a quadratic model of the loss, and search towards that."""
         (coef, loss, gradient), wanted = state.point, unsolved(state)
         model = hessians.next_model(coef, state.excess, wanted)
         forcing = xp.where(wanted, xp.maximum(_FORCING * state.excess, 0.2), xp.inf)

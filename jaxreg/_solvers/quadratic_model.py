@@ -67,7 +67,9 @@ class QuadraticModel:
             tolerance = tolerance / (1 if penalty.penalty.separable else coef.shape[2] ** 0.5)
         elif not self.apart:  # The outputs have one Hessian, and so one weight.
             own = own.map(lambda array: array[:, :, :1])
-        found = minimise(self.curvature, own, *map(split, (coef, gradient, tolerance)), budget)
+        found = minimise(
+            self.curvature, own, split(coef), split(gradient), split(tolerance), budget
+        )
         return self._join(found.coef, coef.shape[2]), found.history
 
     def scaled(self, move: Coef) -> Coef:

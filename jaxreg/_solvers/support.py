@@ -1,4 +1,4 @@
-"""Newton steps on the support: for the problems that ADMM leaves, and the finish of every returned model.
+"""Newton steps on the support: for what ADMM leaves, and the finish of a model.
 
 This is an active-set method. Features enter only when the support is solved, and a step never
 raises the objective, so it ends at the exact optimum whatever the conditioning. A problem has

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._runtime.arrays import Array, namespace
+from jaxreg._runtime.arrays import Array, namespace, safe_log
 from jaxreg._runtime.bisection import exact_length
 from jaxreg._runtime.elementwise import elementwise
 from jaxreg._runtime.record import Record
@@ -70,8 +70,15 @@ class Datafit(Record):
         raise NotImplementedError(f"{type(self).__name__} must define `loss(self, y, eta)`.")
 
     def mean(self, eta: Predictor) -> Predictor:
-        """Return the prediction: the inverse of the link."""
-        return eta
+        """Return the prediction: the inverse of the link. It may not use the fields."""
+        return (1 + namespace(eta).tanh(eta / 2)) / 2 if self.classifies else eta
+
+    def log_odds(self, eta: Predictor) -> Predictor:
+        """Return a classifier's logits, from which its probabilities and scores are taken."""
+        if type(self).mean is Datafit.mean:
+            return eta
+        probability = namespace(eta).asarray(self.mean(eta))
+        return safe_log(probability) - safe_log(1 - probability)
 
     def admits(self, y: Array) -> Array:
         """Mark the targets that lie in the loss's domain."""

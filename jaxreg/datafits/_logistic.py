@@ -32,6 +32,9 @@ class Logistic(Datafit):
     def mean(self, eta: Predictor) -> Predictor:
         return _parts(0 * eta, eta)[3]
 
+    def log_odds(self, eta: Predictor) -> Predictor:
+        return eta
+
     def admits(self, y: Array) -> Array:
         return (y >= 0) & (y <= 1)
 

@@ -36,6 +36,9 @@ class Multinomial(Datafit):
     def mean(self, eta: Predictor) -> Predictor:
         return _parts(0 * eta, eta)[3]
 
+    def log_odds(self, eta: Predictor) -> Predictor:
+        return eta
+
     def admits(self, y: Array) -> Array:
         return y >= 0
 

@@ -134,14 +134,7 @@ class _Tuner(NamedTuple):
             return _folds(arguments["folds"], len(job.data.weight))
         if is_traced(arguments["penalty_factor"]):
             raise ValueError("With folds='loo', penalty_factor must be known. Close over it.")
-        weight = arguments["sample_weight"]
-        n_rows = len(job.data.weight)
-        n_weighted = (
-            n_rows
-            if weight is None or is_traced(weight)
-            else np.count_nonzero(np.broadcast_to(weight, n_rows))
-        )
-        return leave_one_out_folds(n_rows, n_weighted, self.rule, self.scoring)
+        return leave_one_out_folds(len(job.data.weight), job.data.weight, self.rule, self.scoring)
 
     def _search(self, job: Job, folds: Folds, keep_models: bool) -> Search:
         return search(
@@ -233,10 +226,10 @@ def cross_validate(
         raise ValueError("cross_validate takes no start, since each fold walks the whole grid.")
     preset = PRESETS[solver]
     if isinstance(folds, str):
-        if folds != "loo" or solver is not ridge:
-            raise ValueError(
-                f"Only `ridge` takes a name for folds, and it is 'loo'; got {folds!r}."
-            )
+        if folds != "loo":
+            raise ValueError(f"The only name that folds takes is 'loo'; got {folds!r}.")
+        if solver is not ridge:
+            raise ValueError("Only `ridge` has folds='loo'. Pass `np.arange(rows)` for the same.")
         preset = preset._replace(kind=LeaveOneOutProblem)
     tuner = _Tuner(preset, scoring, rule, alpha_per_target)
     return differentiable(tuner.plain, tuner.finished, {**arguments.arguments, "folds": folds})

@@ -120,17 +120,12 @@ def prepared(preset: Preset, arguments: Arguments) -> Iterator[Job]:
 
     def deliver(tree: Any) -> Any:
         dtype = min(inputs.X.dtype, dtype_mode, key=lambda dtype: dtype.itemsize)
-
-        def cast(leaf: Any) -> Array:
-            leaf = leaf if hasattr(leaf, "dtype") else np.asarray(leaf)
-            return leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf
-
-        return jax.tree.map(cast, tree) if traced else beside(inputs.X, jax.tree.map(cast, tree))
+        tree = jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, tree)
+        return tree if traced else beside(inputs.X, tree)
 
     with placed(inputs, given, traced, preset.kind is PathProblem) as (data, options):
         grid = Grid.of(1 / strengths if name == "Cs" else strengths, l1_ratio, preset.summed)
         if (start := given.get("start")) is not None:
-            start = check_start(
-                *(start[:2] if isinstance(start, Solution) else (start, 0)), "start", data
-            )
+            coef, intercept = start[:2] if isinstance(start, Solution) else (start, 0)
+            start = check_start(coef, intercept, "start", data)
         yield Job(data, grid, options, start, strengths, inputs.y.shape[1:], deliver)

@@ -42,13 +42,13 @@ class Solution(Fitted):
     @classmethod
     def of(cls, datafit: Datafit, *fields: Array) -> Self:
         solution = cls(*fields)
-        solution.datafit = datafit
+        solution.datafit = jax.tree.map(lambda _: None, datafit)  # Its numbers would be leaves.
         return solution
 
-    def _replace(self, **fields: Any) -> Self:  # type: ignore[misc]
+    def _replace(self, **fields: Any) -> Self:
         return self.of(self.datafit, *super()._replace(**fields))
 
-    __replace__ = _replace  # type: ignore[misc]
+    __replace__ = _replace
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Return `X @ coef + intercept + offset`, of shape (rows, [alphas], [targets])."""
@@ -74,9 +74,13 @@ class Solution(Fitted):
         return jnp.moveaxis(self.datafit.mean(linear), -1, 0)
 
 
+def _from_children(*children: Any) -> Solution:
+    return Solution.of(children[-1], *children[:-1])
+
+
 _KEYS = [jax.tree_util.GetAttrKey(name) for name in (*Solution._fields, "datafit")]
 jax.tree_util.register_pytree_with_keys(
     Solution,
     lambda solution: (list(zip(_KEYS, (*solution, solution.datafit), strict=True)), None),
-    lambda _, children: Solution.of(children[-1], *children[:-1]),
+    lambda _, children: _from_children(*children),
 )

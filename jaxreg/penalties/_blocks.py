@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,7 @@ class Blocks:
     Each feature gets the result for its block, so that it broadcasts against the array.
     """
 
-    labels: Array | None = None  # (features,) below their number, or None if each is a block
+    labels: Any = None  # (features,) below their number, or None if each is a block
 
     def sum(self, values: Coef) -> PerFeature:
         """Return the sum of each feature's block."""

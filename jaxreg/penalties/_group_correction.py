@@ -103,8 +103,10 @@ class WeightedGroups(Weighted):
         slope, direction = self._net_slope(coef, gradient)[0], coef * divide(member, norm)
         # Weights this large keep a group at zero, or nearly, and the products finite.
         l1, l2 = xp.minimum(self.l1, limits.max**0.25), xp.minimum(self.l2, limits.max**0.75)
-        arrays = (one.astype(dtype) for one in (coef, tolerance, direction, slope, norm, l1, l2))
-        return GroupCorrection(*arrays, self.barred, self.blocks).for_each_problem()
+        problem = GroupCorrection(
+            coef, tolerance, direction, slope, norm, l1, l2, self.barred, self.blocks
+        )
+        return problem.map(lambda a: a if a.dtype == bool else a.astype(dtype)).for_each_problem()
 
     def cheapest_shift(self, coef: Coef) -> PerFeature:
         return coef.mean(axis=-2, keepdims=True)

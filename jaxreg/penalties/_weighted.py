@@ -36,9 +36,8 @@ class Batched(Record):
                 return shared(value)
             return function(value) if hasattr(value, "shape") else jax.tree.map(function, value)
 
-        return type(self)(
-            **{name: mapped(name, getattr(self, name)) for name in self.__match_args__}
-        )
+        names: tuple[str, ...] = self.__match_args__
+        return type(self)(**{name: mapped(name, getattr(self, name)) for name in names})
 
 
 class Correction(Batched):
@@ -147,7 +146,7 @@ class Weighted(Batched):
         return _STIFFNESS * xp.where(typical > 0, bend, self.l1) + self.l2
 
     def cheapest_shift(self, coef: Coef) -> PerFeature:
-        """Return for each feature a c that does not raise the penalty of `coef - c` over outputs."""
+        """Return for each feature a c for all outputs, so that `coef - c` costs no more."""
         return 0 * coef[..., :1, :]
 
     def stays_on_support(self, coef: Coef, other: Coef) -> PerFeature:
@@ -157,7 +156,7 @@ class Weighted(Batched):
     def value(self, coef: Coef) -> PerProblem:
         return self.terms(coef).sum(axis=OWN) + (self.l2 * coef * coef).sum(axis=OWN) / 2
 
-    def rescaled(self, scale: PerFeature) -> Self:
+    def rescaled(self, scale: PerFeature) -> Weighted:
         """Return the same penalty as a function of `coef * scale`."""
         bounds = self.bounds and Bounds(*(side * scale for side in self.bounds))
         return copy.replace(self, l1=self.l1 / scale, l2=self.l2 / scale / scale, bounds=bounds)

@@ -99,6 +99,11 @@ def _poisson_deviance(y: Array, predicted: Array, weight: Array) -> Array:
     return unless(((y < 0) | (predicted <= 0)).any(-1), 2 * mean(deviance, weight))
 
 
+def _gamma_deviance(y: Array, predicted: Array, weight: Array) -> Array:
+    deviance = y / predicted - namespace(predicted).log(y / predicted) - 1
+    return unless(((y <= 0) | (predicted <= 0)).any(-1), 2 * mean(deviance, weight))
+
+
 def _d2_poisson(y: Array, predicted: Array, weight: Array) -> Array:
     null = _poisson_deviance(y, mean(y, weight)[..., None], weight)
     explained = 1 - _poisson_deviance(y, predicted, weight) / null
@@ -122,6 +127,7 @@ _FORMULAS: dict[str, Score] = {
     "neg_max_error": lambda y, predicted, _: -abs(predicted - y).max(-1),
     "neg_mean_squared_log_error": lambda *data: -_squared_log_error(*data),
     "neg_root_mean_squared_log_error": lambda *data: -(_squared_log_error(*data) ** 0.5),
+    "neg_mean_gamma_deviance": lambda *data: -_gamma_deviance(*data),
     "neg_mean_poisson_deviance": lambda *data: -_poisson_deviance(*data),
 }
 REGRESSION_SCORES = {name: on_weighted_rows(formula) for name, formula in _FORMULAS.items()}
