@@ -341,7 +341,9 @@ def test_a_python_float_is_a_parameter_with_a_derivative(x64):
         return F.solve(*data_for(Huber()), np.array([0.1]), datafit=Huber(delta), tol=1e-12)
 
     expected = (fit(1.0001).coef - fit(0.9999).coef).sum() / 2e-4
-    assert_allclose(jax.grad(lambda delta: fit(delta).coef.sum())(1.0), expected, rtol=1e-4)
+    np.testing.assert_allclose(
+        jax.grad(lambda delta: fit(delta).coef.sum())(1.0), expected, rtol=1e-4
+    )
     assert jax.tree.map(lambda array: array[0], fit(1.0)).coef.shape == (8,)
 
 

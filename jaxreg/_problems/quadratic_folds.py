@@ -26,9 +26,9 @@ _BLOCK_BYTES, _BLOCK_ALPHAS = 160, 4
 _LARGE_SIDE, _LARGE_GRAM, _LARGE_BATCH = 200, 450, 3
 # Vectors as long as the features that even one problem holds.
 _VECTORS = 8
-# The share of `tol` to which a device solves folds. Without the host's exact starts, their scores
+# The share of `tol` to which the traced driver solves folds. Without exact starts, their scores
 # would be rough enough to choose a neighbouring alpha.
-_DEVICE_AIM = 0.01
+_TRACED_AIM = 0.01
 
 
 def _uses_gram(data: Data, n_folds: int) -> bool:
@@ -97,7 +97,7 @@ class QuadraticFolds:
         width = min(settings.block_width, max(size, 1) * _BLOCK_ALPHAS)
         options = options._replace(settings=settings._replace(block_width=width))
         if n_folds > 1 and not on_host(self.units) and not is_traced(self.units):
-            options = options._replace(tol=_DEVICE_AIM * options.tol)
+            options = options._replace(tol=_TRACED_AIM * options.tol)
         if self.sums is None or not on_host(self.units):
             return Pieces(size, False, options)
         # Threads take the targets in pieces that stay in cache, but repay their own inverses.
