@@ -22,9 +22,9 @@ from jaxreg._runtime.parallel import for_each, parallel_map
 _LONG_GRID = 50
 # An unpenalised feature is proposed with this many times less penalty than any other.
 _FREE_STRETCH = 1e6
-# From this side of X on, each path has a thread. Smaller ones would only fight over the GIL, so this
-# many take turns in one thread, each while the others' runs are under way. That also bounds the
-# tableaux in memory.
+# From this side of X on, each path has a thread. Smaller ones would only fight over the GIL, so
+# this many take turns in one thread, each while the others' runs are under way. That also bounds
+# the tableaux in memory.
 _THREADED_SIDE, _TAKING_TURNS = 384, 8
 
 
