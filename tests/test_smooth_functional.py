@@ -134,7 +134,8 @@ def test_cross_validation_agrees_with_scikit_learn(solver, x64):
     poisson = solver is F.poisson
     alone = [tight_poisson(alpha=s) if poisson else tight_logistic(alpha=1 / s) for s in STRENGTHS]
     scoring = "neg_mean_poisson_deviance" if poisson else "neg_log_loss"
-    expected = np.array([cross_val_score(one, X, y, cv=KFold(3), scoring=scoring) for one in alone])
+    folds = KFold(3) if poisson else StratifiedKFold(3)
+    expected = np.array([cross_val_score(one, X, y, cv=folds, scoring=scoring) for one in alone])
     assert_close(cv.scores, expected.T)
     best = expected.mean(axis=1).argmax()
     assert cv.best_alpha == STRENGTHS[best]
@@ -162,6 +163,14 @@ def test_probabilities_are_scored_by_their_own_loss(solver, x64):
     logits = np.c_[0 * logits, logits] if solver is F.logistic else logits
     cv = F.cross_validate(solver, X, given, [1.0], folds=test[None], tol=1e-10)
     assert_close(cv.scores, [[(soft[test] * special.log_softmax(logits, 1)).sum(1).mean()]])
+
+
+def test_rows_sorted_by_class_are_stratified_under_jit(x64):
+    X, y = classification(3)
+    X, y = X[order := np.argsort(-y)], y[order]
+    tune = partial(F.cross_validate, F.multinomial, alphas=[1.0], folds=3, n_classes=3, tol=1e-10)
+    expected = cross_val_score(tight_logistic(alpha=1.0), X, y, cv=3, scoring="neg_log_loss")
+    assert_close(jax.jit(tune)(X, y).scores[:, 0], expected)
 
 
 def test_cross_validation_of_label_columns_under_jit(x64):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._runtime.arrays import Array, chunks, is_traced, namespace
+from jaxreg._runtime.arrays import Array, chunks, is_traced, namespace, stack
 
 DEFAULT_FOLDS = 5
 # The most folds that are held dense, or fitted together. More would share more work, but what
@@ -73,7 +73,7 @@ def make_folds(
     X: Any = None,
     y: Any = None,
     groups: Any = None,
-    stratify: np.ndarray | None = None,
+    stratify: Array | None = None,
 ) -> Folds:
     """Build folds from None, a number, a splitter or an iterable of (train, test) pairs.
 
@@ -103,7 +103,7 @@ def leave_one_out_folds(n_rows: int, weight: Array | None, rule: str, scoring: A
     return Folds(*np.ones((2, 1, n_rows), np.uint8))
 
 
-def _blocks(n_folds: int, n_rows: int, stratify: np.ndarray | None) -> Folds:
+def _blocks(n_folds: int, n_rows: int, stratify: Array | None) -> Folds:
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2 folds; got {n_folds}.")
     if n_folds > n_rows:
@@ -116,14 +116,23 @@ def _blocks(n_folds: int, n_rows: int, stratify: np.ndarray | None) -> Folds:
     if stratify is None:
         fold = np.repeat(np.arange(n_folds), np.bincount(dealt))
     else:
-        # Classes are dealt in order of first appearance, so that their names do not matter.
-        _, first, codes = np.unique(stratify, return_index=True, return_inverse=True)
-        rank = first[codes]
-        order = np.argsort(rank, kind="stable")
-        fold = np.empty_like(dealt)
-        fold[order] = np.sort(rank[order] * n_folds + dealt) % n_folds
-    tests = ((fold == one).view(np.uint8) for one in range(n_folds))
+        fold = _within_classes(dealt, stratify)
+    tests = ((fold == one).astype(np.uint8) for one in range(n_folds))
+    if is_traced(fold):
+        test = stack(list(tests))
+        return Folds(1 - test, test)
     return _collected(((1 - test, test) for test in tests), n_rows)
+
+
+def _within_classes(dealt: np.ndarray, codes: Array) -> Array:
+    """Return each row's fold, once the folds that are dealt to a class are sorted."""
+    xp = namespace(codes)
+    # Classes are dealt in order of first appearance, so that their names do not matter.
+    by_code = xp.argsort(codes, stable=True)
+    first = by_code[xp.searchsorted(codes[by_code], codes)]
+    order = xp.argsort(first, stable=True)
+    dealt = xp.asarray(dealt)
+    return dealt[xp.lexsort((dealt, first[order]))][xp.argsort(order)]
 
 
 def _count_pair(pair: Any, fold: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._derivatives.implicit import Conditioning, with_derivatives
+from jaxreg._design.data import Data
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._problems.problem import OffsetModels, PathModels
 from jaxreg._problems.result import join_paths
 from jaxreg._ridge.leave_one_out import LeaveOneOutProblem
 from jaxreg._runtime.arrays import Array, concatenate, is_traced, namespace, select, stack
-from jaxreg._runtime.sharding import on_automatic_axes
+from jaxreg._runtime.sharding import on_automatic_axes, to_host
 from jaxreg._selection.folds import Folds, leave_one_out_folds, make_folds
 from jaxreg._selection.scorers import make_scorer
 from jaxreg._selection.search import Search, search
@@ -52,9 +53,18 @@ class CrossValidation(NamedTuple):
     converged: Array
 
 
-def _folds(folds: Any, n_rows: int) -> Folds:
+def _classes(data: Data) -> Array | None:
+    """Return each row's likeliest class, if one classifier is fitted."""
+    if not data.datafit.classifies or len(data.y) > data.n_outputs:
+        return None
+    codes = data.y.argmax(axis=0) if len(data.y) > 1 else (data.y[0] > 0.5).astype(int)
+    return codes if is_traced(codes) else to_host(codes)
+
+
+def _folds(folds: Any, data: Data) -> Folds:
+    n_rows = len(data.weight)
     if isinstance(folds, Integral):
-        return make_folds(folds, n_rows)
+        return make_folds(folds, n_rows, stratify=_classes(data))
     test = folds if is_traced(folds) else np.asarray(folds)
     if test.shape == (n_rows,) and not is_traced(test):
         test = np.unique(test)[:, None] == test
@@ -131,7 +141,7 @@ class _Tuner(NamedTuple):
 
     def _folds(self, job: Job, arguments: Arguments) -> Folds:
         if self.preset.kind is not LeaveOneOutProblem:
-            return _folds(arguments["folds"], len(job.data.weight))
+            return _folds(arguments["folds"], job.data)
         if is_traced(arguments["penalty_factor"]):
             raise ValueError("With folds='loo', penalty_factor must be known. Close over it.")
         return leave_one_out_folds(len(job.data.weight), job.data.weight, self.rule, self.scoring)
@@ -190,8 +200,8 @@ def cross_validate(
         As the solver takes them.
     folds : int, array of shape (folds, rows) or (rows,), or "loo", default=5
         A number of consecutive blocks, a mask of each fold's test rows, or a label for each row,
-        which gives a fold to each group. Blocks are not stratified, so shuffle rows that are sorted
-        by class. "loo" is ridge's exact leave-one-out, which counts as one fold.
+        which gives a fold to each group. For one classifier, the blocks are taken within each
+        class. "loo" is ridge's exact leave-one-out, which counts as one fold.
     scoring : str or callable, optional
         A name, or ``score(y, predicted, weight)`` that reduces the last axis, of rows; higher is
         better. Classifiers pass it their logits. By default the solver's own loss.
