@@ -16,13 +16,17 @@ from jaxreg import (
     Lasso,
     LassoCV,
     LogisticRegression,
+    LogisticRegressionCV,
+    PoissonRegressor,
     Ridge,
     RidgeCV,
     functional,
 )
 from jaxreg._design import dense as dense_design
+from jaxreg._design import memory
 from jaxreg._design import streamed as streamed_design
 from jaxreg._inputs import check_features, finite, streaming
+from jaxreg._objective import streamed_smooth_loss
 from jaxreg._problems import quadratic_folds
 from jaxreg._runtime import streamed as streamed_matrix
 from jaxreg._runtime.streamed import Streamed
@@ -146,6 +150,34 @@ def test_a_loss_that_needs_a_copy(stream):
     assert_same_model(LogisticRegression().fit(X, y > np.median(y)), expected)
 
 
+@SHAPES
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegressionCV(alphas=[300, 30], l1_ratios=[1], cv=2, tol=1e-10),
+        LogisticRegression(alpha=30, fit_intercept=False, standardize=True, tol=1e-10),
+        PoissonRegressor(l1_ratio=0.5, tol=1e-10),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_smooth_loss_streams_what_it_cannot_copy(model, shape, stream, mapped, monkeypatch):
+    X, y = integers(shape)
+    y = np.digitize(y, np.quantile(y, [0.3, 0.6]))
+    expected = clone(model).fit(X.astype(float), y)
+    stream(1024)
+    monkeypatch.setattr(streamed_smooth_loss, "is_affordable", lambda size: size <= X.size)
+    assert_same_model(clone(model).fit(mapped(X), y), expected)
+
+
+def test_a_streamed_hessian_that_cannot_be_held_is_refused(stream, monkeypatch):
+    X, y = integers((20, 600))
+    stream(1024)
+    monkeypatch.setattr(memory, "_WORTH_ASKING", 0)
+    monkeypatch.setattr(memory, "_host_room", lambda: iter([(8 * X.size, "here")]))
+    with pytest.raises(MemoryError, match="20 rows by 601 features"):
+        LogisticRegression(l1_ratio=1e-6).fit(X, y > np.median(y))
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_bad_values_are_located(order, stream, mapped):
     X, y = regression()
@@ -168,13 +200,25 @@ def test_bad_values_are_located(order, stream, mapped):
         ((300, 20_000), RidgeCV(cv=3)),
         ((600, 20_000), LassoCV(alphas=3, eps=0.7, cv=2)),
         ((150, 40_000), LassoCV(alphas=2, eps=0.7, cv=[(np.arange(100), np.arange(100, 150))])),
+        ((10_000, 200), PoissonRegressor()),
+        ((400, 20_000), PoissonRegressor(alpha=0.4, l1_ratio=1)),
     ],
-    ids=["tall lasso", "leave-one-out", "wide ridge", "wide lasso", "few rows"],
+    ids=[
+        "tall lasso",
+        "leave-one-out",
+        "wide ridge",
+        "wide lasso",
+        "few rows",
+        "tall poisson",
+        "wide poisson",
+    ],
 )
-def test_no_copy_is_made(shape, model, stream):
+def test_no_copy_is_made(shape, model, stream, monkeypatch):
     X = np.random.default_rng(0).integers(0, 3, shape, np.int8)
     y = X[:, :3].sum(axis=1) + np.random.default_rng(1).normal(size=len(X))
+    y = abs(y) if isinstance(model, PoissonRegressor) else y
     stream(2**15)
+    monkeypatch.setattr(streamed_smooth_loss, "is_affordable", lambda size: size <= X.size)
     clone(model).fit(X, y)  # Compiling allocates too.
     tracemalloc.start()
     try:

@@ -19,14 +19,29 @@ def require_memory(needed: int, data: Data, advice: str) -> None:
     if needed < _WORTH_ASKING or is_traced(data.y, data.weight, data.design.X):
         return
     room = _host_room() if on_host(data.weight) else _device_room(data)
+    _require(needed, room, data.design.shape, advice)
+
+
+def require_host_memory(needed: int, shape: tuple[int, int]) -> None:
+    if needed >= _WORTH_ASKING:
+        _require(needed, _host_room(), shape, ADVICE)
+
+
+def _require(
+    needed: int, room: Iterator[tuple[int, str]], shape: tuple[int, int], advice: str
+) -> None:
     free, limit = min(room, default=(needed, ""))
     if needed > free:
-        n_rows, n_features = data.design.shape
         raise MemoryError(
-            f"Fitting {n_rows} rows by {n_features} features needs at least "
+            f"Fitting {shape[0]} rows by {shape[1]} features needs at least "
             f"{needed / 2**30:,.2f} GiB more memory, but {max(free, 0) / 2**30:,.2f} GiB is free "
             f"{limit}. {advice}"
         )
+
+
+def is_affordable(needed: int) -> bool:
+    """Tell whether a copy that only saves time would leave half of the host's free memory."""
+    return needed < _WORTH_ASKING or all(2 * needed <= free for free, _ in _host_room())
 
 
 def _device_room(data: Data) -> Iterator[tuple[int, str]]:

@@ -199,7 +199,7 @@ class Hessian(NamedTuple):
             roots = (roots[..., rows] / size).mT[..., None]
             # Dropping what cannot matter also keeps slow subnormal numbers out of the products.
             roots = xp.where(roots > np.finfo(dtype).eps, roots, 0).astype(dtype)
-            return self.loss.design[rows, None].astype(dtype) * roots
+            return self.loss.design[rows][:, None].astype(dtype) * roots
 
         def summed(roots: Array, apart: bool) -> Array:
             """Sum the products of the weighted columns, for each output `apart` or for all."""

@@ -1,4 +1,4 @@
-"""One standardised copy of X, for losses that must return to the rows at every step."""
+"""X standardised once, for losses that must return to the rows at every step."""
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from jaxreg._design.units import column_units, spread
 from jaxreg._objective.resident_smooth_loss import ResidentSmoothLoss
 from jaxreg._objective.smooth_loss import SmoothLoss
 from jaxreg._objective.sparse_smooth_loss import SparseSmoothLoss
+from jaxreg._objective.streamed_smooth_loss import (
+    Standardised,
+    StreamedSmoothLoss,
+    is_too_large_to_copy,
+)
 from jaxreg._runtime.arrays import Array, assign, chunks, divide, namespace, on_host
 from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, parallel_map, sum_of
 from jaxreg._runtime.resident import Resident, compiled_stage
@@ -26,7 +31,11 @@ def smooth_loss(
     datafit: Datafit, design: Array, y: Array, share: Array, offset: Array
 ) -> SmoothLoss:
     """Return the loss on a design from `standardise`."""
-    kinds = {Centred: SparseSmoothLoss, Resident: ResidentSmoothLoss}
+    kinds = {
+        Centred: SparseSmoothLoss,
+        Resident: ResidentSmoothLoss,
+        Standardised: StreamedSmoothLoss,
+    }
     kind = kinds.get(type(design), SmoothLoss)
     return kind(datafit, design, y, share, offset)
 
@@ -60,6 +69,9 @@ def standardise(data: Data) -> tuple[Array, Array, Array]:
     whole = data.design.X, data.design.shift, mean, per_scale, data.fit_intercept
     if resident:
         return Resident(compiled_stage(_whole, *whole)), mean, scale
+    if is_too_large_to_copy(data.design):
+        parts = np.r_[-1, mean], np.r_[data.fit_intercept, per_scale]
+        return Standardised(data.design, np.arange(-1, n_features), *parts), mean, scale
     if not on_host(share):  # An empty array to fill would lie whole on each device.
         return _whole(*whole), mean, scale
     design = xp.empty((n_rows, 1 + n_features), share.dtype)
