@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
+from jaxreg._runtime import devices
 from jaxreg._runtime.devices import SETTINGS
 from jaxreg.testing import as_device
 
@@ -63,8 +64,9 @@ def load():
 
 
 @pytest.fixture
-def use_device():
-    """Return a function that enters `as_device` for the rest of the test."""
+def use_device(monkeypatch):
+    """Return a function that enters `as_device`. Small ridge fits then run as large ones."""
+    monkeypatch.setattr(devices, "_LEAST_DIRECT_FLOPS", 0)
     with contextlib.ExitStack() as scopes:
         yield lambda platform: scopes.enter_context(as_device(platform))
 

@@ -122,7 +122,8 @@ def on_second_device():
     # The transfer guard does not see reads from a CPU device, which need no copy.
     spies = {name: spy(getattr(np, name)) for name in ("array", "asarray", "flatnonzero")}
     placed = jax.device_put((X, y), second)
-    with as_device("gpu"), mock.patch.multiple(np, **spies):
+    as_if_large = mock.patch("jaxreg._runtime.devices._LEAST_DIRECT_FLOPS", 0)
+    with as_device("gpu"), as_if_large, mock.patch.multiple(np, **spies):
         with jax.transfer_guard("log_explicit"), jax.default_device(second):
             from_host = jaxreg.Ridge().fit(X, y)
         with jax.transfer_guard_device_to_device("disallow"):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg.testing import as_device
 from tests.support import TALL, WIDE, regression
 
 
@@ -52,6 +53,25 @@ def test_fifty_fits_share_a_few_programs(shape, compiled):
     # One bucket of features, for the folds and for one model.
     budget = Counter({"jit(fista)": 2, "jit(admm)": 2, "jit(homotopy)": 1})
     assert Counter(program.split()[1] for program in programs) <= budget, programs
+
+
+@pytest.mark.parametrize("model", [jaxreg.LassoCV(alphas=20), jaxreg.RidgeCV(cv=5)], ids=str)
+def test_a_gpu_compiles_few_programs(model, compiled, shrink):
+    shrink(least_resident=0)
+    with as_device("gpu"):
+        model.fit(*regression((203, 11)))
+        first = len(compiled())
+        model.fit(*regression((227, 13)))
+    assert first <= 15
+    assert len(compiled()) - first <= 4
+
+
+@pytest.mark.parametrize("model", [jaxreg.LogisticRegression(), jaxreg.RidgeCV(cv=5)], ids=str)
+def test_a_small_fit_leaves_the_gpu_alone(model, compiled):
+    X, y = regression((101, 9))
+    with as_device("gpu"):
+        model.fit(X, y > 0)
+    assert {program.split()[1] for program in compiled()} <= {"jit(fista)", "jit(admm)"}
 
 
 @pytest.mark.parametrize("seed", range(7))

@@ -10,8 +10,17 @@ import pytest
 from sklearn.base import clone, is_classifier
 from threadpoolctl import threadpool_limits
 
-from jaxreg import ElasticNet, LassoCV, LogisticRegression, LogisticRegressionCV, Ridge, RidgeCV
+from jaxreg import (
+    BandedRidgeCV,
+    ElasticNet,
+    LassoCV,
+    LogisticRegression,
+    LogisticRegressionCV,
+    Ridge,
+    RidgeCV,
+)
 from jaxreg import functional as F
+from jaxreg._inputs import streaming
 from jaxreg._runtime import parallel, resident
 from jaxreg._runtime.devices import fitting, platform_of, settings_for
 from jaxreg._solvers import curvature
@@ -57,6 +66,19 @@ def test_a_tpu_refuses_float64(fit, use_device):
     use_device("tpu")
     with pytest.raises(ValueError, match=r"float64.*astype\('float32'\).*default_device\('cpu'\)"):
         fit(*regression())
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.int64])
+def test_a_tpu_takes_integers_that_float32_holds(dtype, use_device):
+    X, y = regression(WIDE)
+    X = X.astype(dtype)
+    expected = Ridge().fit(X, y)
+    use_device("tpu")
+    model = Ridge().fit(X, y)
+    assert model.coef_.dtype == np.float32
+    assert_close(model.predict(X), expected.predict(X.astype(float)), 1e-4)
+    with pytest.raises(ValueError, match="TPU"):
+        Ridge().fit(X + np.int64(2**24), y)
 
 
 def test_as_device_is_a_scope_that_jit_sees():
@@ -165,6 +187,8 @@ def test_fits_what_comes_through_dlpack(dtype, kind):
         (ElasticNet(0.1, penalty_factor=[0, 0, 1, 1, 1, 1, 1, 1], standardize=True), TALL),
         (LogisticRegressionCV(alphas=[3, 1], l1_ratios=[1], cv=2, **KEEP), (20, 100)),
         (LogisticRegression(alpha=0), TALL),
+        *((model, shape) for shape in (TALL, WIDE) for model in RIDGES[1:]),
+        (BandedRidgeCV(cv=2), TALL),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -181,4 +205,23 @@ def test_a_gpu_serves_the_eager_driver(model, shape, shrink, monkeypatch):
     assert stages
     for name in COMPARED & vars(expected).keys():
         assert_close(getattr(model, name), getattr(expected, name), 1e-5)
-    assert np.max(model.n_iter_) <= np.max(expected.n_iter_) + 2
+    if getattr(expected, "n_iter_", None) is not None:
+        assert np.max(model.n_iter_) <= np.max(expected.n_iter_) + 2
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float16, jax.numpy.bfloat16])
+def test_a_narrow_X_lies_on_the_gpu_as_it_is(dtype, shrink, monkeypatch):
+    X, y = regression()
+    X = (40 * X.clip(0, 3)).astype(dtype)
+    expected, seen, stage = ElasticNet().fit(X, y), set(), resident._stage
+
+    def record(function, *arguments):
+        seen.update(a.dtype for a in jax.tree.leaves(arguments) if isinstance(a, jax.Array))
+        return stage(function, *arguments)
+
+    shrink(least_resident=0)
+    monkeypatch.setattr(streaming, "_SMALL_ENTRIES", 0)
+    monkeypatch.setattr(resident, "_stage", record)
+    with as_device("gpu"):
+        assert_same_model(ElasticNet().fit(X, y), expected, 1e-6)
+    assert seen == {X.dtype}

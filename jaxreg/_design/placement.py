@@ -59,7 +59,7 @@ def place(
 
     if xp is np and accelerator.value is not None and X.size >= (settings.least_resident or 0):
         stored = X.sendable(X.stored) if isinstance(X, Streamed) else X
-        X = Resident(jax.device_put(stored, accelerator.value).astype(X.dtype))
+        X = Resident(jax.device_put(stored, accelerator.value), X.dtype)
     elif isinstance(X, Streamed):
         if xp is jnp:  # It fits on the device, and is converted there.
             X = placed(X.sendable(X.stored)).astype(

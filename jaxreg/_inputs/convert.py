@@ -57,8 +57,8 @@ def is_single(dtype: np.dtype) -> bool:
     return dtype.itemsize <= 4 and jax.dtypes.issubdtype(dtype, np.floating)
 
 
-def as_float(values: Array, name: str) -> Array:
-    """Keep float32 and float64, widen narrower floats to float32, and make the rest float64."""
+def as_float(values: Array, name: str, single: bool = False) -> Array:
+    """Keep float32 and float64. Narrower floats become float32, and the rest too if `single`."""
     dtype = values.dtype
     if dtype == np.float64 or dtype == np.float32:
         return values
@@ -68,7 +68,7 @@ def as_float(values: Array, name: str) -> Array:
         )
     if dtype.kind in "mM" or dtype.names:
         refuse_type(name, dtype)
-    if is_single(dtype):
+    if single or is_single(dtype):
         return values.astype(np.float32)
     try:
         return values.astype(float)  # in JAX, the widest float of the current mode

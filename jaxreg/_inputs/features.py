@@ -10,7 +10,8 @@ from jaxreg._inputs.convert import as_float, is_sparse
 from jaxreg._inputs.finite import check_finite
 from jaxreg._inputs.frames import read_table
 from jaxreg._inputs.streaming import as_streamed
-from jaxreg._runtime.arrays import Array
+from jaxreg._runtime.arrays import Array, is_traced
+from jaxreg._runtime.devices import settings_for
 from jaxreg.exceptions import warn
 
 
@@ -36,12 +37,21 @@ def check_features(
     _check_shape(values.shape)
     if is_sparse(values):
         values = _canonical(values)
-    elif (streamed := as_streamed(values)) is not None:
-        values = streamed
     else:
-        values = as_float(values, "X")
+        single = _are_integers_for_float32(values)
+        streamed = as_streamed(values, single)
+        values = as_float(values, "X", single) if streamed is None else streamed
     check_finite(values, "X", columns)
     return Features(values, names)
+
+
+def _are_integers_for_float32(values: Array) -> bool:
+    """Tell whether these are integers that float32 holds exactly, for a device without float64."""
+    if values.dtype.kind not in "biu" or settings_for(values).precise_dtype is np.float64:
+        return False
+    if values.dtype.itemsize <= 2 or is_traced(values):
+        return True
+    return max(-int(values.min()), int(values.max())) <= 2**24
 
 
 def check_same_names(model: str, fitted: np.ndarray | None, names: np.ndarray | None) -> None:

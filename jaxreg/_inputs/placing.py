@@ -23,7 +23,7 @@ def placed(
 ) -> Iterator[tuple[Data, Options]]:
     """Enter the scope of a fit, with the data in place and the parameters that steer the solver.
 
-    A fit that is not `iterative` is a few large factorisations, and runs wholly on its device.
+    A fit that is not `iterative` is a few factorisations. If they are large, it runs on its device.
     """
     X, y, fit_intercept = inputs.X, inputs.y, bool(parameters.get("fit_intercept"))
     scope = jax.default_matmul_precision("highest") if traced else fitting(X, y, iterative)

@@ -16,14 +16,15 @@ _SMALL_ENTRIES = 2**23
 _COPIES = 4
 
 
-def as_streamed(values: Array) -> Streamed | None:
+def as_streamed(values: Array, as_single: bool) -> Streamed | None:
     """Wrap a large host matrix that is a file, needs converting, or exceeds the accelerator."""
     if not isinstance(values, np.ndarray) or values.size <= _SMALL_ENTRIES:
         return None
     single = is_single(values.dtype)
     if not single and values.dtype.kind not in "biuf":
         return None
-    dtype, device = np.float32 if single else np.float64, _device_for_blocks(values)
+    device = _device_for_blocks(values)
+    dtype = np.float32 if single or (as_single and device is None) else np.float64
     if device is None and values.dtype == dtype and not is_mapped(values):
         return None
     return Streamed(values, dtype, device)

@@ -39,6 +39,10 @@ SETTINGS = {
     "tpu": Settings(False, 50, np.float32, np.float32, 2**32),
 }
 
+# From this much work on, a direct fit runs wholly on the device. That saves transfers, and costs a
+# program for each operation.
+_LEAST_DIRECT_FLOPS = 2**35
+
 # The platform whose route a CPU takes in place of its own. `jit` keeps a program for each value.
 imitated_platform = jax.make_user_context(default_value=None)
 
@@ -74,15 +78,21 @@ def settings_for(X: Any = None, y: Any = None) -> Settings:
     return settings._replace(host_arrays=False) if is_sharded(X, y) else settings
 
 
+def _is_driven_by_host(X: Any, y: Any, iterative: bool, settings: Settings) -> bool:
+    """Tell whether an accelerator takes only the large stages of a fit, and not all of it."""
+    if y is None or settings.least_resident is None or is_sharded(X, y):
+        return False
+    side = min(X.shape)
+    flops = X.size * (side + y.size // len(y)) + 50 * side**3  # five eigendecompositions
+    return iterative or flops < _LEAST_DIRECT_FLOPS
+
+
 @contextlib.contextmanager
 def fitting(X: Any, y: Any = None, iterative: bool = False) -> Iterator[Settings]:
-    """Enter the scope of a fit outside any trace. JAX's global settings are left alone.
-
-    An `iterative` fit takes the eager driver, and sends its large stages to the device.
-    """
+    """Enter the scope of a fit outside any trace. JAX's global settings are left alone."""
     settings, leader = settings_for(X, y), _leader(X, y)
     device, large_stages = device_of(leader), None
-    if iterative and settings.least_resident is not None and not is_sharded(X, y):
+    if _is_driven_by_host(X, y, iterative, settings):
         settings, large_stages = settings._replace(host_arrays=True), device
     if settings.host_arrays and device.platform != "cpu":
         with contextlib.suppress(RuntimeError):  # JAX_PLATFORMS may leave the CPU out.

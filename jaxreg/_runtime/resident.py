@@ -14,12 +14,13 @@ accelerator = jax.make_user_context(default_value=None)
 
 
 class Resident:
-    """Holds the array where `on_host` does not see it."""
+    """Holds the array where `on_host` does not see it. It may be narrower than its `dtype`."""
 
     __array_ufunc__ = None  # so that NumPy leaves `array @ self` to `__rmatmul__`
 
-    def __init__(self, array: jax.Array) -> None:
-        self.array, self.shape, self.size, self.dtype = array, array.shape, array.size, array.dtype
+    def __init__(self, array: jax.Array, dtype: Any = None) -> None:
+        self.array, self.shape, self.size = array, array.shape, array.size
+        self.dtype = array.dtype if dtype is None else dtype
 
     def __len__(self) -> int:
         return self.shape[0]
