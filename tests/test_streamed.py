@@ -174,7 +174,7 @@ def test_a_streamed_hessian_that_cannot_be_held_is_refused(stream, monkeypatch):
     stream(1024)
     monkeypatch.setattr(memory, "_WORTH_ASKING", 0)
     monkeypatch.setattr(memory, "_host_room", lambda: iter([(8 * X.size, "here")]))
-    with pytest.raises(MemoryError, match="20 rows by 601 features"):
+    with pytest.raises(MemoryError, match="20 rows by 600 features"):
         LogisticRegression(l1_ratio=1e-6).fit(X, y > np.median(y))
 
 

@@ -94,7 +94,8 @@ class StreamedSmoothLoss(SmoothLoss):
     def _hessian(self, *arrays: Any) -> Hessian:
         if self.design.shape[1] > min(len(self.design), LARGEST_HESSIAN):
             # Such a Hessian is kept as its weighted columns, made from a copy of them.
-            require_host_memory(2 * self.design.size * self.share.itemsize, self.design.shape)
+            copy_bytes = self.design.size * self.share.itemsize
+            require_host_memory(2 * copy_bytes, self.design.design.shape)
         return super()._hessian(*arrays)
 
     def _row_blocks(self, size: int) -> list[slice]:
