@@ -21,6 +21,7 @@ from jaxreg import (
 )
 from jaxreg import functional as F
 from jaxreg._inputs import streaming
+from jaxreg._objective import resident_smooth_loss
 from jaxreg._runtime import parallel, resident
 from jaxreg._runtime.devices import fitting, platform_of, settings_for
 from jaxreg._solvers import curvature
@@ -199,6 +200,7 @@ def test_a_gpu_serves_the_eager_driver(model, shape, shrink, monkeypatch):
     expected, stages, stage = clone(model).fit(X, y), [], resident._stage
     shrink(least_resident=0)
     monkeypatch.setattr(curvature, "_LEAST_OFFLOADED", 0)
+    monkeypatch.setattr(resident_smooth_loss, "_LEAST_RESIDENT_SET", 0)
     monkeypatch.setattr(resident, "_stage", lambda *args: stages.append(args[0]) or stage(*args))
     with as_device("gpu"):
         model = clone(model).fit(X, y)
@@ -207,6 +209,15 @@ def test_a_gpu_serves_the_eager_driver(model, shape, shrink, monkeypatch):
         assert_close(getattr(model, name), getattr(expected, name), 1e-5)
     if getattr(expected, "n_iter_", None) is not None:
         assert np.max(model.n_iter_) <= np.max(expected.n_iter_) + 2
+
+
+def test_a_small_working_set_comes_to_the_host(shrink):
+    X, y = regression((20, 100))
+    model = LogisticRegressionCV(alphas=[3, 1], l1_ratios=[1], cv=2, **KEEP)
+    expected = clone(model).fit(X, y > np.median(y))
+    shrink(least_resident=0)
+    with as_device("gpu"):
+        assert_close(model.fit(X, y > np.median(y)).coef_path_, expected.coef_path_, 1e-5)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.float16, jax.numpy.bfloat16])

@@ -9,9 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._objective.quadratic import Quadratic
-from jaxreg._objective.smooth_loss import Hessian, SmoothLoss
+from jaxreg._objective.smooth_loss import Hessian, OnCopiedColumns, SmoothLoss
 from jaxreg._runtime.arrays import Array, concatenate, select
 from jaxreg._runtime.resident import Resident, compiled_stage, in_bucket, on_accelerator
+from jaxreg._runtime.shapes import WorkingSet
+
+# Wide data's working sets of fewer entries go to the host, which spares programs for each size.
+_LEAST_RESIDENT_SET = 2**20
 
 
 def _columns(design: Array, columns: Array) -> Array:
@@ -40,6 +44,12 @@ class ResidentSmoothLoss(SmoothLoss):
     def on_device(self) -> SmoothLoss:
         rows = jax.device_put(self[2:], self.design.array.sharding)
         return SmoothLoss(self.datafit, self.design.array, *rows)
+
+    def restrict(self, index: WorkingSet) -> SmoothLoss:
+        loss, (n_rows, n_columns) = super().restrict(index), self.design.shape
+        if index is None or n_rows > n_columns or loss.design.size >= _LEAST_RESIDENT_SET:
+            return loss
+        return OnCopiedColumns(*loss._replace(design=np.array(loss.design.array)))
 
     def _take(self, columns: Array) -> Resident:
         return Resident(compiled_stage(_columns, self.design, columns))

@@ -159,6 +159,17 @@ class SmoothLoss(NamedTuple):
         return Hessian(self, *arrays)
 
 
+class OnCopiedColumns(SmoothLoss):
+    """A working set in the host's memory, taken from a design that is streamed or on a device."""
+
+    __slots__ = ()
+
+    def _project(self, slope: Array, design: Array, rows: slice) -> Array:
+        if design is self.design:
+            return super()._project(slope, design, rows)
+        return design.combine_rows(slope, rows)
+
+
 def _coordinate_scale(diagonal: Array, own: Array) -> Array:
     """Return the root of the Hessians' diagonals, (groups, outputs, columns), kept above zero."""
     xp, limits = namespace(own), np.finfo(own.dtype)

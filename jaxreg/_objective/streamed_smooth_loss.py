@@ -7,7 +7,7 @@ import numpy as np
 from jaxreg._design.data import Design
 from jaxreg._design.dense import DenseDesign
 from jaxreg._design.memory import is_affordable, require_host_memory
-from jaxreg._objective.smooth_loss import LARGEST_HESSIAN, Hessian, SmoothLoss
+from jaxreg._objective.smooth_loss import LARGEST_HESSIAN, Hessian, OnCopiedColumns, SmoothLoss
 from jaxreg._runtime.arrays import Array, concatenate
 from jaxreg._runtime.parallel import PASS, parallel_map, sum_of
 
@@ -60,17 +60,6 @@ class Standardised:
         return concatenate(list(parallel_map(self.__getitem__, self.blocks(), PASS * self.size)))
 
 
-class _OnCopiedColumns(SmoothLoss):
-    """A working set in memory, whose gradient may be asked for on all `Standardised` columns."""
-
-    __slots__ = ()
-
-    def _project(self, slope: Array, design: Array, rows: slice) -> Array:
-        if isinstance(design, Standardised):
-            return design.combine_rows(slope, rows)
-        return super()._project(slope, design, rows)
-
-
 class StreamedSmoothLoss(SmoothLoss):
     """Its design is `Standardised`. A working set that is small enough is copied."""
 
@@ -82,7 +71,7 @@ class StreamedSmoothLoss(SmoothLoss):
         design = self.design.take(index[0])
         if not is_affordable(design.size * self.share.itemsize):
             return self._replace(design=design)
-        return _OnCopiedColumns(*self._replace(design=design.dense()))
+        return OnCopiedColumns(*self._replace(design=design.dense()))
 
     def dense_columns(self, columns: Array) -> Array:
         return self.design.take(columns).dense().T

@@ -25,6 +25,12 @@ class Resident:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def combine_rows(self, weights: np.ndarray, rows: slice) -> np.ndarray:
+        """Return `weights @ self[rows]`."""
+        whole = np.zeros((len(weights), len(self)), weights.dtype)
+        whole[:, rows] = weights
+        return whole @ self
+
     def __rmatmul__(self, left: np.ndarray) -> np.ndarray:
         return on_accelerator(jax.numpy.matmul, in_bucket(left), self)[: len(left)]
 
