@@ -14,6 +14,8 @@ from jaxreg._runtime.resident import in_bucket, on_accelerator
 
 # Entries that are converted at a time. More take fewer calls, and more of the device's memory.
 _BLOCK_ENTRIES = 2**28
+# A tall X is cut into at least this many, so that a block in float64 is small beside it.
+_TALL_BLOCKS = 5
 
 
 def _block(X: Array, shift: Array, rows: Array | None, features: Array | None) -> Array:
@@ -42,7 +44,8 @@ class ResidentDesign(DenseDesign):
         return on_accelerator(_on_block(product), block, *others)
 
     def _block_side(self, other_side: int, least: int) -> int:
-        return max(_BLOCK_ENTRIES // other_side, least)
+        entries = self.X.size // _TALL_BLOCKS + other_side if self.is_tall else _BLOCK_ENTRIES
+        return max(min(entries, _BLOCK_ENTRIES) // other_side, least)
 
     def sample(self, rows: Array) -> Array:
         return on_accelerator(_block, self.X, 0 * self.shift, rows, None)
