@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 
 from jaxreg import LogisticRegression, LogisticRegressionCV
 from jaxreg import functional as F
+from jaxreg.functional._cross_validate import _Tuner
 from tests.smooth_support import (
     classification,
     count_data,
@@ -165,12 +166,15 @@ def test_probabilities_are_scored_by_their_own_loss(solver, x64):
     assert_close(cv.scores, [[(soft[test] * special.log_softmax(logits, 1)).sum(1).mean()]])
 
 
-def test_rows_sorted_by_class_are_stratified_under_jit(x64):
+def test_rows_sorted_by_class_are_stratified_under_jit(monkeypatch):
     X, y = classification(3)
     X, y = X[order := np.argsort(-y)], y[order]
-    tune = partial(F.cross_validate, F.multinomial, alphas=[1.0], folds=3, n_classes=3, tol=1e-10)
-    expected = cross_val_score(tight_logistic(alpha=1.0), X, y, cv=3, scoring="neg_log_loss")
-    assert_close(jax.jit(tune)(X, y).scores[:, 0], expected)
+    # Only the folds come back, since a solver would take many seconds to compile.
+    monkeypatch.setattr(_Tuner, "_search", lambda _, job, folds, keep_models: folds.test)
+    monkeypatch.setattr(_Tuner, "_outcome", lambda _, job, test: test)
+    tune = partial(F.cross_validate, F.multinomial, alphas=[1.0], folds=3, n_classes=3)
+    expected = [np.isin(range(len(y)), test) for _, test in StratifiedKFold(3).split(X, y)]
+    np.testing.assert_array_equal(jax.jit(tune)(X, y), expected)
 
 
 def test_cross_validation_of_label_columns_under_jit(x64):
