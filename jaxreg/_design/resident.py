@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._design.dense import ALL, DenseDesign, Rows, weighted_moments, weighted_sums
-from jaxreg._design.streamed import StreamedColumns
+from jaxreg._design.dense import ALL, Rows, weighted_sums
+from jaxreg._design.streamed import UncopiedDesign
 from jaxreg._runtime.arrays import Array
 from jaxreg._runtime.gather import scatter
 from jaxreg._runtime.resident import in_bucket, on_accelerator
@@ -28,10 +28,8 @@ def _on_block(product: Callable[..., Any]) -> Callable[..., Any]:
     return lambda block, *others: product(_block(*block), *others)
 
 
-class ResidentDesign(DenseDesign):
+class ResidentDesign(UncopiedDesign):
     """The matrix `X - shift` for a `Resident` X. Every product is one compiled stage."""
-
-    __array_ufunc__ = None
 
     def _positions(self, chosen: Rows, axis: int) -> np.ndarray | None:
         if not isinstance(chosen, slice):
@@ -56,18 +54,9 @@ class ResidentDesign(DenseDesign):
             return on_accelerator(_block, *whole, chosen)
         return on_accelerator(_block, *whole, in_bucket(chosen))[:, : len(chosen)]
 
-    def column_moments(self, share: Array) -> tuple[Array, Array]:
-        return self._sum_over_rows(weighted_moments, share)
-
     def combine_rows(self, weights: Array) -> Array:
         return self._sum_over_rows(weighted_sums, in_bucket(weights))[: len(weights)]
-
-    __rmatmul__ = combine_rows
 
     def predict(self, coef: Array, rows: Rows, features: Rows = ALL) -> Array:
         index = None if isinstance(features, slice) else features[None]
         return super().predict(scatter(coef[None], index, self.shape[1])[0], rows)
-
-    @property
-    def columns(self) -> StreamedColumns:
-        return StreamedColumns(self)

@@ -22,7 +22,23 @@ def _on_device(product: Callable[..., Any], stored: Array, shift: Array, *others
     return product(stored.astype(shift.dtype) - shift, *others)
 
 
-class StreamedDesign(DenseDesign):
+class UncopiedDesign(DenseDesign):
+    """A design that keeps no transposed copy of X on the host, and reads X for its columns."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `array @ self` to `__rmatmul__`
+
+    def column_moments(self, share: Array) -> tuple[Array, Array]:
+        return self._sum_over_rows(weighted_moments, share)
+
+    @property
+    def columns(self) -> StreamedColumns:
+        return StreamedColumns(self)
+
+    def __rmatmul__(self, weights: Array) -> Array:
+        return self.combine_rows(weights)
+
+
+class StreamedDesign(UncopiedDesign):
     """The matrix `X - shift` for a `Streamed` X. Every product is one pass over its blocks."""
 
     dense_entries: float = 4 * BLOCK_ENTRIES
@@ -55,23 +71,11 @@ class StreamedDesign(DenseDesign):
         entries = BLOCK_ENTRIES * (1 if self.X.device is None else _DEVICE_BLOCKS)
         return max(entries // other_side, min(least, _THICKEST))
 
-    def column_moments(self, share: Array) -> tuple[Array, Array]:
-        return self._sum_over_rows(weighted_moments, share)
-
-    @property
-    def columns(self) -> StreamedColumns:
-        return StreamedColumns(self)
-
-    __array_ufunc__ = None  # so that NumPy leaves `array @ self` to `__rmatmul__`
-
-    def __rmatmul__(self, weights: Array) -> Array:
-        return self.combine_rows(weights)
-
 
 class StreamedColumns:
     """A design's transpose, (features, rows), as far as working sets and gradients need it."""
 
-    def __init__(self, design: DenseDesign) -> None:
+    def __init__(self, design: UncopiedDesign) -> None:
         self.T, self.shape = design, design.shape[::-1]
 
     def __len__(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._runtime.arrays import Array, chunks, is_traced, namespace, stack
+from jaxreg._runtime.arrays import Array, assign, chunks, is_traced, namespace, stack
 
 DEFAULT_FOLDS = 5
 # The most folds that are held dense, or fitted together. More would share more work, but what
@@ -132,7 +132,7 @@ def _within_classes(dealt: np.ndarray, codes: Array) -> Array:
     first = by_code[xp.searchsorted(codes[by_code], codes)]
     order = xp.argsort(first, stable=True)
     dealt = xp.asarray(dealt)
-    return dealt[xp.lexsort((dealt, first[order]))][xp.argsort(order)]
+    return assign(xp.empty_like(dealt), order, dealt[xp.lexsort((dealt, first[order]))])
 
 
 def _count_pair(pair: Any, fold: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -74,7 +74,7 @@ class Solution(Fitted):
         return jnp.moveaxis(self.datafit.mean(linear), -1, 0)
 
 
-def _from_children(*children: Any) -> Solution:
+def _unflatten(_: None, children: Any) -> Solution:
     return Solution.of(children[-1], *children[:-1])
 
 
@@ -82,5 +82,5 @@ _KEYS = [jax.tree_util.GetAttrKey(name) for name in (*Solution._fields, "datafit
 jax.tree_util.register_pytree_with_keys(
     Solution,
     lambda solution: (list(zip(_KEYS, (*solution, solution.datafit), strict=True)), None),
-    lambda _, children: _from_children(*children),
+    _unflatten,
 )
