@@ -5,6 +5,7 @@ collinear to half the precision, and on heavy tails. Ordinary data never come he
 """
 
 import copy
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from jaxreg._objective.row_loss import RowLoss
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.result import Options, Path
 from jaxreg._problems.smooth_folds import after_intercept
-from jaxreg._runtime.arrays import Array, assign, is_traced, namespace, staged, while_loop
+from jaxreg._runtime.arrays import Array, assign, is_traced, namespace, staged, when, while_loop
 from jaxreg._solvers.root_newton import ColumnSizes, Repaired, RootNewton
 from jaxreg.datafits import Datafit
 from jaxreg.penalties import L1
@@ -235,7 +236,8 @@ def _repair_each(
 
         return while_loop(lambda models: models.pending[fold].any(), repair_one, models)
 
-    return while_loop(lambda models: models.pending.any(), repair_fold, models)
+    repair_all = functools.partial(while_loop, lambda models: models.pending.any(), repair_fold)
+    return when(models.pending.any(), repair_all, models)
 
 
 def _relaxed(newton: RootNewton, lasso: Repaired, terms: _Posed) -> Repaired:

@@ -97,10 +97,16 @@ def when[State](condition: Array, change: Callable[[State], State], state: State
     """Return `change(state)` if the condition holds, and `state` otherwise."""
     if not is_traced(condition):
         return change(state) if condition else state
+
+    def once(carry: tuple[Array, State]) -> tuple[bool, State]:
+        program, shapes = jax.make_jaxpr(change, return_shape=True)(carry[1])
+        # Without the barrier, XLA moves work on what `change` closes over out of the loop.
+        _, closed_over = lax.optimization_barrier((carry[0], program.consts))
+        leaves = jax.core.eval_jaxpr(program.jaxpr, closed_over, *jax.tree.leaves(carry[1]))
+        return False, jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+
     # Under `vmap` a `cond` always runs its branch. A loop runs only if some member needs it.
-    return lax.while_loop(
-        lambda carry: carry[0], lambda carry: (False, change(carry[1])), (condition, state)
-    )[1]
+    return lax.while_loop(lambda carry: carry[0], once, (condition, state))[1]
 
 
 def branch[State](
