@@ -1,7 +1,7 @@
 """Count what a fit asks of a GPU, on a CPU: `python -m benchmarks.accelerator`.
 
 With `--h100`, which needs `jax[cuda13]` but no GPU, each stage is also compiled for that card.
-Nothing here is a time on a GPU.
+A wait is a stage or a round of a solver that the GPU runs. Nothing here is a time on a GPU.
 """
 
 import argparse
@@ -16,6 +16,8 @@ from jax.experimental import topologies
 
 import jaxreg
 from jaxreg._runtime import resident
+from jaxreg._runtime.arrays import on_host
+from jaxreg._solvers import launch
 from jaxreg.testing import as_device
 
 _ALPHAS = np.geomspace(1e2, 1, 50)
@@ -23,8 +25,10 @@ FITS = {
     "lasso-tall": (jaxreg.LassoCV(), (100_000, 200)),
     "lasso-one-fit": (jaxreg.Lasso(0.1), (100_000, 200)),
     "lasso-wide": (jaxreg.LassoCV(eps=0.01), (500, 10_000)),
+    "enet-square": (jaxreg.ElasticNetCV(), (5000, 1000)),
+    "lasso-500-targets": (jaxreg.LassoCV(alphas=20), (2000, 200, 500)),
     "ridge-tall": (jaxreg.RidgeCV(np.geomspace(1e-2, 1e5, 100), cv=5), (100_000, 200)),
-    "logistic-tall": (jaxreg.LogisticRegressionCV(alphas=_ALPHAS), (50_000, 100)),
+    "logistic-tall": (jaxreg.LogisticRegressionCV(alphas=_ALPHAS), (200_000, 200)),
     "logistic-wide": (jaxreg.LogisticRegressionCV(alphas=_ALPHAS, l1_ratios=[1]), (500, 10_000)),
 }
 # NVIDIA's figures for the H100 SXM, in the fields that XLA reads.
@@ -59,11 +63,14 @@ def _h100() -> jax.sharding.Sharding:
 
 def count(name: str, card: jax.sharding.Sharding | None) -> str:
     """Fit a float32 X from empty caches, and return a row of the table."""
-    model, shape = FITS[name]
+    model, (*shape, n_targets) = FITS[name][0], (*FITS[name][1], 1)[:3]
     rng = np.random.default_rng(0)
     X = rng.standard_normal(shape, np.float32)
-    y = X[:, :20] @ rng.normal(size=20) + 2 * rng.normal(size=len(X))
+    y = X[:, :20] @ rng.normal(size=(20, n_targets)) + 2 * rng.normal(size=(len(X), n_targets))
+    y = y.squeeze()
     stage, calls, compiled, programs = resident._stage, [], {}, []
+
+    call, rounds = launch._call, []
 
     def recorded(function: Callable[..., Any], *arguments: Any) -> Any:
         shapes = jax.eval_shape(lambda: arguments)
@@ -73,15 +80,29 @@ def count(name: str, card: jax.sharding.Sharding | None) -> str:
             compiled[key] = stage.lower(function, *shapes).compile()
         return stage(function, *arguments)
 
+    def launched(solver: Any, operands: Any, *arguments: Any) -> Any:
+        progress = call(solver, operands, *arguments)
+        rounds.append(0 if on_host(operands) else 1 + progress.rounds.max())
+        return progress
+
     def listen(event: str, *_: Any, **__: Any) -> None:
         programs.append(event.endswith("backend_compile_duration"))
 
     jax.clear_caches()
     jax.monitoring.register_event_duration_secs_listener(listen)
-    with as_device("gpu"), mock.patch.object(resident, "_stage", recorded):
+    with (
+        as_device("gpu"),
+        mock.patch.object(resident, "_stage", recorded),
+        mock.patch.object(launch, "_call", launched),
+    ):
         model.fit(X, y > 0 if name.startswith("logistic") else y)
     jax.monitoring.unregister_event_duration_listener(listen)
-    cells = [name, "×".join(map(str, shape)), sum(programs) - len(compiled), len(calls)]
+    cells = [
+        name,
+        "×".join(map(str, shape)),
+        sum(programs) - len(compiled),
+        len(calls) + sum(rounds),
+    ]
     if compiled:
         sizes = (program.memory_analysis() for program in compiled.values())
         held = max(
@@ -99,7 +120,7 @@ def main() -> None:
     parser.add_argument("--h100", action="store_true", help="compile the stages for an H100")
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
-    columns = ["fit", "X", "programs", "stages sent"]
+    columns = ["fit", "X", "programs", "waits"]
     columns += ["largest stage's memory / X", "library calls"] * options.h100
     print("| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
     for name in options.fits:

@@ -5,6 +5,7 @@ Usage: python -m tests.several_devices DUMP_FOLDER [PORT PROCESS]
 
 import functools
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -64,6 +65,14 @@ def function(mesh, solver, y, wrap=jax.jit):
     fitted, plain = (getattr(fit, "solution", fit) for fit in fits)
     assert fitted.coef.sharding.mesh == mesh
     return error(fitted[:2], jax.device_get(plain[:2]))
+
+
+def resampled(mesh, model):
+    fits = (
+        jaxreg.bootstrap(model, data, y, n_resamples=2, random_state=0).coef
+        for data in (sharded(X, mesh), X)
+    )
+    return error(*fits)
 
 
 def sharded_targets(mesh):
@@ -196,6 +205,16 @@ def main(dump, *cluster):
             "targets": lambda: sharded_targets(explicit),
             "tpu": without_float64,
             "second device": on_second_device,
+        }
+
+    if not cluster and int(os.environ.get("JAXREG_DRAWS", "1")) > 1:
+        groups = {"feature_groups": np.arange(COLUMNS) // 5}
+        banded = functools.partial(jaxreg.BandedRidgeCV, cv=2, **groups)
+        cases |= {
+            "groups": lambda: estimator(auto, lambda: jaxreg.GroupLasso(alpha=0.1, **groups), y),
+            "bands": lambda: estimator(explicit, banded, y),
+            "resampled ridge": lambda: resampled(explicit, jaxreg.Ridge()),
+            "resampled lasso": lambda: resampled(auto, jaxreg.Lasso(0.1)),
         }
 
     report, seen = {}, set()

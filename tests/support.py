@@ -1,5 +1,6 @@
 """Generated problems, and answers to them that use none of jaxreg's code."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -15,6 +16,12 @@ with_and_without_intercept = pytest.mark.parametrize("fit_intercept", [True, Fal
 
 # scikit-learn warns if it cannot reach its tol. jaxreg stops quietly where rounding sets in.
 TIGHT, EXACT = {"tol": 1e-14, "max_iter": 10**6}, {"tol": 0.0}
+
+
+# How many times more random draws to try. Above 1, the cases that are slow to compile run too.
+SCALE = int(os.environ.get("JAXREG_DRAWS", "1"))
+only_thorough = pytest.mark.skipif(SCALE == 1, reason="slow to compile: set JAXREG_DRAWS above 1")
+slow = functools.partial(pytest.param, marks=only_thorough)
 
 
 def regression(shape=TALL, targets=(), seed=0, noise=0.5):

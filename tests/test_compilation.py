@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxreg
+from jaxreg._runtime.arrays import when
 from jaxreg.testing import as_device
 from tests.support import TALL, WIDE, regression
 
@@ -84,3 +85,14 @@ def test_predict_and_score_compile_nothing(seed, compiled):
                 getattr(model, method)(X[:n_rows])
         model.score(X[:n_rows], y[:n_rows])
     assert compiled() == before
+
+
+def test_what_a_condition_guards_is_not_run_ahead_of_it():
+    """XLA would lift the factorisation out of the loop that stands for the condition."""
+
+    def guarded(condition, X):
+        return when(condition, lambda _: jax.numpy.linalg.qr(X, "r"), X)
+
+    program = jax.jit(guarded).lower(False, np.eye(3, dtype=np.float32)).compile().as_text()
+    assert "geqrf" in program
+    assert "geqrf" not in program.partition("ENTRY")[2]

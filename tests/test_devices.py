@@ -26,8 +26,15 @@ from jaxreg._runtime import parallel, resident
 from jaxreg._runtime.devices import fitting, platform_of, settings_for
 from jaxreg._solvers import curvature
 from jaxreg.testing import as_device
-from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression
-from tests.test_hard_data import SCALE
+from tests.support import (
+    TALL,
+    WIDE,
+    assert_close,
+    assert_same_model,
+    counts,
+    only_thorough,
+    regression,
+)
 
 KEEP = {"store_path": True, "store_cv_predictions": True}
 COMPARED = {"alpha_", "coef_", "intercept_", "cv_scores_", "coef_path_", "cv_predictions_"}
@@ -99,7 +106,7 @@ def test_as_device_is_a_scope_that_jit_sees():
         pass
 
 
-@pytest.mark.skipif(SCALE == 1, reason="compiles for minutes: set JAXREG_DRAWS above 1")
+@only_thorough
 @pytest.mark.parametrize("name", ["hitters", "ames", "tecator", "riboflavin", "spambase"])
 @pytest.mark.parametrize("kind", [LassoCV, RidgeCV, LogisticRegressionCV])
 def test_real_data_give_the_model_of_the_host(name, kind, load):
@@ -201,6 +208,7 @@ def test_a_gpu_serves_the_eager_driver(model, shape, shrink, monkeypatch):
     shrink(least_resident=0)
     monkeypatch.setattr(curvature, "_LEAST_OFFLOADED", 0)
     monkeypatch.setattr(resident_smooth_loss, "_LEAST_RESIDENT_SET", 0)
+    monkeypatch.setattr(resident_smooth_loss, "_LEAST_ROWS", 8)  # The last block is then short.
     monkeypatch.setattr(resident, "_stage", lambda *args: stages.append(args[0]) or stage(*args))
     with as_device("gpu"):
         model = clone(model).fit(X, y)

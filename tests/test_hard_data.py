@@ -6,7 +6,6 @@ JAXREG_DRAWS=100 draws a hundred times the data, and gives every route every los
 import contextlib
 import functools
 import itertools
-import os
 import warnings
 
 import jax
@@ -18,8 +17,9 @@ import jaxreg
 from jaxreg import functional as F
 from jaxreg.testing import as_device
 from tests.interior_point import Objective
+from tests.support import SCALE
 
-SCALE, TOL = int(os.environ.get("JAXREG_DRAWS", "1")), 1e-4
+TOL = 1e-4
 SHAPES = {"tall": (90, 8), "wide": (16, 30)}
 LOSSES = ["squared", "logistic", "multinomial", "poisson", "ridge"]
 ON_HOST = [

@@ -59,6 +59,16 @@ def process_state():
     ids=lambda model: type(model).__name__,
 )
 def test_an_interrupted_fit_changes_nothing(model):
+    interrupt_everywhere(model)
+
+
+def test_an_interrupted_fit_on_a_gpu_changes_nothing(shrink, use_device):
+    shrink(least_resident=0)
+    use_device("gpu")
+    interrupt_everywhere(jaxreg.LassoCV(alphas=5, cv=3))
+
+
+def interrupt_everywhere(model):
     X, y = regression()
     y = (y > np.median(y)).astype(int)
     with threadpool_limits(2, user_api="blas"):

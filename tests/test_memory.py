@@ -13,6 +13,7 @@ from sklearn.model_selection import LeaveOneOut
 
 from jaxreg import BandedRidgeCV, Lasso, LassoCV, LogisticRegression, Ridge, RidgeCV
 from jaxreg._design import memory
+from jaxreg._runtime import room
 from tests.support import TIGHT, assert_close, both_shapes, regression, run_python
 
 both_layouts = pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -73,7 +74,7 @@ def test_refusal_on_a_device(use_device, monkeypatch):
     stats = {"bytes_limit": 1000, "bytes_in_use": 900}
     device = SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
     monkeypatch.setattr(memory, "device_of", lambda _: device)
-    monkeypatch.setattr(memory, "_WORTH_ASKING", 0)
+    monkeypatch.setattr(memory, "WORTH_ASKING", 0)
     with pytest.raises(MemoryError, match="is free on"):
         Ridge().fit(*regression())
 
@@ -91,7 +92,7 @@ def test_limit_of_an_enclosing_control_group(tmp_path, line, folder, limit, used
     (tmp_path / folder / "b" / limit).write_text("max\n")
     (tmp_path / folder / limit).write_text("1000\n")
     (tmp_path / folder / "memory.stat").write_text(f"file 500\n{used} 300\n")
-    assert list(memory._cgroup_room(tmp_path, tmp_path / "own")) == [700]
+    assert list(room._cgroup_room(tmp_path, tmp_path / "own")) == [700]
 
 
 @both_layouts
@@ -154,7 +155,7 @@ from jaxreg._design.data import Data, make_design
 X, ones = np.ones((4000, 100), np.float32), jax.numpy.ones(4000)
 rows = jax.NamedSharding(jax.make_mesh((4,), ("rows",)), jax.P("rows"))
 gpu = SimpleNamespace(platform="gpu", memory_stats=lambda: {"bytes_limit": X.nbytes // 2})
-memory.device_of, memory._WORTH_ASKING = lambda _: gpu, 0
+memory.device_of, memory.WORTH_ASKING = lambda _: gpu, 0
 for placed in jax.device_put(X, rows), jax.device_put(X):
     data = Data(make_design(placed, ones, False), ones[None], ones, False)
     try:

@@ -37,6 +37,12 @@ def test_a_long_fit_counts_its_models(monkeypatch, stream, progress):
     assert "6/6" in shown(monkeypatch, stream(), 0, progress=progress, expected=True)
 
 
+def test_a_fit_on_a_gpu_counts_its_models(monkeypatch, shrink, use_device):
+    shrink(least_resident=0)
+    use_device("gpu")
+    assert "6/6" in shown(monkeypatch, Terminal(), 0, expected=True)
+
+
 @pytest.mark.parametrize(
     ("stream", "delay", "progress"),
     [(io.StringIO, 0, "auto"), (Terminal, 0, False), (Terminal, 1000, "auto")],

@@ -2,7 +2,6 @@
 
 import tracemalloc
 
-import jax
 import numpy as np
 import pytest
 from scipy import sparse
@@ -142,12 +141,6 @@ def test_functional(solver):
     assert_close(ours.coef, dense.coef, 1e-6)
     ours, dense = (F.cross_validate(solver, one, y, [1, 0.1]) for one in (sparse.csr_array(X), X))
     assert_close(ours.solution.coef, dense.solution.coef, 1e-6)
-
-
-def test_a_trace_is_refused():
-    X, y = problem((120, 20))
-    with pytest.raises(TypeError, match=r"X is sparse.*outside jit"):
-        jax.jit(lambda y: F.lasso(sparse.csr_array(X), y, 0.1))(y)
 
 
 def test_stays_on_the_host_whatever_the_device(use_device):

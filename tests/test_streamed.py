@@ -26,8 +26,8 @@ from jaxreg._design import dense as dense_design
 from jaxreg._design import memory
 from jaxreg._design import streamed as streamed_design
 from jaxreg._inputs import check_features, finite, streaming
-from jaxreg._objective import streamed_smooth_loss
 from jaxreg._problems import quadratic_folds
+from jaxreg._runtime import room
 from jaxreg._runtime import streamed as streamed_matrix
 from jaxreg._runtime.streamed import Streamed
 from tests.support import TALL, WIDE, assert_close, assert_same_model, counts, regression
@@ -165,15 +165,17 @@ def test_a_smooth_loss_streams_what_it_cannot_copy(model, shape, stream, mapped,
     y = np.digitize(y, np.quantile(y, [0.3, 0.6]))
     expected = clone(model).fit(X.astype(float), y)
     stream(1024)
-    monkeypatch.setattr(streamed_smooth_loss, "is_affordable", lambda size: size <= X.size)
+    for module in ("_design.streamed", "_objective.streamed_smooth_loss"):
+        monkeypatch.setattr(f"jaxreg.{module}.is_affordable", lambda size: size <= X.size)
     assert_same_model(clone(model).fit(mapped(X), y), expected)
 
 
 def test_a_streamed_hessian_that_cannot_be_held_is_refused(stream, monkeypatch):
     X, y = integers((20, 600))
     stream(1024)
-    monkeypatch.setattr(memory, "_WORTH_ASKING", 0)
-    monkeypatch.setattr(memory, "_host_room", lambda: iter([(8 * X.size, "here")]))
+    for module in (memory, room):
+        monkeypatch.setattr(module, "WORTH_ASKING", 0)
+        monkeypatch.setattr(module, "host_room", lambda: iter([(8 * X.size, "here")]))
     with pytest.raises(MemoryError, match="20 rows by 600 features"):
         LogisticRegression(l1_ratio=1e-6).fit(X, y > np.median(y))
 
@@ -218,7 +220,8 @@ def test_no_copy_is_made(shape, model, stream, monkeypatch):
     y = X[:, :3].sum(axis=1) + np.random.default_rng(1).normal(size=len(X))
     y = abs(y) if isinstance(model, PoissonRegressor) else y
     stream(2**15)
-    monkeypatch.setattr(streamed_smooth_loss, "is_affordable", lambda size: size <= X.size)
+    for module in ("_design.streamed", "_objective.streamed_smooth_loss"):
+        monkeypatch.setattr(f"jaxreg.{module}.is_affordable", lambda size: size <= X.size)
     clone(model).fit(X, y)  # Compiling allocates too.
     tracemalloc.start()
     try:

@@ -32,8 +32,18 @@ class CentredRows(NamedTuple):
     rows: Array  # (rows, 1 + features)
     mean: Array  # (folds, 1, 1, 1 + features)
 
+    def _predict(self, model: Array) -> Array:
+        return model @ self.rows.T
+
+    def _squares(self, weights: Array) -> Array:
+        return weights @ self.rows**2
+
+    def columns(self, features: Array) -> Array:
+        """Return a few of them, (folds, 1, rows, features)."""
+        return self.rows[:, features] - self.mean[..., features]
+
     def predict(self, model: Array) -> Array:
-        return model @ self.rows.T - (model * self.mean).sum(axis=-1, keepdims=True)
+        return self._predict(model) - (model * self.mean).sum(axis=-1, keepdims=True)
 
     def combine_rows(self, weights: Array) -> Array:
         return weights @ self.rows - weights.sum(axis=-1, keepdims=True) * self.mean
@@ -41,8 +51,24 @@ class CentredRows(NamedTuple):
     def spread(self, weights: Array) -> Array:
         """Return each column's root mean square under these weights, where a tail may have none."""
         weights = divide(weights, weights.sum(axis=-1, keepdims=True))
-        squares = weights @ self.rows**2 + self.mean * (self.mean - 2 * weights @ self.rows)
+        squares = self._squares(weights) + self.mean * (self.mean - 2 * weights @ self.rows)
         return jnp.sqrt(jnp.maximum(squares, 0))
+
+
+class SparseCentredRows(CentredRows):
+    """The same for `rows` that are a `DeviceCentred`."""
+
+    __slots__ = ()
+
+    def _predict(self, model: Array) -> Array:
+        return self.rows.predict(model)
+
+    def _squares(self, weights: Array) -> Array:
+        return self.rows.squares(weights)
+
+    def columns(self, features: Array) -> Array:
+        chosen = self.rows[:, features]
+        return chosen.matrix.toarray() - chosen.mean - self.mean[..., features]
 
 
 class SupportHessian(NamedTuple):
@@ -102,7 +128,11 @@ class SupportHessian(NamedTuple):
 
         n_rows, n_columns = self.design.rows.shape
         size = 1 + n_rows * min(right.size // n_columns, _SHARED_SUPPORT)
-        if 2 * size > n_columns or self.norm_bend is not None:
+        if (
+            2 * size > n_columns
+            or self.norm_bend is not None
+            or type(self.design) is not CentredRows
+        ):
             return solve_with(self, right)
         used = self.free.any(axis=(0, 1, 2))
         index, fits = jnp.argsort(~used)[:size], used.sum() <= size

@@ -14,9 +14,10 @@ import numpy as np
 from jax import lax
 from jax.tree_util import Partial
 
-from jaxreg._derivatives.hessian import CentredRows, SupportHessian, known_root
+from jaxreg._derivatives.hessian import CentredRows, SparseCentredRows, SupportHessian, known_root
 from jaxreg._derivatives.row_system import PerAlpha, root_by_rows
 from jaxreg._design.data import Data
+from jaxreg._design.device_sparse import DeviceCentred, DeviceSparseDesign
 from jaxreg._design.moments import FoldSums
 from jaxreg._design.scales import deviations
 from jaxreg._design.tails import typical_centre
@@ -42,7 +43,8 @@ class Conditioning(NamedTuple):
 
     @classmethod
     def of(cls, data: Data, train: Array, test: Array) -> Conditioning:
-        if data.datafit.is_quadratic and data.design.shape[1] <= len(data.weight):
+        tall = data.design.shape[1] <= len(data.weight) and not data.design.prefers_products
+        if data.datafit.is_quadratic and tall:
             # These are the sums that the fit takes, so a compiled program takes them once.
             units, gram, _ = FoldSums(data, train, test).training_moments()
             return cls(units.x_mean, units.x_scale, gram)
@@ -141,11 +143,15 @@ def _root(
     Given the `unpenalised` coordinates, wide problems may be solved through their rows.
     """
     dtype, joint = terms.weight.dtype, terms.datafit.couples_outputs
-    found, terms = jax.tree.map(lambda array: array.astype(dtype), (found, terms))
+    X = terms.X.astype(dtype)
+    found, terms = jax.tree.map(lambda array: array.astype(dtype), (found, terms._replace(X=None)))
     datafit = terms.datafit
     coef, level, shift, columns = found
     mean, scale = columns.mean[:, None, None], columns.scale[:, None, None]
-    design = CentredRows(_with_first(1, terms.X), _with_first(0, mean))
+    if isinstance(X, DeviceCentred):
+        design: CentredRows = SparseCentredRows(X.after_constant(1.0), _with_first(0, mean))
+    else:
+        design = CentredRows(_with_first(1, X), _with_first(0, mean))
     share = (terms.weight / terms.weight.sum(axis=1, keepdims=True))[:, None, None]
     start = _with_first((level + (coef * mean).sum(axis=-1))[..., None], coef)
 
@@ -210,8 +216,9 @@ def with_derivatives(
     path: Path, columns: Conditioning, data: Data, train: Array, grid: Grid, options: Options
 ) -> Path:
     """Make a finished path a differentiable function of the problem that it solves."""
+    design = data.design
     terms = _Inputs(
-        data.design.rows(),
+        design.columns if isinstance(design, DeviceSparseDesign) else design.rows(),
         data.y,
         0.0 if data.offset is None else data.offset,
         train * data.weight,

@@ -83,7 +83,7 @@ def root_by_rows(
     root, curvature, free = hessian.share**0.5, hessian.curvature, hessian.free
     shrunk, moves = free & (penalty.l2 > 0), free[..., unpenalised].all((1, 2), keepdims=True)
     gain, diagonal = divide(shrunk, penalty.l2), divide(penalty.alpha, curvature)
-    columns = (design.rows[:, unpenalised] - design.mean[..., unpenalised]) * moves
+    columns = design.columns(unpenalised) * moves
     system = stop(RowSystem(design, root, gain, diagonal, root.mT * columns, hessian.scale))
 
     # Where the loss outweighs the penalty, X lacks some rank, and the slopes cancel in `model_of`.

@@ -13,7 +13,7 @@ from jaxreg._runtime.parallel import add_into
 # The entries in a block, which stays in cache, and its fewest rows, which repay adding it up.
 _BLOCK_ENTRIES, _LEAST_ROWS = 2**19, 1024
 # With fewer blocks, a loop takes longer to compile than it will save.
-_LEAST_BLOCKS = 8
+_LEAST_BLOCKS = 4
 # XLA has no symmetric product, so the upper triangle is covered by a few panels of about this many
 # columns or more. Further panels would save flops, but cost as much in copies.
 _PANEL_COLUMNS, _MOST_PANELS = 192, 3

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxreg._design.compiled import CompiledDesign
 from jaxreg._design.dense import DenseDesign, Rows
+from jaxreg._design.device_sparse import DeviceSparseDesign
 from jaxreg._design.resident import ResidentDesign
 from jaxreg._design.sharded import ShardedDesign
 from jaxreg._design.sparse import SparseDesign
@@ -16,6 +17,7 @@ from jaxreg._runtime.resident import Resident
 from jaxreg._runtime.shapes import PerRow
 from jaxreg._runtime.sharding import is_sharded
 from jaxreg._runtime.streamed import Streamed
+from jaxreg._runtime.triplets import Triplets
 from jaxreg.datafits import Datafit, Squared
 
 # Rows whose median is the shift. A median, unlike a mean, leaves indicator columns exact and is
@@ -38,7 +40,7 @@ def middle(sample: Array) -> Array:
     return namespace(sample).sort(sample, axis=0)[len(sample) // 2]
 
 
-Design = DenseDesign | SparseDesign
+Design = DenseDesign | SparseDesign | DeviceSparseDesign
 
 
 class Data(NamedTuple):
@@ -64,6 +66,8 @@ class Data(NamedTuple):
 def kind_of(X: Array) -> type[Design]:
     if is_csr(X):
         return SparseDesign
+    if isinstance(X, Triplets):
+        return DeviceSparseDesign
     if isinstance(X, Resident):
         return ResidentDesign
     if isinstance(X, Streamed):
@@ -75,7 +79,7 @@ def kind_of(X: Array) -> type[Design]:
 
 def make_design(X: Array, weight: Array, fit_intercept: bool) -> Design:
     """Wrap X, to be computed with in the dtype of `weight`."""
-    design = kind_of(X)(X, namespace(X).zeros(X.shape[1], weight.dtype))
+    design = kind_of(X)(X, namespace(X, weight).zeros(X.shape[1], weight.dtype))
     return recentred(design, typical_rows(weight), weight) if fit_intercept else design
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxreg._design.magnitudes import quietly
-from jaxreg._runtime.arrays import Array, chunks, concatenate, on_host
-from jaxreg._runtime.parallel import PASS, for_each, matmul, parallel_map, sum_of
+from jaxreg._runtime.arrays import Array, chunks, concatenate, namespace, on_host
+from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, for_each, matmul, parallel_map, sum_of
 from jaxreg._runtime.streamed import BLOCK_ENTRIES, LEAST_ROWS
 
 Rows = np.ndarray | slice
@@ -50,6 +50,8 @@ class DenseDesign:
     prefers_products = False
     # Whether X is read in passes, and `columns` holds no copy of it.
     is_streamed = False
+    # Whether a smooth loss must hold a standardised copy.
+    needs_copy = True
 
     def __init__(self, X: Array, shift: Array) -> None:
         self.X, self.shift, self.shape = X, shift, X.shape
@@ -114,6 +116,34 @@ class DenseDesign:
         moments = functools.partial(weighted_moments, weights=share)
         sums = parallel_map(moments, blocks, 2 * PASS * self.X.size)
         return concatenate(list(sums), axis=1)
+
+    def _cached_blocks(self) -> list[slice]:
+        n_rows, n_features = self.shape
+        return chunks(n_rows, max(CACHED_ENTRIES // n_features, 16) if on_host(self.X) else n_rows)
+
+    def moments_by_rows(self, share: Array) -> tuple[Array, Array]:
+        """Do as `column_moments` for one set of weights, without a transposed copy."""
+
+        def moments(rows: slice) -> tuple[Array, Array]:
+            return weighted_moments(self.rows(rows), share[rows])
+
+        return sum_of(moments, self._cached_blocks(), 4 * PASS * self.X.size)
+
+    def standardised(self, mean: Array, per_scale: Array, first: bool) -> Any:
+        """Return a column of `first`, and then `(design - mean) * per_scale`."""
+        if not on_host(self.X, mean):  # An empty array to fill would lie whole on each device.
+            columns = (self.rows() - mean) * per_scale
+            return namespace(columns).pad(columns, ((0, 0), (1, 0)), constant_values=first)
+        matrix = np.empty((self.shape[0], 1 + self.shape[1]), mean.dtype)
+
+        def fill(rows: slice) -> None:
+            block = self.rows(rows)
+            block -= mean
+            block *= per_scale
+            matrix[rows, 0], matrix[rows, 1:] = first, block
+
+        for_each(fill, self._cached_blocks(), 4 * PASS * self.X.size)
+        return matrix
 
     def row_blocks(self, rows: Rows) -> list[Rows]:
         """Cut rows into blocks that are converted one at a time."""

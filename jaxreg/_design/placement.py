@@ -1,5 +1,7 @@
 """Putting a data set where it will be fitted."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +13,10 @@ from jaxreg._runtime.devices import Settings, device_of
 from jaxreg._runtime.resident import Resident, accelerator
 from jaxreg._runtime.sharding import is_sharded, mesh_of, relabelled, replicated, to_host
 from jaxreg._runtime.streamed import Streamed
+from jaxreg._runtime.triplets import Triplets
+
+# On a device, a sparse X of up to this many entries is made dense, which opens every solver to it.
+_SMALL_SPARSE = 2**23
 
 
 def _moved(array: Array, traced: bool) -> Array:
@@ -39,11 +45,6 @@ def place(
 
     y is (rows,) or (rows, targets). A JAX array on the CPU is viewed, not copied.
     """
-    if traced and is_csr(X):
-        raise TypeError(
-            "X is sparse, which cannot be traced. Call this outside jit, vmap and grad, or pass "
-            "`X.toarray()`."
-        )
     if X.dtype == np.float64 and settings.precise_dtype is not np.float64:
         raise ValueError(
             "X is float64, which a TPU does not have. Pass `X.astype('float32')`, or fit a NumPy X "
@@ -65,6 +66,10 @@ def place(
             X = placed(X.sendable(X.stored)).astype(
                 min(X.dtype, dtype, key=lambda kind: kind.itemsize)
             )
+    elif isinstance(X, Triplets):
+        X = jax.tree.map(placed, X)
+        X = jax.lax.optimization_barrier(X) if traced else X
+        X = X.toarray() if math.prod(X.shape) <= _SMALL_SPARSE else X
     elif not is_csr(X):
         X = placed(X)
     y = placed(y).reshape(len(y), -1)

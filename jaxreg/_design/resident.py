@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxreg._design.dense import ALL, Rows, weighted_sums
+from jaxreg._design.standardised import ResidentStandardised
 from jaxreg._design.streamed import UncopiedDesign
-from jaxreg._runtime.arrays import Array
+from jaxreg._runtime.arrays import Array, select
 from jaxreg._runtime.gather import scatter
 from jaxreg._runtime.resident import in_bucket, on_accelerator
 
@@ -53,6 +54,12 @@ class ResidentDesign(UncopiedDesign):
         if chosen is None or not len(chosen):
             return on_accelerator(_block, *whole, chosen)
         return on_accelerator(_block, *whole, in_bucket(chosen))[:, : len(chosen)]
+
+    def moments_by_rows(self, share: Array) -> tuple[Array, Array]:
+        return select(self.column_moments(share[None]), 0)
+
+    def standardised(self, mean: Array, per_scale: Array, first: bool) -> ResidentStandardised:
+        return ResidentStandardised.of(self, mean, per_scale, first)
 
     def combine_rows(self, weights: Array) -> Array:
         return self._sum_over_rows(weighted_sums, in_bucket(weights))[: len(weights)]

@@ -4,7 +4,15 @@ import functools
 
 import numpy as np
 
-from jaxreg._design.centred import DENSE_ENTRIES, Csr, csr, inner_products, rescaled, with_entries
+from jaxreg._design.centred import (
+    DENSE_ENTRIES,
+    Centred,
+    Csr,
+    csr,
+    inner_products,
+    rescaled,
+    with_entries,
+)
 from jaxreg._design.dense import Rows
 from jaxreg._design.magnitudes import quietly
 from jaxreg._runtime.arrays import Array
@@ -38,7 +46,7 @@ class SparseDesign:
     """The matrix `X - shift`, with the methods of `DenseDesign`."""
 
     dense_entries: float = DENSE_ENTRIES
-    is_streamed = False
+    is_streamed, needs_copy = False, True
 
     def __init__(self, X: Csr, shift: Array) -> None:
         self.X, self.shift, self.shape = X, shift, X.shape
@@ -74,6 +82,12 @@ class SparseDesign:
     def column_moments(self, share: Array) -> tuple[Array, Array]:
         squares = with_entries(self.columns, self.columns.data**2)
         return self.combine_rows(share), np.ascontiguousarray((squares @ share.T).T)
+
+    def standardised(self, mean: Array, per_scale: Array, first: bool) -> Centred:
+        columns, n_rows = rescaled(self.columns, per_scale, None), self.shape[0]
+        # The intercept's column is an empty one, less a mean of -1.
+        columns = csr(columns.data, columns.indices, np.insert(columns.indptr, 0, 0), n_rows)
+        return Centred(columns, np.insert(mean * per_scale, 0, -float(first)), np.ones(n_rows))
 
     def row_blocks(self, rows: Rows) -> list[Rows]:
         return [rows]

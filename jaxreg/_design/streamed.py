@@ -8,7 +8,9 @@ import jax
 import numpy as np
 
 from jaxreg._design.dense import ALL, DenseDesign, Rows, weighted_moments
+from jaxreg._design.standardised import Standardised
 from jaxreg._runtime.arrays import Array, chunks
+from jaxreg._runtime.room import is_affordable
 from jaxreg._runtime.streamed import BLOCK_ENTRIES
 
 # Products gain no speed from blocks thicker than this, which only take more memory.
@@ -26,6 +28,7 @@ class UncopiedDesign(DenseDesign):
     """A design that keeps no transposed copy of X on the host, and reads X for its columns."""
 
     __array_ufunc__ = None  # so that NumPy leaves `array @ self` to `__rmatmul__`
+    needs_copy = False
 
     def column_moments(self, share: Array) -> tuple[Array, Array]:
         return self._sum_over_rows(weighted_moments, share)
@@ -43,6 +46,11 @@ class StreamedDesign(UncopiedDesign):
 
     dense_entries: float = 4 * BLOCK_ENTRIES
     is_streamed = True
+
+    def standardised(self, mean: Array, per_scale: Array, first: bool) -> Any:
+        if is_affordable(self.copy_bytes):
+            return super().standardised(mean, per_scale, first)
+        return Standardised.of(self, mean, per_scale, first)
 
     def _stored(self, rows: Rows, features: Rows) -> np.ndarray:
         if isinstance(rows, slice) or isinstance(features, slice):

@@ -83,7 +83,7 @@ class LinearModel(_CommonParameters, Estimator):
         else:
             linear = values @ np.asarray(coef).T
             linear += np.asarray(self.intercept_)
-            offset = None if offset is None else np.asarray(offset)
+            offset = offset if offset is None or is_traced(linear) else np.asarray(offset)
         if offset is not None:
             linear += offset.astype(linear.dtype).reshape(-1, *[1] * (linear.ndim - 1))
         return linear

@@ -9,6 +9,7 @@ lazy from scipy.sparse import csr_array
 from jaxreg._inputs.convert import as_float, is_sparse
 from jaxreg._inputs.finite import check_finite
 from jaxreg._inputs.frames import read_table
+from jaxreg._inputs.jax_sparse import back_on_accelerator, is_jax_sparse, read_jax_sparse
 from jaxreg._inputs.streaming import as_streamed
 from jaxreg._runtime.arrays import Array, is_traced
 from jaxreg._runtime.devices import settings_for
@@ -16,7 +17,7 @@ from jaxreg.exceptions import warn
 
 
 class Features(NamedTuple):
-    values: Array  # (rows, features) NumPy, JAX, `Streamed` or canonical CSR, in float32 or float64
+    values: Array  # (rows, features) of floats: NumPy, JAX, `Streamed`, `Triplets` or canonical CSR
     names: np.ndarray | None  # (features,) objects, if any column is named by a string
 
 
@@ -28,6 +29,8 @@ def check_features(
     `check_names` sees the names before the values are judged, since selecting the wrong columns
     of a frame is a common source of NaN.
     """
+    if is_jax_sparse(X):
+        return _check_jax_sparse(X, check_names)
     values, columns = (X, None) if is_sparse(X) else read_table(X, "X")
     # One label that is not a string, as `concat` leaves, must not switch off the check of names.
     named = any(isinstance(column, str) for column in columns or ())
@@ -43,6 +46,14 @@ def check_features(
         values = as_float(values, "X", single) if streamed is None else streamed
     check_finite(values, "X", columns)
     return Features(values, names)
+
+
+def _check_jax_sparse(X: Any, check_names: Callable[..., None] | None) -> Features:
+    if is_sparse(values := read_jax_sparse(X)):
+        checked, _ = check_features(values, check_names=check_names)
+        return Features(back_on_accelerator(X, checked), None)
+    _check_shape(values.shape)
+    return Features(values, None)
 
 
 def _are_integers_for_float32(values: Array) -> bool:

@@ -12,9 +12,10 @@ from jaxreg._design.placement import place
 from jaxreg._inputs.arguments import Inputs
 from jaxreg._inputs.options import read_options
 from jaxreg._problems.result import Options, Path
-from jaxreg._runtime.arrays import is_traced, namespace
+from jaxreg._runtime.arrays import is_csr, is_traced, namespace
 from jaxreg._runtime.devices import fitting, settings_for
 from jaxreg._runtime.progress import progress_bar
+from jaxreg._runtime.triplets import Triplets
 
 
 @contextlib.contextmanager
@@ -26,6 +27,10 @@ def placed(
     A fit that is not `iterative` is a few factorisations. If they are large, it runs on its device.
     """
     X, y, fit_intercept = inputs.X, inputs.y, bool(parameters.get("fit_intercept"))
+    if traced and is_csr(X):
+        X = Triplets.of(X)
+    elif isinstance(X, Triplets) and not (traced or iterative):
+        X = X.tocsr()
     scope = jax.default_matmul_precision("highest") if traced else fitting(X, y, iterative)
     with progress_bar(parameters.get("progress", False)), scope as settings:
         settings = settings_for(X, y) if traced else settings

@@ -8,18 +8,56 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg._design.standardised import ResidentStandardised
 from jaxreg._objective.quadratic import Quadratic
 from jaxreg._objective.smooth_loss import Hessian, OnCopiedColumns, SmoothLoss
 from jaxreg._runtime.arrays import Array, concatenate, select
-from jaxreg._runtime.resident import Resident, compiled_stage, in_bucket, on_accelerator
+from jaxreg._runtime.parallel import add_into
+from jaxreg._runtime.resident import compiled_stage, in_bucket, on_accelerator
 from jaxreg._runtime.shapes import WorkingSet
 
 # Wide data's working sets of fewer entries go to the host, which spares programs for each size.
 _LEAST_RESIDENT_SET = 2**20
+# X is standardised in up to this many blocks, each of enough rows to fill a GPU.
+_MOST_BLOCKS, _LEAST_ROWS = 32, 8192
 
 
-def _columns(design: Array, columns: Array) -> Array:
-    return jnp.take(design, columns, axis=1)
+def _n_blocks(n_rows: int) -> int:
+    return min(max(n_rows // _LEAST_ROWS, 1), _MOST_BLOCKS)
+
+
+def _in_whole_blocks(array: Array, mode: Any) -> Array:
+    n_rows = array.shape[-1]
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -n_rows % _n_blocks(n_rows))], mode)
+
+
+class _InStage(SmoothLoss):
+    """The loss inside a stage. Rows without weight fill its last block."""
+
+    __slots__ = ()
+
+    @property
+    def all_rows(self) -> Array:
+        return jnp.arange(self.share.shape[1])
+
+    @property
+    def _blocks(self) -> Array:
+        return self.all_rows.reshape(_n_blocks(len(self.design)), -1)
+
+    def _predict(self, coef: Array, rows: Any) -> Array:
+        if not isinstance(rows, slice):
+            return super()._predict(coef, rows)
+        blocks = jax.lax.map(functools.partial(self._predict, coef), self._blocks)
+        return blocks.swapaxes(0, 1).reshape(len(coef), -1)
+
+    def reduce_blocks(
+        self, function: Callable[..., Any], size: int, flops: float, combine: Any = add_into
+    ) -> Any:
+        def step(total: Any, rows: Array) -> tuple[Any, None]:
+            return combine(total, function(rows)), None
+
+        zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, self._blocks[0]))
+        return jax.lax.scan(step, zeros, self._blocks)[0]
 
 
 @functools.cache
@@ -29,53 +67,64 @@ def _hessian(coupled: bool, per_output: bool) -> Callable[..., tuple[Array, ...]
 
 @functools.cache
 def _quadratic(dtype: Any) -> Callable[..., Quadratic]:
-    """One group at a time, since each takes a weighted copy of the columns."""
-
-    def quadratic(loss: SmoothLoss, arrays: tuple[Array, ...], group: Array) -> Quadratic:
-        return Hessian(loss, *select(arrays, group[None])).quadratic(dtype)
-
-    return quadratic
+    return lambda loss, *arrays: Hessian(loss, *arrays).quadratic(dtype)
 
 
 class ResidentSmoothLoss(SmoothLoss):
-    """Its design is a `Resident`. Its other arrays are on the host, and sent once."""
+    """Its design is `ResidentStandardised`. Its other arrays are on the host, and sent once."""
 
     @functools.cached_property
+    def _rows_on_device(self) -> tuple[Array, ...]:
+        # With its folds in a bucket, the refit runs the programs of the folds.
+        share = _in_whole_blocks(in_bucket(self.share), "constant")
+        y, offset, least = jax.tree.map(
+            lambda array: _in_whole_blocks(array, "edge"), (self.y, self.offset, self.least)
+        )
+        return jax.device_put((y, share, offset, least), self.design.on_device.X.sharding)
+
+    @property
     def on_device(self) -> SmoothLoss:
-        rows = jax.device_put(self[2:], self.design.array.sharding)
-        return SmoothLoss(self.datafit, self.design.array, *rows)
+        return _InStage(self.datafit, self.design.on_device, *self._rows_on_device)
 
     def restrict(self, index: WorkingSet) -> SmoothLoss:
-        loss, (n_rows, n_columns) = super().restrict(index), self.design.shape
-        if index is None or n_rows > n_columns or loss.design.size >= _LEAST_RESIDENT_SET:
-            return loss
-        return OnCopiedColumns(*loss._replace(design=np.array(loss.design.array)))
-
-    def _take(self, columns: Array) -> Resident:
-        return Resident(compiled_stage(_columns, self.design, columns))
+        if index is None:
+            return self
+        design, (n_rows, n_columns) = self.design.take(index[0]), self.design.shape
+        if n_rows <= n_columns and design.size < _LEAST_RESIDENT_SET:
+            return OnCopiedColumns(*self._replace(design=design.dense()))
+        loss = self._replace(design=design)
+        vars(loss)["_rows_on_device"] = self._rows_on_device
+        return loss
 
     def dense_columns(self, columns: Array) -> Array:
-        return np.asarray(self._take(columns).array).T
+        return self.design.take(columns).dense().T
 
     def compute(self, function: Callable[..., Any], problems: tuple[Any, ...], *shared: Any) -> Any:
-        count = len(jax.tree.leaves(problems)[0])
-        found = on_accelerator(
-            function, self.on_device, *jax.tree.map(in_bucket, problems), *shared
-        )
-        return select(found, slice(count))
+        count, problems = len(jax.tree.leaves(problems)[0]), jax.tree.map(in_bucket, problems)
+        sent = (one.on_device if isinstance(one, ResidentStandardised) else one for one in shared)
+        return select(on_accelerator(function, self.on_device, *problems, *sent), slice(count))
 
     def hessian(
         self, coef: Array, target: Array, share: Array, coupled: bool, per_output: bool
     ) -> Hessian:
-        stage = _hessian(coupled, per_output)
-        own, cross, scale = compiled_stage(stage, self.on_device, coef, target, share)
-        return ResidentHessian(self, own, cross, np.asarray(scale))
+        """Take one group at a time, so that one program serves any number of them."""
+        stage, share = _hessian(coupled, per_output), _in_whole_blocks(share, "constant")
+        groups = (select((coef, target, share), np.s_[at, None]) for at in range(len(coef)))
+        found = [compiled_stage(stage, self.on_device, *group) for group in groups]
+        own, cross, scale = zip(*found, strict=True)
+        return ResidentHessian(
+            self, own, None if cross[0] is None else cross, np.concatenate(scale)
+        )
 
 
 class ResidentHessian(Hessian):
+    """`own` and `cross` hold an array on the device for each group."""
+
     __slots__ = ()
 
     def quadratic(self, dtype: Any) -> Quadratic:
         stage, loss = _quadratic(np.dtype(dtype).type), self.loss.on_device  # type: ignore[attr-defined]
-        groups = np.arange(len(self.scale))
-        return concatenate([on_accelerator(stage, loss, self[1:], group) for group in groups])
+        groups = zip(
+            self.own, self.cross or [None] * len(self.own), self.scale[:, None], strict=True
+        )
+        return concatenate([on_accelerator(stage, loss, *group) for group in groups])

@@ -1,7 +1,7 @@
 """The mean of a smooth loss over each fold's rows, as a function of standardised coefficients."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxreg._objective.quadratic import Factor, Gram, Quadratic
 from jaxreg._runtime.arrays import Array, assign, chunks, divide, namespace, on_host
-from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map, sum_of
+from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map
 from jaxreg._runtime.shapes import Predictor, Shares, WorkingSet
 from jaxreg.datafits._datafit import Datafit, Derivatives, over_outputs
 
@@ -53,6 +53,10 @@ class SmoothLoss(NamedTuple):
     def _project(self, slope: Array, design: Array, rows: slice) -> Array:
         return matmul(slope, design[rows])
 
+    @property
+    def all_rows(self) -> Any:
+        return slice(None)
+
     def _row_blocks(self, size: int) -> list[slice]:
         n_rows = len(self.design)
         return chunks(n_rows, max(size, 256) if on_host(self.design) else n_rows)
@@ -70,28 +74,43 @@ class SmoothLoss(NamedTuple):
     def _squares(self, weights: Array, rows: slice) -> Array:
         return weights @ self.design[rows] ** 2
 
-    def by_rows[Result](
-        self, function: Callable[..., Result], coef: Array, batch: Batch, width: int
-    ) -> Iterator[Result]:
-        """Yield `function(rows, linear, y, share)` for blocks of rows. `width` is its product's."""
+    def reduce_blocks[Result](
+        self,
+        function: Callable[[slice], Result],
+        size: int,
+        flops: float,
+        combine: Callable[[Result, Result], Result] = add_into,
+    ) -> Result:
+        """Combine `function(rows)` over blocks of about this many rows."""
+        return functools.reduce(combine, parallel_map(function, self._row_blocks(size), flops))
+
+    def reduce_rows[Result](
+        self,
+        function: Callable[..., Result],
+        coef: Array,
+        batch: Batch,
+        width: int,
+        combine: Callable[[Result, Result], Result] = add_into,
+    ) -> Result:
+        """Combine `function(rows, linear, y, share)` over blocks. `width` is its product's."""
 
         def on_rows(rows: slice) -> Result:
-            y = self.y[..., rows] if len(self.y) == 1 else self.y[batch.target, :, rows]
-            return function(rows, self.linear(coef, rows), y, self.share[batch.fold, rows])
+            y = self.y[..., rows] if len(self.y) == 1 else self.y[..., rows][batch.target]
+            return function(rows, self.linear(coef, rows), y, self.share[:, rows][batch.fold])
 
         n_predictors = coef.shape[0] * coef.shape[1]
         # Where a product is larger than the predictions, blocks would only multiply it.
         size = max(CACHED_ENTRIES // max(n_predictors, 32), width)
         flops = len(self.design) * (n_predictors + 8) * (2 * width + 10 * PASS)
-        return parallel_map(on_rows, self._row_blocks(size), flops)
+        return self.reduce_blocks(on_rows, size, flops, combine)
 
     def compute(self, function: Callable[..., Any], problems: tuple[Any, ...], *shared: Any) -> Any:
         """Return `function(self, *problems, *shared)`, a pass over the rows for a flat batch."""
         return function(self, *problems, *shared)
 
-    def evaluate(self, coef: Array, batch: Batch, design: Array = None) -> tuple[Array, Array]:
+    def evaluate(self, coef: Array, batch: Batch, design: Array) -> tuple[Array, Array]:
         """Return the loss, (problems,), and its gradient for the columns of `design`."""
-        xp, design = namespace(coef), self.design if design is None else design
+        xp = namespace(coef)
 
         def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> tuple[Array, Array]:
             loss, slope = map(xp.asarray, self.datafit.loss_and_slope(y, linear))
@@ -99,9 +118,7 @@ class SmoothLoss(NamedTuple):
             gradient = self._project(slope.reshape(-1, slope.shape[-1]), design, rows)
             return xp.vecdot(over_outputs(loss), share), gradient
 
-        value, gradient = functools.reduce(
-            add_into, self.by_rows(on_rows, coef, batch, design.shape[1])
-        )
+        value, gradient = self.reduce_rows(on_rows, coef, batch, design.shape[1])
         return value, gradient.reshape(*coef.shape[:2], -1)
 
     def gradient_change(self, coef: Array, batch: Batch, step: Array, columns: Array) -> Array:
@@ -112,8 +129,7 @@ class SmoothLoss(NamedTuple):
             change *= share[:, None, :]
             return self._project(change.reshape(-1, change.shape[-1]), self.design, rows)
 
-        parts = self.by_rows(on_rows, coef, batch, coef.shape[-1])
-        return functools.reduce(add_into, parts).reshape(coef.shape)
+        return self.reduce_rows(on_rows, coef, batch, coef.shape[-1]).reshape(coef.shape)
 
     def term_sizes(self, coef: Array, batch: Batch) -> Array:
         """Return the root mean square of the terms that each entry of the gradient sums."""
@@ -124,7 +140,7 @@ class SmoothLoss(NamedTuple):
             sizes = slope**2 + own**2
             return self._squares((sizes * share[:, None]).reshape(-1, sizes.shape[-1]), rows)
 
-        squares = functools.reduce(add_into, self.by_rows(on_rows, coef, batch, coef.shape[-1]))
+        squares = self.reduce_rows(on_rows, coef, batch, coef.shape[-1])
         return abs(squares).reshape(coef.shape) ** 0.5
 
     @property
@@ -150,8 +166,8 @@ class SmoothLoss(NamedTuple):
         own = own if coupled or per_output else own.max(axis=1, keepdims=True)
         own = own * share[:, None, :]
         flat, flops = own.reshape(-1, own.shape[-1]), 2 * PASS * self.design.size
-        blocks = self._row_blocks(CACHED_ENTRIES // coef.shape[-1])
-        diagonal = sum_of(lambda rows: self._squares(flat[:, rows], rows), blocks, flops)
+        size = CACHED_ENTRIES // coef.shape[-1]
+        diagonal = self.reduce_blocks(lambda rows: self._squares(flat[:, rows], rows), size, flops)
         scale = _coordinate_scale(diagonal.reshape(*own.shape[:2], -1), own)
         return self._hessian(own, cross, scale)
 
@@ -222,17 +238,15 @@ class Hessian(NamedTuple):
                 factor = factor.reshape(self.scale.size // width, -1, width)
                 return matmul(factor.mT, factor)
 
-            blocks = self.loss._row_blocks(
-                max(4 * CACHED_ENTRIES // self.scale.size, 2 * width, 512)
-            )
-            gram = sum_of(on_rows, blocks, roots.size * n_columns * (width + PASS))
+            height = max(4 * CACHED_ENTRIES // self.scale.size, 2 * width, 512)
+            gram = self.loss.reduce_blocks(on_rows, height, roots.size * n_columns * (width + PASS))
             gram *= per_scale.reshape(-1, width, 1)
             gram *= per_scale.reshape(-1, 1, width)
             return gram
 
         root = xp.sqrt(self.own)
         if self.cross is None and n_columns > min(1.5 * root.shape[-1], LARGEST_HESSIAN):
-            factor = xp.moveaxis(weighted(root, slice(None)), 1, 3) * per_scale[..., None]
+            factor = xp.moveaxis(weighted(root, self.loss.all_rows), 1, 3) * per_scale[..., None]
             return Factor(factor.reshape(n_groups * n_outputs, n_columns, -1))
         blocks = summed(root, apart=True)
         if self.cross is None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxreg._design.centred import Centred
-from jaxreg._runtime.arrays import Array, concatenate, divide
+from jaxreg._runtime.arrays import Array, concatenate, divide, namespace, while_loop
 from jaxreg._runtime.parallel import stop_if_abandoned
 
 # A Gram matrix allows every solver. It is formed up to the first size, and up to the second if it
@@ -24,11 +24,11 @@ def is_matrix_free(size: int, n_entries: int) -> bool:
 
 
 def _dot(left: Array, right: Array) -> Array:
-    return np.vecdot(left, right)[..., None]
+    return namespace(left).vecdot(left, right)[..., None]
 
 
 class SparseFactor:
-    """Each fold's quadratic as `Z.T @ Z`, on the host. It has no inverse.
+    """Each fold's quadratic as `Z.T @ Z`. It has no inverse.
 
     With several outputs a fold has one Z for each, and the outputs are coupled row by row:
     by a matrix with a unit diagonal and the rest of `-outer(v, v)`, for v in `coupling`, (folds,
@@ -78,20 +78,21 @@ class SparseFactor:
 
     def solve_on_supports(self, support: Array, shift: Array, right: Array) -> Array:
         """Solve by conjugate gradients, which give a descent direction wherever they stop."""
-        shift = np.where(support, shift, 0)
+        xp = namespace(right)
+        shift, residual = xp.where(support, shift, 0), xp.where(support, right, 0)
         per_diagonal = support / (1 + shift)
-        residual = np.where(support, right, 0)
-        solution, direction = np.zeros_like(residual), residual * per_diagonal
-        size = _dot(residual, direction)
+        size = _dot(residual, residual * per_diagonal)
         goal = _RESIDUAL**2 * size
-        for _ in range(_MOST_STEPS):
-            if not (size > goal).any():
-                break
+
+        def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            solution, residual, direction, before, count = state
             bend = self.times(direction) * support + shift * direction
-            length = divide(size * (size > goal), _dot(direction, bend))
+            length = divide(before * (before > goal), _dot(direction, bend))
             solution += length * direction
             residual -= length * bend
-            scaled, before = residual * per_diagonal, size
+            scaled = residual * per_diagonal
             size = _dot(residual, scaled) * (length > 0)
-            direction = scaled + divide(size, before) * direction
-        return solution
+            return solution, residual, scaled + divide(size, before) * direction, size, count + 1
+
+        start = xp.zeros_like(residual), residual, residual * per_diagonal, size, np.int32(0)
+        return while_loop(lambda s: (s[3] > goal).any() & (s[4] < _MOST_STEPS), step, start)[0]

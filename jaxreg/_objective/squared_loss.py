@@ -4,14 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._design.data import Data
-from jaxreg._design.moments import FoldSums
-from jaxreg._design.sparse import SparseDesign
 from jaxreg._design.streamed import StreamedColumns
-from jaxreg._design.units import Units, column_units, shift_targets, spread
 from jaxreg._objective.quadratic import Factor, Gram, Quadratic
 from jaxreg._objective.sparse_squared_loss import SparseRowsLoss
-from jaxreg._runtime.arrays import Array, divide, namespace, on_host, probes
+from jaxreg._runtime.arrays import Array, namespace, on_host, probes
 from jaxreg._runtime.gather import gather, scatter
 from jaxreg._runtime.parallel import PASS, matmul, stack_of
 
@@ -101,7 +97,7 @@ class RowsLoss(NamedTuple):
 
     def part(self, folds: slice | Array, targets: slice) -> RowsLoss:
         per_fold = self.x_mean[folds], self.per_scale[folds], self.root[folds]
-        return RowsLoss(self.columns, *per_fold, self.y[folds, targets])
+        return type(self)(self.columns, *per_fold, self.y[folds, targets])
 
     def with_targets_times(self, factor: Array) -> RowsLoss:
         return self._replace(y=self.y * factor[:, :, None])
@@ -129,6 +125,12 @@ class RowsLoss(NamedTuple):
             chosen=stack_of(standardised, len(self.root), 4 * PASS * size * self.root.size)
         )
 
+    def _combine_rows(self, weights: Array) -> Array:
+        return matmul(weights, self.columns.T)
+
+    def _predict(self, coef: Array) -> Array:
+        return matmul(coef, self.chosen)
+
     def project(self, vectors: Array) -> Array:
         """Multiply (folds, problems, rows) by every standardised column."""
         root = self.root[:, None, :]
@@ -136,13 +138,13 @@ class RowsLoss(NamedTuple):
         # What rounding leaves of a vector's mean would be multiplied by each column's.
         weighted -= weighted.sum(-1, keepdims=True) * (root**2 * self.x_mean.any(-1)[:, None, None])
         weighted = weighted.reshape(-1, vectors.shape[-1])
-        products = matmul(weighted, self.columns.T).reshape(*vectors.shape[:2], -1)
+        products = self._combine_rows(weighted).reshape(*vectors.shape[:2], -1)
         products *= self.per_scale[:, None, :]
         return products
 
     def evaluate(self, coef: Array) -> tuple[Array, Array]:
         """Return the gradient for all features, and the mean squared residual."""
-        residual = _by_target(matmul(coef, self.chosen), self.y.shape[1]) - self.y[:, :, None]
+        residual = _by_target(self._predict(coef), self.y.shape[1]) - self.y[:, :, None]
         residual = residual.reshape(*coef.shape[:2], -1)
         return self.project(residual), namespace(coef).vecdot(residual, residual)
 
@@ -165,26 +167,3 @@ class RowsLoss(NamedTuple):
 
 
 SquaredLoss = GramLoss | RowsLoss | SparseRowsLoss
-
-
-def gram_loss(sums: FoldSums) -> tuple[GramLoss, Units]:
-    """Standardise the second moments of each fold."""
-    units, gram, xy = sums.training_moments(standardised=True)
-    return GramLoss(gram, xy, (units.y_scale > 0).astype(xy.dtype)), units
-
-
-def rows_loss(data: Data, train: Array) -> tuple[SquaredLoss, Units]:
-    """Standardise X and y for each fold, without a copy of X for each."""
-    xp = namespace(data.y)
-    weight = train * data.weight
-    total = weight.sum(axis=1)
-    share = weight / total[:, None]
-    x_mean, x_scale = column_units(data, share)
-    y, y_shift = shift_targets(data)
-    y_mean = share @ y.T * data.fit_intercept
-    y_scale = spread(y_mean, share @ (y * y).T)
-    root = xp.sqrt(share)
-    y = divide(y - y_mean[:, :, None], y_scale[:, :, None]) * root[:, None, :]
-    kind = SparseRowsLoss if isinstance(data.design, SparseDesign) else RowsLoss
-    loss = kind(data.design.columns, x_mean, divide(1, x_scale), root, y)
-    return loss, Units(total, x_mean, y_mean + y_shift, x_scale, y_scale)

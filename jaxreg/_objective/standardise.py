@@ -1,97 +1,81 @@
-"""X standardised once, for losses that must return to the rows at every step."""
+"""Each kind of loss on standardised columns, for each kind of design."""
 
-import numpy as np
+from typing import Any
 
-from jaxreg._design.centred import Centred, csr, rescaled
+from jaxreg._design.centred import Centred
 from jaxreg._design.data import Data
-from jaxreg._design.dense import weighted_moments
+from jaxreg._design.dense import DenseDesign
+from jaxreg._design.device_sparse import DeviceCentred, DeviceSparseDesign
 from jaxreg._design.magnitudes import check_squares
+from jaxreg._design.moments import FoldSums
 from jaxreg._design.sparse import SparseDesign
+from jaxreg._design.standardised import ResidentStandardised, Standardised
 from jaxreg._design.tails import typical_centre
-from jaxreg._design.units import column_units, spread
+from jaxreg._design.units import Units, column_units, shift_targets, spread
+from jaxreg._objective.device_sparse_losses import DeviceRowsLoss, DeviceSmoothLoss
 from jaxreg._objective.resident_smooth_loss import ResidentSmoothLoss
 from jaxreg._objective.smooth_loss import SmoothLoss
 from jaxreg._objective.sparse_smooth_loss import SparseSmoothLoss
-from jaxreg._objective.streamed_smooth_loss import (
-    Standardised,
-    StreamedSmoothLoss,
-    is_too_large_to_copy,
-)
-from jaxreg._runtime.arrays import Array, assign, chunks, divide, namespace, on_host
-from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, parallel_map, sum_of
-from jaxreg._runtime.resident import Resident, compiled_stage
+from jaxreg._objective.sparse_squared_loss import SparseRowsLoss
+from jaxreg._objective.squared_loss import GramLoss, RowsLoss, SquaredLoss
+from jaxreg._objective.streamed_smooth_loss import StreamedSmoothLoss
+from jaxreg._runtime.arrays import Array, divide, namespace
 from jaxreg.datafits import Datafit
 
 # A sparse column whose mean is below this many standard deviations is left uncentred. Centring
 # would gain little, and would make it the intercept's copy in a fold that has none of its entries.
 _SMALL_MEAN = 0.03
 
+_ROWS_LOSSES: dict[type, Any] = {SparseDesign: SparseRowsLoss, DeviceSparseDesign: DeviceRowsLoss}
+_SMOOTH_LOSSES = {
+    Centred: SparseSmoothLoss,
+    DeviceCentred: DeviceSmoothLoss,
+    ResidentStandardised: ResidentSmoothLoss,
+    Standardised: StreamedSmoothLoss,
+}
+
+
+def gram_loss(sums: FoldSums) -> tuple[GramLoss, Units]:
+    """Standardise the second moments of each fold."""
+    units, gram, xy = sums.training_moments(standardised=True)
+    return GramLoss(gram, xy, (units.y_scale > 0).astype(xy.dtype)), units
+
+
+def rows_loss(data: Data, train: Array) -> tuple[SquaredLoss, Units]:
+    """Standardise X and y for each fold, without a copy of X for each."""
+    xp = namespace(data.y)
+    weight = train * data.weight
+    total = weight.sum(axis=1)
+    share = weight / total[:, None]
+    x_mean, x_scale = column_units(data, share)
+    y, y_shift = shift_targets(data)
+    y_mean = share @ y.T * data.fit_intercept
+    y_scale = spread(y_mean, share @ (y * y).T)
+    root = xp.sqrt(share)
+    y = divide(y - y_mean[:, :, None], y_scale[:, :, None]) * root[:, None, :]
+    kind = _ROWS_LOSSES.get(type(data.design), RowsLoss)
+    loss = kind(data.design.columns, x_mean, divide(1, x_scale), root, y)
+    return loss, Units(total, x_mean, y_mean + y_shift, x_scale, y_scale)
+
+
+def standardise(data: Data) -> tuple[Array, Array, Array]:
+    """Return the intercept's column and the standardised ones, and their means and scales."""
+    design, share = data.design, data.weight / data.weight.sum()
+    if isinstance(design, DenseDesign):
+        mean, second_moment = design.moments_by_rows(share)
+        check_squares("X", second_moment, design.largest)
+        mean = mean * data.fit_intercept
+        scale = spread(mean, second_moment)
+        mean = typical_centre(data, mean, scale)
+    else:
+        (mean,), (scale,) = column_units(data, share[None])
+        mean = typical_centre(data, mean, scale)
+        mean = mean * (abs(mean) > _SMALL_MEAN * scale)
+    return design.standardised(mean, divide(1, scale), data.fit_intercept), mean, scale
+
 
 def smooth_loss(
     datafit: Datafit, design: Array, y: Array, share: Array, offset: Array
 ) -> SmoothLoss:
     """Return the loss on a design from `standardise`."""
-    kinds = {
-        Centred: SparseSmoothLoss,
-        Resident: ResidentSmoothLoss,
-        Standardised: StreamedSmoothLoss,
-    }
-    kind = kinds.get(type(design), SmoothLoss)
-    return kind(datafit, design, y, share, offset)
-
-
-def _whole(X: Array, shift: Array, mean: Array, per_scale: Array, first: Array | bool) -> Array:
-    columns = (X - shift - mean) * per_scale
-    return namespace(X).pad(columns, ((0, 0), (1, 0)), constant_values=first)
-
-
-def standardise(data: Data) -> tuple[Array, Array, Array]:
-    """Return the intercept's column and the standardised ones, and their means and scales."""
-    xp, (n_rows, n_features) = namespace(data.weight), data.design.shape
-    share = data.weight / data.weight.sum()
-    if isinstance(data.design, SparseDesign):
-        return _standardise_sparse(data, share)
-    blocks = chunks(n_rows, max(CACHED_ENTRIES // n_features, 16) if on_host(share) else n_rows)
-    flops = 4 * PASS * n_rows * n_features
-
-    def moments(rows: slice) -> tuple[Array, Array]:
-        return weighted_moments(data.design.rows(rows), share[rows])
-
-    if resident := isinstance(data.design.X, Resident):
-        (mean,), (second_moment,) = data.design.column_moments(share[None])
-    else:
-        mean, second_moment = sum_of(moments, blocks, flops)
-    check_squares("X", second_moment, data.design.largest)
-    mean = mean * data.fit_intercept
-    scale = spread(mean, second_moment)
-    mean = typical_centre(data, mean, scale)
-    per_scale = divide(1, scale)
-    whole = data.design.X, data.design.shift, mean, per_scale, data.fit_intercept
-    if resident:
-        return Resident(compiled_stage(_whole, *whole)), mean, scale
-    if is_too_large_to_copy(data.design):
-        parts = np.r_[-1, mean], np.r_[data.fit_intercept, per_scale]
-        return Standardised(data.design, np.arange(-1, n_features), *parts), mean, scale
-    if not on_host(share):  # An empty array to fill would lie whole on each device.
-        return _whole(*whole), mean, scale
-    design = xp.empty((n_rows, 1 + n_features), share.dtype)
-
-    def fill(rows: slice) -> Array:
-        block = data.design.rows(rows)
-        block -= mean
-        block *= per_scale
-        return assign(design, (rows, np.s_[1:]), block)
-
-    *_, design = parallel_map(fill, blocks, flops)
-    return assign(design, np.s_[:, 0], data.fit_intercept), mean, scale
-
-
-def _standardise_sparse(data: Data, share: Array) -> tuple[Centred, Array, Array]:
-    (mean,), (scale,) = column_units(data, share[None])
-    mean = typical_centre(data, mean, scale)
-    mean, per_scale = mean * (abs(mean) > _SMALL_MEAN * scale), divide(1, scale)
-    columns = rescaled(data.design.columns, per_scale, None)
-    # The intercept's column is an empty one, less a mean of -1.
-    columns = csr(columns.data, columns.indices, np.insert(columns.indptr, 0, 0), len(share))
-    means = np.insert(mean * per_scale, 0, -float(data.fit_intercept))
-    return Centred(columns, means, np.ones_like(share)), mean, scale
+    return _SMOOTH_LOSSES.get(type(design), SmoothLoss)(datafit, design, y, share, offset)

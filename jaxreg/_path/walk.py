@@ -152,7 +152,7 @@ def solve_path(
 
     if on_host(l1):
         return solve_on(None if l1.all() else n_features)
-    size = bucket(int(_FEATURES_PER_ROW * term.n_rows))
+    size = bucket(int(_FEATURES_PER_ROW * (term.support_limit or n_features)))
     if 2 * size > n_features or not weights.penalty.separable:
         return solve_on(n_features)
     # A fixed working set may prove too small.

@@ -6,7 +6,8 @@ from jaxreg._design.memory import ADVICE, require_memory
 from jaxreg._design.moments import FoldSums
 from jaxreg._design.scales import penalty_scale
 from jaxreg._objective.feature_weights import FeatureWeights
-from jaxreg._objective.squared_loss import SquaredLoss, gram_loss, rows_loss
+from jaxreg._objective.squared_loss import SquaredLoss
+from jaxreg._objective.standardise import gram_loss, rows_loss
 from jaxreg._problems.batch import Pieces, StandardisedBatch
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.result import Options
@@ -82,10 +83,10 @@ class QuadraticFolds:
 
     def together(self) -> int:
         design, n_folds = self.data.design, len(self.scale)
-        if design.prefers_products:  # They gain nothing from a batch, which waits for its slowest.
-            return 1
         if not on_host(self.units) or (design.is_streamed and self.sums is None):
             return n_folds
+        if design.prefers_products:  # They gain nothing from a batch, which waits for its slowest.
+            return 1
         side = _LARGE_SIDE if self.sums is None else _LARGE_GRAM
         return _LARGE_BATCH if min(design.shape) >= side else n_folds
 

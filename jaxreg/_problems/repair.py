@@ -47,6 +47,8 @@ def _root_shape(data: Data) -> tuple[int, int]:
 
 
 def _can_repair(data: Data) -> bool:
+    if not data.design.dense_entries:
+        return False
     shape = _root_shape(data)
     return min(shape) <= _LARGEST_SIDE and min(shape) * shape[1] <= _MOST_ENTRIES
 

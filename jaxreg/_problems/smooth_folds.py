@@ -13,7 +13,6 @@ from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._objective.gaps import SATURATED
 from jaxreg._objective.smooth_loss import LARGEST_HESSIAN
 from jaxreg._objective.standardise import smooth_loss, standardise
-from jaxreg._objective.streamed_smooth_loss import is_too_large_to_copy
 from jaxreg._problems.batch import Pieces, StandardisedBatch
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.result import Options
@@ -74,7 +73,7 @@ class SmoothFolds:
     def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
         # The standardised X, and at least the targets and coefficients of each fold.
         entries = n_folds * len(data.y) * sum(data.design.shape)
-        copy = 0 if is_too_large_to_copy(data.design) else data.design.copy_bytes
+        copy = data.design.copy_bytes * data.design.needs_copy
         require_memory(copy + entries * data.weight.dtype.itemsize, data, ADVICE)
 
     def _baseline(self, least: Array) -> Baseline:

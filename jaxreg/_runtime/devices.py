@@ -13,6 +13,7 @@ from jaxreg._runtime.parallel import host_threads
 from jaxreg._runtime.resident import accelerator
 from jaxreg._runtime.sharding import automatic, is_sharded, mesh_of, readable, replicated
 from jaxreg._runtime.streamed import exceeds_device
+from jaxreg._runtime.triplets import Triplets
 
 
 class Settings(NamedTuple):
@@ -49,6 +50,7 @@ imitated_platform = jax.make_user_context(default_value=None)
 
 def device_of(array: Any = None) -> Any:
     """Return this process's first device that holds a JAX array, or else JAX's default device."""
+    array = array.data if isinstance(array, Triplets) else array
     if isinstance(array, jax.Array) and not is_traced(array):
         return min(array.sharding.addressable_devices, key=operator.attrgetter("id"))
     default = jax.config.jax_default_device
@@ -67,7 +69,8 @@ def _stays_on_host(X: Any) -> bool:
 
 def _leader(X: Any, y: Any) -> Any:
     """Return the array that decides where a fit runs: X, unless only y is sharded."""
-    return y if is_sharded(y) and not is_sharded(X) and not _stays_on_host(X) else X
+    stays = is_sharded(X) or _stays_on_host(X) or isinstance(X, Triplets)
+    return y if is_sharded(y) and not stays else X
 
 
 def settings_for(X: Any = None, y: Any = None) -> Settings:
@@ -80,7 +83,7 @@ def settings_for(X: Any = None, y: Any = None) -> Settings:
 
 def _is_driven_by_host(X: Any, y: Any, iterative: bool, settings: Settings) -> bool:
     """Tell whether an accelerator takes only the large stages of a fit, and not all of it."""
-    if y is None or settings.least_resident is None or is_sharded(X, y):
+    if y is None or settings.least_resident is None or is_sharded(X, y) or isinstance(X, Triplets):
         return False
     side = min(X.shape)
     flops = X.size * (side + y.size // len(y)) + 50 * side**3  # five eigendecompositions

@@ -16,23 +16,12 @@ accelerator = jax.make_user_context(default_value=None)
 class Resident:
     """Holds the array where `on_host` does not see it. It may be narrower than its `dtype`."""
 
-    __array_ufunc__ = None  # so that NumPy leaves `array @ self` to `__rmatmul__`
-
     def __init__(self, array: jax.Array, dtype: Any = None) -> None:
         self.array, self.shape, self.size = array, array.shape, array.size
         self.dtype = array.dtype if dtype is None else dtype
 
     def __len__(self) -> int:
         return self.shape[0]
-
-    def combine_rows(self, weights: np.ndarray, rows: slice) -> np.ndarray:
-        """Return `weights @ self[rows]`."""
-        whole = np.zeros((len(weights), len(self)), weights.dtype)
-        whole[:, rows] = weights
-        return whole @ self
-
-    def __rmatmul__(self, left: np.ndarray) -> np.ndarray:
-        return on_accelerator(jax.numpy.matmul, in_bucket(left), self)[: len(left)]
 
 
 @functools.partial(jax.jit, static_argnums=0)

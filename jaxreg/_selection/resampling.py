@@ -10,7 +10,7 @@ from jaxreg._design.data import Data
 from jaxreg._design.duplicates import first_duplicates
 from jaxreg._design.scales import check_unpenalised, penalty_scale
 from jaxreg._objective.feature_weights import FeatureWeights
-from jaxreg._objective.squared_loss import rows_loss
+from jaxreg._objective.standardise import rows_loss
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.problem import Problem, on_all_rows
 from jaxreg._problems.result import Fitted, Options, Path, join_paths

@@ -45,7 +45,8 @@ class HessianReuse:
         """Return the model for the next step. `excess` is each violation over its goal."""
         if not self.adaptive:
             sharing = Sharing(len(coef), self.n_paths, False)
-            return self._renew(coef, wanted, sharing, coef[0, 0].size <= LARGEST_HESSIAN)
+            coupled = self.loss.cheap_hessian or coef[0, 0].size <= LARGEST_HESSIAN
+            return self._renew(coef, wanted, sharing, coupled)
         sharing, coupled, cost = self._plan()
         if self.model is None or self._saving(excess, wanted, sharing, coupled) > cost:
             self.model = self._renew(coef, wanted, sharing, coupled)

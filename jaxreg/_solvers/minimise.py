@@ -106,7 +106,7 @@ def _minimise(
         problem = penalty.around(coef, gradient, reachable(dtype), dtype)
         if curvature.matrix_free:
             quadratic = curvature.in_dtype(problem.coef.dtype.type)
-            progress = fista(quadratic, problem, min(max_rounds, _PRODUCT_ROUNDS))
+            progress = fista(quadratic, problem, xp.minimum(max_rounds, _PRODUCT_ROUNDS))
             return accept(progress, history.after(progress, history.fista_rounds))
         progress = launch_fista(curvature, problem, xp.minimum(max_rounds, patience))
         needed = xp.where(progress.solved.all(), progress.rounds.max(), xp.inf)
@@ -129,8 +129,10 @@ def _minimise(
     n_folds, n_problems, n_outputs, size = coef.shape
     batch = max(n_problems * n_outputs, _LEAST_BATCH)
     patience = 3 + round(3 * size / (uses * batch * STEPS_PER_ROUND))
-    newton_rounds = np.inf
-    if (finish := _FINISHES.get(type(penalty))) is not None:
+    newton_rounds, finish = np.inf, _FINISHES.get(type(penalty))
+    if finish and curvature.matrix_free and not (finish.by_products or xp is np):
+        finish = None  # Only the host forms the matrix of a sparse working set.
+    if finish is not None:
         round_flops = 2.0 * STEPS_PER_ROUND * n_folds * batch * size**2
         newton_rounds = finish.flops(coef, wanted) / round_flops
         if curvature.matrix_free and finish.by_products:
@@ -141,5 +143,6 @@ def _minimise(
 
     result = Improved(coef, xp.zeros(wanted.shape, xp.int32), history)
     result = when(wanted.any() & ~use_newton & use_fista, by_fista, result)
-    result = when(wanted.any() & ~use_newton & ~use_fista, by_admm, result)
+    if not curvature.matrix_free:
+        result = when(wanted.any() & ~use_newton & ~use_fista, by_admm, result)
     return result if finish is None else when(wanted.any() & use_newton, by_newton, result)

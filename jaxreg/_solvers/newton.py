@@ -110,7 +110,8 @@ def proximal_newton(
 
     def evaluate(coef: Coef, wanted: Mask, others: Point) -> Point:
         def at(coef: Coef, batch: Any) -> Point:
-            return Point(coef, *hessians.loss.compute(SmoothLoss.evaluate, (coef, batch)))
+            loss = hessians.loss
+            return Point(coef, *loss.compute(SmoothLoss.evaluate, (coef, batch), loss.design))
 
         return over_problems(at, wanted, coef, hessians.batch, others=others)
 

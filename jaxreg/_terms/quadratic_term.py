@@ -61,8 +61,8 @@ class QuadraticTerm(NamedTuple):
         return True
 
     @property
-    def n_rows(self) -> int:
-        return self.loss.y.shape[-1] if isinstance(self.loss, RowsLoss) else np.iinfo(np.int32).max
+    def support_limit(self) -> int | None:
+        return self.loss.y.shape[-1] if type(self.loss) is RowsLoss else None
 
     def for_path(self, weights: FeatureWeights, index: WorkingSet, n_paths: int) -> QuadraticTerm:
         return self._replace(restrictions=_Restrictions(self.loss, weights, index))

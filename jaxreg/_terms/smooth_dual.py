@@ -7,12 +7,13 @@ divergence between two means, which their χ² distance bounds.
 
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg._objective.gaps import TYPICAL_ROUNDINGS
 from jaxreg._objective.smooth_loss import Batch, SmoothLoss
 from jaxreg._runtime import linalg
-from jaxreg._runtime.arrays import Array, divide, namespace, stack
+from jaxreg._runtime.arrays import Array, divide, namespace
 from jaxreg._runtime.shapes import Coef, PerProblem
 
 
@@ -62,8 +63,12 @@ def _row_sums(loss: SmoothLoss, free: Unpenalised, batch: Batch, coef: Array) ->
             hessian, xp.vecdot(pearson, share), xp.vecdot(slope.sum(axis=1), share), steepest
         )
 
-    *sums, steepest = stack(list(loss.by_rows(on_rows, coef, batch, coef.shape[-1])))
-    return _RowSums._make([*(one.sum(axis=0) for one in sums), steepest.max(axis=0)])
+    def combine(one: _RowSums, other: _RowSums) -> _RowSums:
+        return jax.tree.map(xp.add, one, other)._replace(
+            steepest=xp.maximum(one.steepest, other.steepest)
+        )
+
+    return loss.reduce_rows(on_rows, coef, batch, coef.shape[-1], combine)
 
 
 def _correction(

@@ -59,8 +59,8 @@ class SmoothTerm(NamedTuple):
         return False
 
     @property
-    def n_rows(self) -> int:
-        return self.loss.y[0].size
+    def support_limit(self) -> int | None:
+        return self.loss.y[0].size if type(self.loss) is SmoothLoss else None
 
     def for_path(self, weights: FeatureWeights, index: WorkingSet, n_paths: int) -> SmoothTerm:
         return self._replace(n_paths=n_paths, latest=_Latest())

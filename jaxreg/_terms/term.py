@@ -54,8 +54,8 @@ class Term(Protocol):
         """Whether solutions are nearly linear in alpha, and one Hessian serves a whole path."""
 
     @property
-    def n_rows(self) -> int:
-        """The rows of all outputs, which limit a lasso's support."""
+    def support_limit(self) -> int | None:
+        """The rows of all outputs, which limit a lasso's support, if columns can be gathered."""
 
     def for_path(self, weights: FeatureWeights, index: WorkingSet, n_paths: int) -> Self:
         """Return a term that may remember what it computes along these paths."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxreg._derivatives.implicit import Conditioning, with_derivatives
 from jaxreg._design.data import Data
+from jaxreg._design.device_sparse import DeviceSparseDesign
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._problems.problem import OffsetModels, PathModels
 from jaxreg._problems.result import join_paths
@@ -142,6 +143,10 @@ class _Tuner(NamedTuple):
     def _folds(self, job: Job, arguments: Arguments) -> Folds:
         if self.preset.kind is not LeaveOneOutProblem:
             return _folds(arguments["folds"], job.data)
+        if isinstance(job.data.design, DeviceSparseDesign):
+            raise ValueError(
+                "Under a trace, folds='loo' would make this sparse X dense. Pass a number of folds."
+            )
         if is_traced(arguments["penalty_factor"]):
             raise ValueError("With folds='loo', penalty_factor must be known. Close over it.")
         return leave_one_out_folds(len(job.data.weight), job.data.weight, self.rule, self.scoring)

@@ -10,6 +10,7 @@ from jaxreg._inputs import check_features, check_offset
 from jaxreg._problems.result import Fitted
 from jaxreg._runtime.arrays import Array, is_csr, is_traced
 from jaxreg._runtime.streamed import Streamed
+from jaxreg._runtime.triplets import Triplets
 from jaxreg.datafits import Datafit, Squared
 
 
@@ -58,7 +59,10 @@ class Solution(Fitted):
                 f"X has {X.shape[1]} features, but the models have {self.coef.shape[-1]}."
             )
         coef = self.coef.reshape(-1, X.shape[1]).T
-        if is_csr(X) or (isinstance(X, Streamed) and not is_traced(coef)):
+        X = Triplets.of(X) if is_csr(X) and is_traced(coef) else X
+        if isinstance(X, Triplets):
+            linear = X @ coef
+        elif is_csr(X) or (isinstance(X, Streamed) and not is_traced(coef)):
             linear = jnp.asarray(X @ np.asarray(coef))
         else:
             X = np.asarray(X) if isinstance(X, Streamed) else X
