@@ -70,7 +70,7 @@ def count(name: str, card: jax.sharding.Sharding | None) -> str:
     y = y.squeeze()
     stage, calls, compiled, programs = resident._stage, [], {}, []
 
-    call, rounds = launch._call, []
+    call, rounds, held = launch._call, [], []
 
     def recorded(function: Callable[..., Any], *arguments: Any) -> Any:
         shapes = jax.eval_shape(lambda: arguments)
@@ -78,6 +78,9 @@ def count(name: str, card: jax.sharding.Sharding | None) -> str:
         if card is not None and key not in compiled:
             shapes = jax.tree.map(lambda leaf: leaf.update(sharding=card), shapes)
             compiled[key] = stage.lower(function, *shapes).compile()
+            sizes = compiled[key].memory_analysis()
+            given = {id(leaf): np.asarray(leaf).nbytes for leaf in jax.tree.leaves(arguments)}
+            held.append(sum(given.values()) + sizes.output_size_in_bytes + sizes.temp_size_in_bytes)
         return stage(function, *arguments)
 
     def launched(solver: Any, operands: Any, *arguments: Any) -> Any:
@@ -104,13 +107,9 @@ def count(name: str, card: jax.sharding.Sharding | None) -> str:
         len(calls) + sum(rounds),
     ]
     if compiled:
-        sizes = (program.memory_analysis() for program in compiled.values())
-        held = max(
-            s.argument_size_in_bytes + s.output_size_in_bytes + s.temp_size_in_bytes for s in sizes
-        )
         text = "".join(program.as_text() for program in compiled.values())
         libraries = sorted(set(re.findall(r'custom_call_target="(.*?)"', text)))
-        cells += [f"{held / X.nbytes:.2f}", " ".join(libraries)]
+        cells += [f"{max(held) / X.nbytes:.2f}", " ".join(libraries)]
     return "| " + " | ".join(map(str, cells)) + " |"
 
 

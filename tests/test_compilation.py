@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from jaxreg._runtime.arrays import when
+from jaxreg import functional as F
 from jaxreg.testing import as_device
 from tests.support import TALL, WIDE, regression
 
@@ -87,12 +87,8 @@ def test_predict_and_score_compile_nothing(seed, compiled):
     assert compiled() == before
 
 
-def test_what_a_condition_guards_is_not_run_ahead_of_it():
-    """XLA would lift the factorisation out of the loop that stands for the condition."""
-
-    def guarded(condition, X):
-        return when(condition, lambda _: jax.numpy.linalg.qr(X, "r"), X)
-
-    program = jax.jit(guarded).lower(False, np.eye(3, dtype=np.float32)).compile().as_text()
+def test_a_repair_that_is_not_needed_factorises_nothing():
+    """XLA would lift the QR of X out of the loop that guards it."""
+    program = jax.jit(F.lasso).lower(*regression(), 0.1).compile().as_text()
     assert "geqrf" in program
-    assert "geqrf" not in program.partition("ENTRY")[2]
+    assert "geqrf" not in program.partition("\nENTRY")[2]

@@ -1,5 +1,7 @@
 """The design matrix of a sparse X under a trace or on an accelerator."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -69,6 +71,10 @@ class DeviceSparseDesign:
     dense_entries: float = 0
     prefers_products = True
     is_streamed, needs_copy = False, True
+    # Nothing asks these of a design that prefers products, and so it lacks them.
+    products: Any
+    kernel: Any
+    row_blocks: Any
 
     def __init__(self, X: Triplets, shift: Array) -> None:
         self.X, self.shift, self.shape = X, shift, X.shape

@@ -35,7 +35,7 @@ def read_jax_sparse(X: Any) -> Any:
     # JAX pads with entries whose places lie beyond the shape.
     inside = (places < np.array(X.shape)).all(axis=1)
     places = xp.where(inside[:, None], places, 0)
-    matrix = Triplets(xp.where(inside, data, 0), *places.T, X.shape)
+    matrix = Triplets(xp.where(inside, data, 0), places[:, 0], places[:, 1], X.shape)
     return matrix if traced else matrix.tocsr()
 
 

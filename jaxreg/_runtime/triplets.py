@@ -29,7 +29,7 @@ class Triplets(Record):
     def of(cls, matrix: Any) -> Triplets:
         """Read a canonical SciPy matrix."""
         matrix = matrix.tocoo()
-        return cls(matrix.data, *matrix.coords, matrix.shape)
+        return cls(matrix.data, matrix.row, matrix.col, matrix.shape)
 
     @property
     def dtype(self) -> np.dtype:
