@@ -73,7 +73,11 @@ def test_a_large_X_is_never_dense_under_a_trace():
 
 @pytest.mark.parametrize(
     ("model", "target"),
-    [(RidgeCV(), y), slow(LassoCV(alphas=5, cv=2), y), slow(PoissonRegressor(), events(y))],
+    [
+        (RidgeCV(cv=2, scoring=lambda model, X, y: model.score(X, y)), y),
+        slow(LassoCV(alphas=5, cv=2), y),
+        slow(PoissonRegressor(), events(y)),
+    ],
 )
 def test_estimators_on_a_gpu(model, target, never_dense):
     expected = clone(model).fit(X, target)
@@ -90,3 +94,25 @@ def test_on_a_cpu_a_jax_array_is_checked_and_fitted_as_scipys():
         Lasso().fit(BCOO.from_scipy_sparse(sparse.coo_array(faulty)), y)
     with pytest.raises(ValueError, match="BCOO or a BCSR"):
         Lasso().fit(COO((np.ones(1), np.zeros(1, int), np.zeros(1, int)), shape=X.shape), y)
+
+
+def test_a_column_with_a_large_mean_and_a_zero_keeps_its_coefficient(never_dense):
+    far, weight = X.copy(), np.arange(len(X)) != 5
+    far[:, 0] += 1.7e9
+    far[5] = 0
+    solve = functools.partial(F.lasso, y=y, alphas=0.01, sample_weight=weight)
+    assert_close(jax.jit(solve)(BCOO.fromdense(far)).coef, solve(far).coef, 1e-6)
+
+
+def test_a_stored_zero_has_a_derivative_and_a_negative_index_counts_from_the_end():
+    solution, places = F.ridge(X, y, 1.0), np.array([[-1, 2], [3, 1]])
+
+    def predicted(data):
+        return solution.predict(BCOO((data, places), shape=X.shape))[np.array([-1, 3])].sum()
+
+    assert_close(jax.grad(predicted)(np.array([1.0, 0.0])), solution.coef[np.array([2, 1])])
+
+
+def test_an_estimator_refuses_a_traced_array():
+    with pytest.raises(TypeError, match="X is traced"):
+        jax.jit(lambda X: Lasso().fit(X, y).coef_)(BCOO.fromdense(X))

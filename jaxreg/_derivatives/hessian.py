@@ -67,8 +67,7 @@ class SparseCentredRows(CentredRows):
         return self.rows.squares(weights)
 
     def columns(self, features: Array) -> Array:
-        chosen = self.rows[:, features]
-        return chosen.matrix.toarray() - chosen.mean - self.mean[..., features]
+        return self.rows[:, features].toarray() - self.mean[..., features]
 
 
 class SupportHessian(NamedTuple):

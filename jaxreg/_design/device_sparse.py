@@ -1,5 +1,6 @@
 """The design matrix of a sparse X under a trace or on an accelerator."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._design.dense import ALL, Rows
-from jaxreg._runtime.arrays import Array
+from jaxreg._runtime.arrays import Array, divide
 from jaxreg._runtime.record import Record
 from jaxreg._runtime.triplets import Triplets
 
@@ -18,11 +19,13 @@ def _along_last_axis(matrix: Triplets, vectors: Array) -> Array:
 
 
 class DeviceCentred(Record):
-    """The matrix `matrix - mean`, (rows, features), with the products of `Centred`."""
+    """The matrix `matrix + dense - mean`, (rows, features), with the products of `Centred`."""
 
     __array_ufunc__ = None  # so that NumPy leaves `array @ self` to `__rmatmul__`
 
     matrix: Triplets
+    dense: Array  # (rows, places) columns that `matrix` lacks
+    places: Array
     mean: Array
 
     @property
@@ -39,30 +42,41 @@ class DeviceCentred(Record):
     def __getitem__(self, position: tuple[slice, Array]) -> DeviceCentred:
         """Return `self[:, features]`."""
         _, features = position
-        return DeviceCentred(self.matrix.take(features), self.mean[features])
+        matches = self.places[:, None] == features
+        dense, places = self.dense * matches.any(axis=1), matches.argmax(axis=1)
+        return DeviceCentred(self.matrix.take(features), dense, places, self.mean[features])
+
+    def toarray(self) -> Array:
+        return self.matrix.toarray().at[:, self.places].add(self.dense) - self.mean
+
+    def mapped(self, function: Callable[[Array, Array], Array], mean: Array) -> DeviceCentred:
+        """Replace what is stored by `function(entries, their columns)`, which must keep zeros."""
+        matrix = self.matrix.with_entries(function(self.matrix.data, self.matrix.columns))
+        return DeviceCentred(matrix, function(self.dense, self.places), self.places, mean)
 
     def astype(self, dtype: type) -> DeviceCentred:
-        matrix = self.matrix.with_entries(self.matrix.data.astype(dtype))
-        return DeviceCentred(matrix, self.mean.astype(dtype))
+        return self.mapped(lambda entries, _: entries.astype(dtype), self.mean.astype(dtype))
 
     def after_constant(self, value: float) -> DeviceCentred:
         """Put a constant column in front: an empty one, less a mean."""
         matrix, (n_rows, n_features) = self.matrix, self.shape
         matrix = Triplets(matrix.data, matrix.rows, matrix.columns + 1, (n_rows, n_features + 1))
-        return DeviceCentred(matrix, jnp.pad(self.mean, (1, 0), constant_values=-value))
+        mean = jnp.pad(self.mean, (1, 0), constant_values=-value)
+        return DeviceCentred(matrix, self.dense, self.places + 1, mean)
 
     def predict(self, coef: Array) -> Array:
-        return _along_last_axis(self.matrix, coef) - (coef @ self.mean)[..., None]
+        stored = _along_last_axis(self.matrix, coef) + coef[..., self.places] @ self.dense.T
+        return stored - (coef @ self.mean)[..., None]
 
     def __rmatmul__(self, weights: Array) -> Array:
-        products = _along_last_axis(self.matrix.T, weights)
-        return products - weights.sum(axis=-1, keepdims=True) * self.mean
+        stored = _along_last_axis(self.matrix.T, weights)
+        stored = stored.at[..., self.places].add(weights @ self.dense)
+        return stored - weights.sum(axis=-1, keepdims=True) * self.mean
 
     def squares(self, weights: Array) -> Array:
         """Return `weights @ self**2`."""
-        data, mean = self.matrix.data, self.mean
-        gained = self.matrix.with_entries(data * (data - 2 * mean[self.matrix.columns]))
-        return weights @ DeviceCentred(gained, -(mean**2))
+        mean = self.mean
+        return weights @ self.mapped(lambda x, at: x * (x - 2 * mean[at]), -(mean**2))
 
 
 class DeviceSparseDesign:
@@ -80,22 +94,32 @@ class DeviceSparseDesign:
         self.X, self.shift, self.shape = X, shift, X.shape
         self.copy_bytes = len(X.data) * shift.dtype.itemsize
 
-    def _is_full(self) -> Array:
-        X = self.X
-        return jax.ops.segment_sum(1 * (X.data != 0), X.columns, X.shape[1]) == X.shape[0]
+    def _foremost(self, priority: Array) -> Array:
+        """Choose the columns to hold dense: as many as could be a quarter full."""
+        n_rows, n_features = self.shape
+        return jax.lax.top_k(priority, min(4 * len(self.X.data) // n_rows + 1, n_features))[1]
 
     @property
     def columns(self) -> DeviceCentred:
-        """A column without zeros may have any mean, so its shift comes off its entries."""
-        X, exact = self.X, self.shift * self._is_full()
-        data = X.data - exact[X.columns] * (X.data != 0)
-        return DeviceCentred(X.with_entries(data), self.shift - exact)
+        """A shift would cancel in a product, so the columns that have one are dense."""
+        X, places = self.X, self._foremost(1.0 * (self.shift != 0))
+        is_sparse = jnp.ones(X.shape[1], self.shift.dtype).at[places].set(0)
+        dense = X.take(places).toarray() - self.shift[places]
+        matrix = X.with_entries(X.data * is_sparse[X.columns])
+        return DeviceCentred(matrix, dense, places, self.shift * is_sparse)
 
     def sample(self, rows: Array) -> Array:
         return _along_last_axis(self.X.T, jax.nn.one_hot(rows, self.shape[0], dtype=self.X.dtype))
 
     def shifted(self, shift: Array, weight: Array, rows: Rows) -> DeviceSparseDesign:
-        return DeviceSparseDesign(self.X, shift * self._is_full())
+        """Keep the shifts that matter most. If more are needed than can be kept, the fit is NaN."""
+        gained = abs(self.X.data - shift[self.X.columns]) - abs(shift[self.X.columns])
+        distance = self.X.with_entries(gained).T @ (weight / weight.sum()) + abs(shift)
+        ratio = divide(abs(shift), jnp.maximum(distance, np.finfo(shift.dtype).eps * abs(shift)))
+        kept = jnp.zeros(len(shift), bool).at[self._foremost(ratio)].set(True)
+        varies = self.X.with_entries(1.0 * (self.X.data != shift[self.X.columns])).T @ weight > 0
+        lost = varies & (ratio > np.finfo(shift.dtype).eps ** -0.25)
+        return DeviceSparseDesign(self.X, jnp.where(kept, shift, jnp.where(lost, jnp.nan, 0)))
 
     def rows(self, rows: Rows = ALL, features: Rows = ALL) -> Array:
         if not len(features := np.arange(self.shape[1])[features]):
@@ -103,8 +127,9 @@ class DeviceSparseDesign:
         return self.X.take(features).toarray()[rows] - self.shift[features]
 
     def largest(self, features: Rows) -> Array:
-        X = self.columns.matrix
-        return jnp.maximum(jax.ops.segment_max(abs(X.data), X.columns, X.shape[1]), 0)[features]
+        X = self.X
+        sizes = abs(X.data - self.shift[X.columns]) * (X.data != 0)
+        return jnp.maximum(jax.ops.segment_max(sizes, X.columns, X.shape[1]), 0)[features]
 
     def column_moments(self, share: Array) -> tuple[Array, Array]:
         return self.combine_rows(share), self.columns.squares(share)
@@ -116,6 +141,6 @@ class DeviceSparseDesign:
         return self.columns.predict(coef)[:, rows]
 
     def standardised(self, mean: Array, per_scale: Array, first: bool) -> DeviceCentred:
-        matrix, rest = self.columns.matrix, self.columns.mean
-        matrix = matrix.with_entries(matrix.data * per_scale[matrix.columns])
-        return DeviceCentred(matrix, (rest + mean) * per_scale).after_constant(float(first))
+        columns = self.columns
+        columns = columns.mapped(lambda x, at: x * per_scale[at], (columns.mean + mean) * per_scale)
+        return columns.after_constant(float(first))

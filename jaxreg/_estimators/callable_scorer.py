@@ -14,6 +14,7 @@ from jaxreg._inputs import Inputs
 from jaxreg._problems.problem import FoldModels
 from jaxreg._runtime.arrays import Array
 from jaxreg._runtime.sharding import relabelled, to_host
+from jaxreg._runtime.triplets import known_as_scipy
 
 
 def _takes(scorer: Callable[..., float], name: str) -> bool:
@@ -60,7 +61,7 @@ class CallableScorer:
         if not len(rows):
             return np.full((n_candidates, len(columns)), np.nan)
 
-        X, y = relabelled(self.X)[rows], self.y[rows].reshape(len(rows), -1)
+        X, y = relabelled(known_as_scipy(self.X))[rows], self.y[rows].reshape(len(rows), -1)
         fitted: Any = models.predict(rows, slice(None)) if self.pooled else models.path()
         scores = np.empty((n_candidates, len(columns)))
         for candidate, column in np.ndindex(scores.shape):

@@ -22,6 +22,7 @@ from jaxreg._inputs.targets import check_domain
 from jaxreg._runtime.arrays import Array, is_traced, namespace
 from jaxreg._runtime.devices import beside
 from jaxreg._runtime.sharding import to_host
+from jaxreg._runtime.triplets import known_as_scipy
 from jaxreg._selection.scores import REGRESSION_SCORES, predicted_codes
 from jaxreg._selection.scores.classification import log_probability
 from jaxreg.datafits import Datafit, Squared
@@ -59,6 +60,7 @@ class LinearModel(_CommonParameters, Estimator):
         self._check_fitted()
         model_name, fitted = type(self).__name__, getattr(self, "feature_names_in_", None)
         values, _ = check_features(X, check_names=partial(check_same_names, model_name, fitted))
+        values = known_as_scipy(values)
         if values.shape[1] != (expected := self.coef_.shape[-1]):
             raise ValueError(
                 f"X has {values.shape[1]} features, but {model_name} is expecting "

@@ -15,7 +15,7 @@ from jaxreg._runtime.arrays import Array, is_csr, namespace
 from jaxreg._runtime.devices import fitting, like
 from jaxreg._runtime.sharding import relabelled, to_host
 from jaxreg._runtime.streamed import Streamed
-from jaxreg._runtime.triplets import Triplets
+from jaxreg._runtime.triplets import known_as_scipy
 from jaxreg.datafits import Datafit, Squared
 from jaxreg.penalties import Penalty
 
@@ -99,7 +99,7 @@ def _split_column(X: Array, position: int) -> tuple[Array, np.ndarray]:
 
     An infinite penalty factor would spare the copy, but close the fast routes for wide X.
     """
-    X = X.tocsr() if isinstance(X, Triplets) else X
+    X = known_as_scipy(X)
     column, others = X[:, position : position + 1], np.arange(X.shape[1]) != position
     column = column.toarray() if is_csr(X) else to_host(column)
     if is_csr(X):

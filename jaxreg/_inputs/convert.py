@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from jaxreg._inputs.faults import is_missing, locate, refuse_missing, refuse_type
-from jaxreg._runtime.arrays import Array
+from jaxreg._runtime.arrays import Array, is_traced
+from jaxreg._runtime.devices import settings_for
 from jaxreg._runtime.sharding import readable
 
 # DLPack's devices whose memory NumPy reads in place: the CPU, and what CUDA and ROCm have pinned.
@@ -55,6 +56,15 @@ def _in_device_memory(array: Array) -> Array:
 def is_single(dtype: np.dtype) -> bool:
     """Tell whether a dtype is a float that float32 can hold."""
     return dtype.itemsize <= 4 and jax.dtypes.issubdtype(dtype, np.floating)
+
+
+def are_integers_for_float32(values: Array) -> bool:
+    """Tell whether these are integers that float32 holds exactly, for a device without float64."""
+    if values.dtype.kind not in "biu" or settings_for(values).precise_dtype is np.float64:
+        return False
+    if values.dtype.itemsize <= 2 or is_traced(values) or not values.size:
+        return True
+    return max(-int(values.min()), int(values.max())) <= 2**24
 
 
 def as_float(values: Array, name: str, single: bool = False) -> Array:

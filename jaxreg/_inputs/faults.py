@@ -29,7 +29,7 @@ def refuse_tracers(arguments: Mapping[str, Any]) -> None:
     """Refuse values that are unknown until a program runs, alone or in a sequence."""
     for name, value in arguments.items():
         for entry in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(entry, jax.core.Tracer):
+            if isinstance(entry.data if hasattr(entry, "nse") else entry, jax.core.Tracer):
                 raise TypeError(
                     f"{name} is traced, but this fit needs its values and cannot run under jit, "
                     "vmap or grad. Use `jaxreg.functional` there, such as `functional.lasso` or "

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from jaxreg._inputs.convert import as_float, is_sparse
+from jaxreg._inputs.convert import are_integers_for_float32, as_float, is_sparse
 from jaxreg._inputs.finite import check_finite
 from jaxreg._inputs.frames import read_table
 from jaxreg._inputs.jax_sparse import back_on_accelerator, is_jax_sparse, read_jax_sparse
 from jaxreg._inputs.streaming import as_streamed
-from jaxreg._runtime.arrays import Array, is_traced
-from jaxreg._runtime.devices import settings_for
+from jaxreg._runtime.arrays import Array
 from jaxreg.exceptions import warn
 
 
@@ -41,7 +40,7 @@ def check_features(
     if is_sparse(values):
         values = _canonical(values)
     else:
-        single = _are_integers_for_float32(values)
+        single = are_integers_for_float32(values)
         streamed = as_streamed(values, single)
         values = as_float(values, "X", single) if streamed is None else streamed
     check_finite(values, "X", columns)
@@ -54,15 +53,6 @@ def _check_jax_sparse(X: Any, check_names: Callable[..., None] | None) -> Featur
         return Features(back_on_accelerator(X, checked), None)
     _check_shape(values.shape)
     return Features(values, None)
-
-
-def _are_integers_for_float32(values: Array) -> bool:
-    """Tell whether these are integers that float32 holds exactly, for a device without float64."""
-    if values.dtype.kind not in "biu" or settings_for(values).precise_dtype is np.float64:
-        return False
-    if values.dtype.itemsize <= 2 or is_traced(values):
-        return True
-    return max(-int(values.min()), int(values.max())) <= 2**24
 
 
 def check_same_names(model: str, fitted: np.ndarray | None, names: np.ndarray | None) -> None:
@@ -104,7 +94,7 @@ def _canonical(X: Any) -> Any:
     # Floats come first, or duplicate entries of a small integer type would overflow as they add.
     if X.format not in ("csr", "csc", "coo"):
         X = X.tocoo()
-    if (data := as_float(X.data, "X")) is not X.data:
+    if (data := as_float(X.data, "X", are_integers_for_float32(X.data))) is not X.data:
         layout = (X.coords,) if X.format == "coo" else (X.indices, X.indptr)
         X = type(X)((data, *layout), shape=X.shape)
     matrix = csr_array(X)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._inputs.convert import as_float
+from jaxreg._inputs.convert import are_integers_for_float32, as_float
 from jaxreg._runtime.arrays import is_traced
 from jaxreg._runtime.devices import device_of, platform_of
 from jaxreg._runtime.triplets import Triplets
@@ -29,12 +29,17 @@ def read_jax_sparse(X: Any) -> Any:
             "and no others. Use `BCOO.fromdense`, `BCOO.from_scipy_sparse` or `update_layout`."
         )
     if traced := is_traced(X):
-        X = X if X.unique_indices else X.sum_duplicates(nse=X.nse)
+        wrapped = jnp.where(
+            X.indices < 0, X.indices + np.array(X.shape, X.indices.dtype), X.indices
+        )
+        X = type(X)((X.data, wrapped), shape=X.shape, unique_indices=X.unique_indices)
+        X = X if X.unique_indices else X.sum_duplicates(nse=X.nse, remove_zeros=False)
     xp = jnp if traced else np
-    data, places = as_float(xp.asarray(X.data), "X"), xp.asarray(X.indices)
+    data, places = xp.asarray(X.data), xp.asarray(X.indices)
+    data = as_float(data, "X", are_integers_for_float32(data))
     # JAX pads with entries whose places lie beyond the shape.
     inside = (places < np.array(X.shape)).all(axis=1)
-    places = xp.where(inside[:, None], places, 0)
+    places = xp.where(inside[:, None], places % np.array(X.shape, places.dtype), 0)
     matrix = Triplets(xp.where(inside, data, 0), places[:, 0], places[:, 1], X.shape)
     return matrix if traced else matrix.tocsr()
 

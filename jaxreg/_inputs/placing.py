@@ -15,7 +15,7 @@ from jaxreg._problems.result import Options, Path
 from jaxreg._runtime.arrays import is_csr, is_traced, namespace
 from jaxreg._runtime.devices import fitting, settings_for
 from jaxreg._runtime.progress import progress_bar
-from jaxreg._runtime.triplets import Triplets
+from jaxreg._runtime.triplets import Triplets, known_as_scipy
 
 
 @contextlib.contextmanager
@@ -29,8 +29,8 @@ def placed(
     X, y, fit_intercept = inputs.X, inputs.y, bool(parameters.get("fit_intercept"))
     if traced and is_csr(X):
         X = Triplets.of(X)
-    elif isinstance(X, Triplets) and not (traced or iterative):
-        X = X.tocsr()
+    elif not (traced or iterative):
+        X = known_as_scipy(X)
     scope = jax.default_matmul_precision("highest") if traced else fitting(X, y, iterative)
     with progress_bar(parameters.get("progress", False)), scope as settings:
         settings = settings_for(X, y) if traced else settings

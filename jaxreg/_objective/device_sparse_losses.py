@@ -70,7 +70,7 @@ class DeviceSmoothLoss(SparseSmoothLoss):
     __slots__ = ()
 
     def dense_columns(self, columns: Array) -> Array:
-        return self._take(columns).predict(jnp.eye(len(columns), dtype=self.share.dtype))
+        return self._take(columns).toarray().T
 
     def _predict(self, coef: Array, rows: slice) -> Array:
         return self.design.predict(coef)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 lazy from scipy.sparse import coo_array
 
-from jaxreg._runtime.arrays import Array, chunks, pad_to
+from jaxreg._runtime.arrays import Array, chunks, is_traced, pad_to
 from jaxreg._runtime.record import Record
 
 # Entries that are multiplied at a time. That bounds memory, and the rounding of long sums.
@@ -68,3 +68,8 @@ class Triplets(Record):
         blocks = [pad_to(a, (count * size,)).reshape(count, size) for a in jax.tree.leaves(self)]
         zeros = jnp.zeros((n_rows, vectors.shape[1]), jnp.result_type(self.data, vectors))
         return jax.lax.scan(add_block, zeros, blocks)[0].reshape(n_rows, *right.shape[1:])
+
+
+def known_as_scipy(X: Any) -> Any:
+    """Bring `Triplets` that are not traced to the host. Any other X is left as it is."""
+    return X.tocsr() if isinstance(X, Triplets) and not is_traced(X) else X

@@ -10,7 +10,7 @@ from jaxreg._inputs import check_features, check_offset
 from jaxreg._problems.result import Fitted
 from jaxreg._runtime.arrays import Array, is_csr, is_traced
 from jaxreg._runtime.streamed import Streamed
-from jaxreg._runtime.triplets import Triplets
+from jaxreg._runtime.triplets import Triplets, known_as_scipy
 from jaxreg.datafits import Datafit, Squared
 
 
@@ -53,7 +53,7 @@ class Solution(Fitted):
 
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Return `X @ coef + intercept + offset`, of shape (rows, [alphas], [targets])."""
-        X, _ = check_features(X)
+        X = known_as_scipy(check_features(X).values)
         if X.shape[1] != self.coef.shape[-1]:
             raise ValueError(
                 f"X has {X.shape[1]} features, but the models have {self.coef.shape[-1]}."
