@@ -6,7 +6,9 @@ from jax import lax
 from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._runtime.arrays import Array, namespace, on_host
 from jaxreg._runtime.gather import gather
+from jaxreg._runtime.resident import accelerator
 from jaxreg._runtime.shapes import Coef, Columns, Mask, PerFeature, PerProblem, Scalar, WorkingSet
+from jaxreg._solvers import padding
 from jaxreg._terms.term import Term
 
 # Features that would enter within this share of the L1 strength get a place, as they often do. The
@@ -90,6 +92,8 @@ def _size_for(needed: int, n_features: int) -> int:
     needed = max(int(needed), _SMALLEST)
     power = 1 << (needed - 1).bit_length()
     grain = power if power <= 256 else power // 4
+    if accelerator.value is None and needed > padding.LARGEST_COMPILED:
+        grain //= 4
     size = -(-needed // grain) * grain
     return size if size <= _WORTH_GATHERING * n_features else n_features
 

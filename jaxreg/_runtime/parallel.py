@@ -34,6 +34,9 @@ CACHED_ENTRIES = 2**16
 _PIECE = 1024
 
 
+# Up to this many rows are multiplied one by one, since a matrix product first copies its factors.
+_FEW_ROWS = 3
+
 _BLAS = Blas()
 # `n_threads` is unset in the pool's threads and under a trace, where work is never shared out.
 _this_thread = threading.local()
@@ -120,14 +123,19 @@ def add_into[Result](total: Result, more: Result) -> Result:
     return jax.tree.map(operator.iadd, total, more)
 
 
+def _by_rows(left: np.ndarray, right: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    return np.vecmat(left, right[..., None, :, :], out=out)
+
+
 def matmul(left: Array, right: Array) -> Array:
     """Multiply two matrices, or two equal stacks of them, on several threads."""
     stop_if_abandoned()
     if not type(left) is type(right) is np.ndarray:
         return left @ right
     flops = 2 * left.size * right.shape[-1] + PASS // 4 * right.size  # Few rows still read it all.
+    product = _by_rows if left.ndim > 1 and 1 < left.shape[-2] <= _FEW_ROWS else np.matmul
     if flops < _WORTH_THREADS:
-        return left @ right
+        return product(left, right)
     result = np.empty((*left.shape[:-1], right.shape[-1]), np.result_type(left, right))
     *stack, n_rows, n_columns = result.shape
     whole, longer = slice(None), max(n_rows, n_columns)
@@ -138,7 +146,7 @@ def matmul(left: Array, right: Array) -> Array:
     def multiply(task: tuple[tuple[int, ...], slice]) -> None:
         at, piece = task
         rows, columns = (piece, whole) if n_rows > n_columns else (whole, piece)
-        np.matmul(left[at][rows], right[at][:, columns], out=result[at][rows, columns])
+        product(left[at][rows], right[at][:, columns], out=result[at][rows, columns])
 
     for_each(multiply, [(at, piece) for at in np.ndindex(*stack) for piece in pieces], flops)
     return result

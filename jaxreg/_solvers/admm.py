@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
+import numpy as np
 
 from jaxreg._objective.quadratic import Quadratic
 from jaxreg._runtime.arrays import namespace
@@ -37,11 +37,12 @@ def admm_step(shifted: Shifted, problem: Correction, state: AdmmState) -> AdmmSt
     return AdmmState(problem.prox(anchor, 1 / shifted.rho), anchor)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A move that overflows is not kept.
 def admm(
     quadratic: Quadratic, shifted: Shifted, problem: Correction, max_rounds: Scalar
 ) -> Progress:
     """Solve a batch of corrections."""
-    origin = jnp.zeros_like(problem.coef)
+    origin = namespace(problem.coef).zeros_like(problem.coef)
     return run_rounds(
         batched(admm_step, shifted, problem),
         lambda state: (state.sparse, quadratic.times(state.sparse)),

@@ -11,6 +11,7 @@ from jaxreg._objective.quadratic import Quadratic
 from jaxreg._runtime.arrays import Array, on_host
 from jaxreg._runtime.resident import accelerator
 from jaxreg._runtime.shapes import Columns
+from jaxreg._solvers import padding
 from jaxreg._solvers.admm import Shifted
 from jaxreg._solvers.padding import bucket
 
@@ -22,10 +23,11 @@ _LEAST_OFFLOADED = 256
 
 def _load(operand: Any) -> Any:
     """Pad an operator, or a positive array (folds, features), to its bucket, where it will run."""
-    if not on_host(operand):
+    size = operand.shape[1] if hasattr(operand, "shape") else operand.size
+    if not on_host(operand) or (accelerator.value is None and size > padding.LARGEST_COMPILED):
         return operand
     if isinstance(operand, np.ndarray):
-        n_folds, size = operand.shape
+        n_folds = len(operand)
         return np.hstack([operand, np.ones((n_folds, bucket(size) - size), operand.dtype)])
     operand = operand.padded(bucket(operand.size))
     if accelerator.value is None or operand.size < _LEAST_OFFLOADED:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg._runtime.arrays import Array, chunks, namespace, on_host, pad_to, select, when
 from jaxreg._runtime.parallel import for_each
+from jaxreg._solvers import padding
 from jaxreg._solvers.admm import admm
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista
@@ -48,6 +49,10 @@ def _launch(
     return select(solver(*operands, problem, max_rounds), np.s_[:, :n_problems])
 
 
+def _is_interpreted(operands: tuple[Any, ...], problem: Correction) -> bool:
+    return problem.coef.shape[-1] > padding.LARGEST_COMPILED and on_host(operands)
+
+
 def _call(
     solver: Callable[..., Progress],
     operands: tuple[Any, ...],
@@ -55,6 +60,8 @@ def _call(
     max_rounds: Array,
 ) -> Progress:
     _, n_problems, *_, n_features = problem.coef.shape
+    if _is_interpreted(operands, problem):
+        return solver(*operands, problem, max_rounds)
     progress = _COMPILED[solver](*operands, padded(problem), np.int32(max_rounds))
     move, rounds, solved = (np.asarray(array)[:, :n_problems] for array in progress)
     return Progress(move[..., :n_features], rounds, solved)
@@ -70,9 +77,12 @@ def _in_batches(
     wanted = np.isfinite(problem.tolerance).any(axis=OWN)
     result = Progress(np.zeros_like(problem.coef), np.zeros(wanted.shape, np.int32), ~wanted)
 
+    interpreted = _is_interpreted(operands, problem)
+
     def solve(batch: tuple[int, np.ndarray]) -> None:
-        # A short batch repeats its problems, since each size of batch has its own programs.
-        fold, problems = batch[0], np.resize(batch[1], min(wanted.shape[1], _BATCH))
+        fold, problems = batch
+        if not interpreted:  # Each size of batch has its own programs, so a short one repeats.
+            problems = np.resize(problems, min(wanted.shape[1], _BATCH))
         own = problem.map(lambda array: array[fold, problems][None])
         progress = _call(solver, select(operands, np.s_[fold, None]), own, max_rounds)
         for whole, part in zip(result, progress, strict=True):
@@ -82,7 +92,7 @@ def _in_batches(
         (fold, problems[part])
         for fold, problems in enumerate(map(np.flatnonzero, wanted))
         if len(problems)
-        for part in chunks(len(problems), _BATCH)
+        for part in chunks(len(problems), _BATCH * (3 if interpreted else 1))
     ]
     for_each(solve, batches, math.inf)
     return result

@@ -7,6 +7,10 @@ from jaxreg._runtime.arrays import pad_to
 from jaxreg.penalties._blocks import Blocks
 from jaxreg.penalties._weighted import Correction
 
+# Beyond this many features, a step on a CPU is mostly its product, which BLAS takes as fast as XLA
+# does. The solvers then run in NumPy, and need neither programs nor padding.
+LARGEST_COMPILED = 384
+
 
 def bucket(size: int) -> int:
     """Round a number of features up to one that programs are compiled for."""

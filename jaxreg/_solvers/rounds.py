@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxreg._objective.sparse_quadratic import SparseFactor
-from jaxreg._runtime.arrays import Array, namespace, repeat, while_loop
+from jaxreg._runtime.arrays import Array, namespace, on_host, repeat, while_loop
 from jaxreg._runtime.shapes import Coef, Mask, PerProblem, Scalar
 from jaxreg.penalties._weighted import Correction
 
@@ -27,7 +27,8 @@ def batched[State](
     step: Callable[[Any, Correction, State], State], operator: Any, problem: Correction
 ) -> Callable[[State], State]:
     """Lift one problem's step to (folds, problems). The problems of a fold share its operator."""
-    if not isinstance(operator, SparseFactor):  # One sparse product serves a whole batch.
+    # NumPy broadcasts by itself, and one sparse product serves a whole batch.
+    if not (on_host(problem) or isinstance(operator, SparseFactor)):
         own = problem.map(lambda _: 0, shared=lambda _: None)
         step = jax.vmap(jax.vmap(step, (None, own, 0)), (0, own, 0))
     return functools.partial(step, operator, problem)
