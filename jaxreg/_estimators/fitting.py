@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._design.data import Data
 from jaxreg._design.units import variance
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.placing import check_start, placed
@@ -14,7 +13,6 @@ from jaxreg._problems.path_problem import PathProblem
 from jaxreg._problems.problem import Problem, fit_all_rows
 from jaxreg._problems.result import Options, Path
 from jaxreg._runtime.arrays import Array
-from jaxreg._runtime.devices import fitting
 from jaxreg._runtime.sharding import to_host
 from jaxreg.datafits import Datafit
 from jaxreg.exceptions import ConvergenceWarning, warn
@@ -44,8 +42,11 @@ def with_datafit(inputs: Inputs, datafit: Datafit, fit_intercept: bool) -> Input
 
 def fit_one(
     estimator: Any, kind: type[Problem], inputs: Inputs, grid: Grid
-) -> tuple[dict[str, Any], Path, Problem]:
-    """Fit one penalty on all rows. Returns what prediction needs, the model and its problem."""
+) -> tuple[dict[str, Any], Path, Problem, np.ndarray]:
+    """Fit one penalty on all rows. Returns what prediction needs, the model and its problem.
+
+    Last comes what turns each target's relative gap into `dual_gap_`, or zero if there is none.
+    """
     parameters, start = estimator._parameters(), None
     with placed(inputs, parameters, iterative=kind is PathProblem) as (data, options):
         if parameters.get("warm_start") and hasattr(estimator, "coef_"):
@@ -55,13 +56,9 @@ def fit_one(
         model = path.take(0)
         report_convergence(model.unmet_gap(), options)
         solution = model.solution(data.design.shift)
-        return inputs.attributes(solution, data.fit_intercept), model, problem
-
-
-def target_variances(inputs: Inputs, data: Data) -> np.ndarray:
-    """Return what turns each target's relative gap into `dual_gap_`, after `fit_one`."""
-    with fitting(inputs.X, inputs.y, iterative=True):
-        return np.asarray(variance(data))
+        has_gap = kind is PathProblem and data.datafit.is_quadratic
+        variances = np.asarray(variance(data)) if has_gap else np.zeros(1)
+        return inputs.attributes(solution, data.fit_intercept), model, problem, variances
 
 
 def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit") -> None:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._estimators.fitting import Posed, fit_one, one_or_many, target_variances
+from jaxreg._estimators.fitting import Posed, fit_one, one_or_many
 from jaxreg._estimators.linear import LinearModel
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters, check_ratios, check_scalar
@@ -80,9 +80,8 @@ class AtOneAlpha(PathModel):
         `offset`, (rows,), is added to the linear predictor.
         """
         _, inputs, _ = posed = self._posed(X, y, sample_weight, offset)
-        attributes, model, problem = fit_one(self, *posed)
-        attributes["n_iter_"], variances = for_each_model(model.n_iter, inputs), np.zeros(1)
+        attributes, model, _, variances = fit_one(self, *posed)
+        attributes["n_iter_"] = for_each_model(model.n_iter, inputs)
         if inputs.datafit.is_quadratic:
-            variances = target_variances(inputs, problem.data)
             attributes["dual_gap_"] = dual_gaps(model.gap, variances, inputs)
         return self._commit(**self._adjusted(attributes, float(variances.sum()) * len(inputs.y)))

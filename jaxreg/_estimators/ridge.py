@@ -62,7 +62,7 @@ class RidgeBase(RidgeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""
-        attributes, model, problem = fit_one(self, *self._posed(X, y, sample_weight, offset))
+        attributes, model, problem, _ = fit_one(self, *self._posed(X, y, sample_weight, offset))
         direct = isinstance(problem, RidgeProblem) and problem.is_direct
         solver = "direct" if direct else "iterative"
         return self._commit(**attributes, n_iter_=np.asarray(model.n_iter), solver_=solver)

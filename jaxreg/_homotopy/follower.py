@@ -31,14 +31,16 @@ class Piece(NamedTuple):
 
     alphas: slice
     features: np.ndarray  # (slots,)
-    coef: np.ndarray  # (alphas, slots)
+    coef: np.ndarray  # (alphas, 1 + relax, slots)
 
 
 class Follower:
     """A tableau, and the solutions that it has passed. While it is open, a run is under way."""
 
-    def __init__(self, tableau: Tableau, features: np.ndarray, alphas: np.ndarray) -> None:
-        self.tableau, self.features, self.alphas = tableau, features, alphas
+    def __init__(
+        self, tableau: Tableau, features: np.ndarray, alphas: np.ndarray, relax: bool
+    ) -> None:
+        self.tableau, self.features, self.alphas, self.relax = tableau, features, alphas, relax
         self.pieces: list[Piece] = []
         self.n_reached, self.is_open = 0, True
         self.pivots_left = _LEAST_PIVOTS + _PIVOTS_PER_ALPHA * len(alphas)
@@ -67,7 +69,7 @@ class Follower:
         self.is_open = self.n_reached < len(self.alphas) and self.pivots_left > 0
         if not self.n_reached and not self.is_open:
             passed = slice(1)  # The last knot is still the best start for the first alpha.
-        coef = self.tableau.coef_along(run, self.alphas[passed])
+        coef = self.tableau.coef_along(run, self.alphas[passed], self.relax)
         self.pieces.append(Piece(passed, self.features.copy(), coef))
         if self.is_open:
             self.tableau.advance(run)
@@ -77,7 +79,13 @@ class WideFollower(Follower):
     """A path whose tableau holds only the support, and the features likeliest to join it."""
 
     def __init__(
-        self, loss: RowsLoss, fold: int, xy: np.ndarray, weights: np.ndarray, alphas: np.ndarray
+        self,
+        loss: RowsLoss,
+        fold: int,
+        xy: np.ndarray,
+        weights: np.ndarray,
+        alphas: np.ndarray,
+        relax: bool,
     ) -> None:
         self.loss, self.fold, self.xy, self.weights = loss, fold, xy, weights
         self.rows, self.inverse = np.flatnonzero(loss.root[fold]), np.array([[1], [-1]]) / weights
@@ -85,7 +93,7 @@ class WideFollower(Follower):
         features = _top(self._entry_alphas(xy), int(_FIRST_CANDIDATES * self.n_candidates))
         self.columns, self.needed = self._standardised(features), np.zeros(len(xy), bool)
         tableau = Tableau(self.columns @ self.columns.T, xy[features], weights[:, features])
-        super().__init__(tableau, features, alphas)
+        super().__init__(tableau, features, alphas, relax)
 
     def _standardised(self, features: np.ndarray) -> np.ndarray:
         return self.loss.standardised(self.fold, features).take(self.rows, axis=1)

@@ -57,11 +57,13 @@ def _signed_weights(weights: FeatureWeights) -> np.ndarray:
 
 
 def _follow_all_features(
-    loss: GramLoss, weights: Array, alphas: Array, paths: Array
+    loss: GramLoss, weights: Array, alphas: Array, paths: Array, relax: bool
 ) -> list[Follower]:
     features = np.arange(weights.shape[-1])
     followers = [
-        Follower(Tableau(loss.gram[fold], loss.xy[fold, target], weights[fold]), features, own)
+        Follower(
+            Tableau(loss.gram[fold], loss.xy[fold, target], weights[fold]), features, own, relax
+        )
         for (fold, target), own in zip(paths, alphas[*paths.T], strict=True)
     ]
     while running := [one for one in followers if one.is_open]:
@@ -71,13 +73,13 @@ def _follow_all_features(
 
 
 def _follow_candidates(
-    loss: RowsLoss, weights: Array, alphas: Array, paths: Array
+    loss: RowsLoss, weights: Array, alphas: Array, paths: Array, relax: bool
 ) -> list[Follower]:
     """Follow folds in step, so that they share each pass over X."""
     folds, flops = paths[:, 0], math.inf if min(loss.columns.shape) >= _THREADED_SIDE else 0
     xys = -loss.part(folds, slice(None)).gradient_at_zero()[:, 0]
     followers = [
-        WideFollower(loss, fold, xy, weights[fold], alphas[fold, 0])
+        WideFollower(loss, fold, xy, weights[fold], alphas[fold, 0], relax)
         for fold, xy in zip(folds, xys, strict=True)
     ]
     while running := [one for one in followers if one.is_open]:
@@ -89,7 +91,7 @@ def _follow_candidates(
 
 
 def _follow(
-    loss: GramLoss | RowsLoss, weights: Array, alphas: Array
+    loss: GramLoss | RowsLoss, weights: Array, alphas: Array, relax: bool
 ) -> tuple[list[tuple[int, int, Piece]], int]:
     """Return the pieces of each fold and target, and the number of alphas that all reached."""
     paths = np.indices(alphas.shape[:2]).reshape(2, -1).T
@@ -97,9 +99,9 @@ def _follow(
 
     def follow(part: slice) -> list[tuple[list[Piece], int]]:
         if isinstance(loss, GramLoss):
-            followers = _follow_all_features(loss, weights, alphas, paths[part])
+            followers = _follow_all_features(loss, weights, alphas, paths[part], relax)
         else:
-            followers = _follow_candidates(loss, weights, alphas, paths[part])
+            followers = _follow_candidates(loss, weights, alphas, paths[part], relax)
         return [(one.pieces, one.n_reached) for one in followers]
 
     parts = chunks(len(paths), 1 if threaded else _TAKING_TURNS)
@@ -113,23 +115,23 @@ def _follow(
 
 
 def exact_starts(
-    loss: GramLoss | RowsLoss, alphas: Array, weights: FeatureWeights
+    loss: GramLoss | RowsLoss, alphas: Array, weights: FeatureWeights, relax: bool
 ) -> tuple[Array | None, Array, int]:
-    """Return a working set, and (folds, targets, alphas, 1, size), for descending alphas.
+    """Return a working set, and (folds, targets, alphas, 1 + relax, size), for descending alphas.
 
     Also returns how many alphas every path reached before its pivots were spent. The coefficients
     cover those. If there are none, they hold the point nearest to the first.
     """
     n_folds, n_features = len(alphas), weights.n_features
-    pieces, n_reached = _follow(loss, _signed_weights(weights), alphas)
+    pieces, n_reached = _follow(loss, _signed_weights(weights), alphas, relax)
     used = np.zeros((n_folds, n_features), bool)
     for fold, _, piece in pieces:
-        used[fold, piece.features] |= piece.coef.any(axis=0)
+        used[fold, piece.features] |= piece.coef[:, 0].any(axis=0)
     index = first_working_set(used, weights, shared=False)
     size = n_features if index is None else index.shape[1]
     # Features outside the working set hold only zeros, and all share one spare place.
     place = scatter(np.broadcast_to(np.arange(1, size + 1), (n_folds, size)), index, n_features)
-    starts = np.zeros((*alphas.shape, 1 + size))
+    starts = np.zeros((*alphas.shape, 1 + relax, 1 + size))
     for fold, target, piece in pieces:
-        starts[fold, target, piece.alphas][:, place[fold, piece.features]] = piece.coef
-    return index, starts[:, :, : max(n_reached, 1), None, 1:], n_reached
+        starts[fold, target, piece.alphas][..., place[fold, piece.features]] = piece.coef
+    return index, starts[:, :, : max(n_reached, 1), :, 1:], n_reached

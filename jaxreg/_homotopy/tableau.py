@@ -65,14 +65,19 @@ class Tableau:
         count, *knots, segment = map(np.asarray, self._launched)
         return Run._make((count, *(array[:count] for array in knots), segment))
 
-    def coef_along(self, run: Run, alphas: np.ndarray) -> np.ndarray:
-        """Return the coefficients at descending alphas within a run, (alphas, slots)."""
+    def coef_along(self, run: Run, alphas: np.ndarray, relax: bool) -> np.ndarray:
+        """Return the coefficients at descending alphas within a run, (alphas, 1 + relax, slots).
+
+        The relaxed ones lie where each straight piece of the path would reach an alpha of zero.
+        """
         knots = np.concatenate([[self.alpha], run.alphas])
         coef = np.concatenate([self.coef[None, : self.size], run.coef[:, : self.size]])
         after = np.clip((-knots).searchsorted(-alphas), 1, run.n_knots)
-        share = divide(np.maximum(alphas - knots[after], 0), knots[after - 1] - knots[after])
-        coef = coef[after] + share[:, None] * (coef[after - 1] - coef[after])
-        return np.where(abs(coef) > _ROUNDING, coef, 0)
+        ahead = np.stack([np.maximum(alphas - knots[after], 0), -knots[after]][: 1 + relax], axis=1)
+        share = divide(ahead, (knots[after - 1] - knots[after])[:, None])
+        coef = coef[after, None] + share[..., None] * (coef[after - 1] - coef[after])[:, None]
+        coef *= abs(coef) > _ROUNDING
+        return coef
 
     def advance(self, run: Run) -> None:
         """Move to the end of a run."""

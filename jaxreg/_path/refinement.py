@@ -166,8 +166,13 @@ def refine(problems: Problems, start: AlphaBlock, limits: Limits, finish: bool) 
     return AlphaBlock(state.working_set, state.coef, state.history.renewed(), report)
 
 
-def relaxed(problems: Problems, sparse: AlphaBlock, limits: Limits) -> AlphaBlock:
-    """Solve each problem of a finished block again on its support, without the L1 term."""
+def relaxed(
+    problems: Problems, sparse: AlphaBlock, limits: Limits, guess: Coef | None, finish: bool
+) -> AlphaBlock:
+    """Solve each problem of a finished block again on its support, without the L1 term.
+
+    A `guess` is exact but for rounding, and so is kept if it meets `tol`.
+    """
     xp, weights, index = namespace(sparse.coef), problems.weights, sparse.working_set
     support = sparse.coef != 0
     support = support if weights.penalty.separable else support.any(axis=-2, keepdims=True)
@@ -175,7 +180,9 @@ def relaxed(problems: Problems, sparse: AlphaBlock, limits: Limits) -> AlphaBloc
     problems = problems._replace(weights=on_support, l1=0 * problems.l1)
     # A single Newton step solves a quadratic, so it repays a dearer factorisation.
     start = sparse._replace(history=History().favouring_newton(10 * FINISH_ROUNDS))
-    found = refine(problems, start, limits._replace(tol=0.0), finish=False)
+    start = start if guess is None else start._replace(coef=guess)
+    tol = 0.0 if guess is None or finish else limits.tol
+    found = refine(problems, start, limits._replace(tol=tol), finish=False)
 
     gap = xp.maximum(sparse.report.gap, found.report.gap)
     converged = sparse.report.converged & is_certified(gap, limits.tol)

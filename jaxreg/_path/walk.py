@@ -17,8 +17,8 @@ from jaxreg._path.anchors import by_anchors
 from jaxreg._path.certificate import Problems
 from jaxreg._path.refinement import AlphaBlock, Limits, refine, relaxed
 from jaxreg._path.working_set import first_working_set, is_shared
-from jaxreg._runtime.arrays import Array, divide, namespace, on_host, staged, when
-from jaxreg._runtime.gather import gather, scatter
+from jaxreg._runtime.arrays import Array, divide, namespace, on_host, safe_log, staged, when
+from jaxreg._runtime.gather import gather, regather, scatter
 from jaxreg._runtime.progress import advance
 from jaxreg._runtime.shapes import PerPath, WorkingSet
 from jaxreg._solvers.history import History
@@ -52,21 +52,25 @@ class _Walk(NamedTuple):
     weights: FeatureWeights
     limits: Limits
     plan: Plan
+    unshrunk: Array | None
 
     def extrapolated(self, block: AlphaBlock, known: PerPath, wanted: PerPath) -> AlphaBlock:
         """Continue each path to other alphas. A lasso's is linear until its support changes."""
         xp, width = namespace(block.coef), known.shape[-1]
         earlier = max(width - 1 - max(width // 4, 1), 0)
         last, before = block.coef[:, :, -1:], block.coef[:, :, earlier, None]
+        reach = _REACH
+        if not self.term.is_quadratic:  # Under a link, coefficients grow as the logarithm falls.
+            known, wanted, reach = safe_log(known), safe_log(wanted), 2 * _REACH
         distance = divide(known[..., -1:] - wanted, known[..., earlier, None] - known[..., -1:])
-        coef = last + xp.clip(distance, 0, _REACH)[..., None, None] * (last - before)
+        coef = last + xp.clip(distance, 0, reach)[..., None, None] * (last - before)
         weights, ones = self.weights.on(block.working_set), xp.ones((1, 1), coef.dtype)
         stays = weights.at(ones, ones).stays_on_support(last, coef)
         stays = stays if weights.free is None else stays | weights.free[:, None]
         return block._replace(coef=xp.where(stays, coef, 0))
 
     def solve(
-        self, start: AlphaBlock, l1: PerPath, l2: PerPath, exact: bool = False
+        self, start: AlphaBlock, l1: PerPath, l2: PerPath, exact: slice | None = None
     ) -> tuple[AlphaBlock, AlphaBlock]:
         """Return the block that the next starts from, and the one that is handed over."""
         (n_folds, n_paths, _), plan = l1.shape, self.plan
@@ -79,7 +83,12 @@ class _Walk(NamedTuple):
             block = refine(problems, block, self.limits, plan.finish or plan.relax)
         else:
             block = by_anchors(problems, block, self.limits, n_paths)
-        result = relaxed(problems, block, self.limits) if plan.relax else block
+        result, guess = block, None
+        if exact and self.unshrunk is not None:
+            guess = self.unshrunk[:, :, exact].reshape(n_folds, -1, *start.coef.shape[3:])
+            guess = regather(guess, start.working_set, block.working_set, weights.n_features)
+        if plan.relax:
+            result = relaxed(problems, block, self.limits, guess, plan.finish)
 
         def by_path(array: Array) -> Array:
             return array.reshape(*l1.shape, *array.shape[2:])
@@ -93,7 +102,7 @@ class _Walk(NamedTuple):
                 block = first._replace(coef=first.coef[:, :, span], history=block.history)
             else:
                 block = self.extrapolated(block, known, l1[..., span] + l2[..., span])
-            exact = span.stop <= self.plan.n_exact
+            exact = span if span.stop <= self.plan.n_exact else None
             block, result = self.solve(block, l1[..., span], l2[..., span], exact)
             results.append(result)
             advance(l1[..., span].size)
@@ -128,6 +137,7 @@ def solve_path(
     strengths: tuple[PerPath, PerPath],
     start: tuple[WorkingSet, Array],
     limits: tuple[Any, Any],
+    unshrunk: Array | None = None,
     *,
     plan: Plan,
 ) -> AlphaBlock:
@@ -135,6 +145,7 @@ def solve_path(
 
     `start` holds one point for each path, or on the host one for each of the leading alphas, and
     their working set if they have one. That of the result is the features in use in any fold.
+    `unshrunk` holds the relaxed models that go with exact starts.
     """
     (l1, l2), n_features = strengths, weights.n_features
 
@@ -145,7 +156,7 @@ def solve_path(
             index = first_working_set(used, weights, is_shared(term, weights), size)
             coef = gather(coef, index)
         own = term.for_path(weights, index, l1.shape[1])
-        walk = _Walk(own, weights, Limits(*limits, plan.dtype), plan)
+        walk = _Walk(own, weights, Limits(*limits, plan.dtype), plan, unshrunk)
         return (walk.eagerly if on_host(l1) else walk.traced)(
             AlphaBlock(index, coef, History()), l1, l2
         )

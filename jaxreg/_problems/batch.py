@@ -157,6 +157,7 @@ class StandardisedBatch(NamedTuple):
         self, l1: PerPath, l2: PerPath, coef: Array, options: Options, finish: bool
     ) -> AlphaBlock:
         term, weights, settings, index, n_exact = self.term, self.weights, options.settings, None, 0
+        unshrunk = None
         if isinstance(term, QuadraticTerm):
             lasso = (
                 on_host(l1)
@@ -165,14 +166,15 @@ class StandardisedBatch(NamedTuple):
                 and l1.shape[:2] == self.units.y_scale.shape
             )
             if lasso and not coef.any() and suits_homotopy(term.loss, l1, weights):
-                index, coef, n_exact = exact_starts(term.loss, l1, weights)
+                index, both, n_exact = exact_starts(term.loss, l1, weights, options.relax)
+                coef, unshrunk = both[..., :1, :], both[..., 1:, :] if options.relax else None
             shape = len(l1), l1.shape[1] * self.n_outputs, l1.shape[2], weights.n_features
             edges = edges_by_size(shape, n_exact, settings.block_width)
         else:
             edges = edges_by_ratio(l1 + l2, settings.block_width)
         plan = Plan(edges, settings.working_dtype, finish, options.relax, n_exact)
         limits = options.tol, options.max_iter
-        return solve_path(term, weights, (l1, l2), (index, coef), limits, plan=plan)
+        return solve_path(term, weights, (l1, l2), (index, coef), limits, unshrunk, plan=plan)
 
     def alpha_max(self, options: Options, exact_null: bool) -> Array:
         """Return each target's least L1 strength at which no penalised coefficient moves."""

@@ -67,11 +67,10 @@ class WeightedCoordinates(Weighted):
 
     def violation(self, coef: Coef, gradient: Coef) -> PerFeature:
         xp = namespace(coef)
-        on_support = unblocked(
-            gradient + self.l2 * coef + self.l1 * xp.sign(coef), coef, self.bounds
-        )
-        at_zero = xp.maximum(abs(unblocked(gradient, coef, self.bounds)) - self.l1, 0)
-        return xp.where(coef == 0, at_zero * ~self.barred, abs(on_support))
+        slope = gradient + self.l2 * coef + self.l1 * xp.sign(coef)
+        # NumPy's `where` takes as long as all of this.
+        excess = abs(unblocked(slope, coef, self.bounds)) - self.l1 * (at_zero := coef == 0)
+        return xp.maximum(excess, 0) * ~(self.barred & at_zero)
 
     @np.errstate(over="ignore")  # An infinite slope keeps its coordinate at zero.
     def around(
