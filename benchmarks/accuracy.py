@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks import certificates, references
+from benchmarks import certificates, general, references
 from benchmarks.problem import Fit, Problem
 
 _TOLERANCES = {
     **dict.fromkeys(["elastic_net", "group_lasso", "multi_task"], 1e-4),
     **dict.fromkeys(["ridge", "banded_ridge", "ridge_classifier"], 1e-8),
-    **dict.fromkeys(["logistic", "poisson"], 1e-6),
+    **dict.fromkeys(["logistic", "poisson", "general"], 1e-6),
 }
 # Rounding the coefficients to float32 already costs more than the tighter tolerances.
 _FLOAT32_TOLERANCE = 1e-4
@@ -83,6 +83,8 @@ def _of_model(problem: Problem, fit: Fit) -> np.ndarray | float:
             return certificates.ridge_residual(X, y, coef, intercept, alpha)
         case "logistic":
             return certificates.logistic_violation(X, y, coef, intercept, alpha[0], l1_ratio[0])
+        case "general":
+            return general.violation(problem, fit)
         case "poisson":
             return certificates.poisson_violation(X, y, coef, intercept, alpha[0], l1_ratio[0])
 

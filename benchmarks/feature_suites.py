@@ -48,6 +48,10 @@ def groups() -> Iterator[Workload]:
     ]:
         pose = partial(grids.group_lasso, eps=eps)
         yield Workload(name, data, pose, ("jaxreg", "adelie", "skglm"))
+        pose = partial(grids.group_logistic, eps=eps)
+        yield Workload(f"logistic-{name}", replace(data, labels=True), pose, ("jaxreg", "adelie"))
+    pose = partial(grids.group_logistic, eps=1e-3)
+    yield Workload("logistic-spambase", Real("spambase"), pose, ("jaxreg", "adelie"))
 
 
 def banded() -> Iterator[Workload]:

@@ -47,6 +47,14 @@ def group_lasso(X: Matrix, y: np.ndarray, eps: float) -> Problem:
     return _starting_at(lasso, np.sqrt(pull.max()))
 
 
+def group_logistic(X: Matrix, y: np.ndarray, eps: float) -> Problem:
+    """Use the groups of `group_lasso`, and 50 alphas."""
+    squared = group_lasso(X, y, eps)
+    alphas = y.std() * squared.alphas[0, 0] * np.geomspace(1, eps, 50)[None]
+    general = {"model": "general", "loss": ["Logistic"], "penalty": ["Group"]}
+    return replace(squared, y=y, alphas=alphas, **general)
+
+
 def multi_task(X: Matrix, y: np.ndarray, eps: float, l1_ratio: float = 1.0) -> Problem:
     lasso = replace(elastic_net(X, y, eps, [l1_ratio]), model="multi_task")
     return _starting_at(lasso, np.linalg.norm(_pull(X, lasso.y), axis=1).max() / l1_ratio)

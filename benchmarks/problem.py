@@ -14,7 +14,7 @@ Matrix = np.ndarray | sparse.csr_matrix
 Model = Literal[
     "elastic_net", "group_lasso", "multi_task",
     "ridge", "banded_ridge", "ridge_classifier",
-    "logistic", "poisson",
+    "logistic", "poisson", "general",
 ]  # fmt: skip
 Task = Literal[
     "cv", "leave_one_out", "path", "fit", "predict", "score", "startup",
@@ -38,6 +38,8 @@ class Problem:
     n_shapes: int = 1  # how many problems a "startup" process fits
     n_resamples: int = 0
     group_sizes: list[int] = field(default_factory=list)  # of consecutive columns
+    loss: list[Any] = field(default_factory=list)  # of a "general" model: a name and its numbers
+    penalty: list[Any] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)  # jaxreg's parameters, by their names
 
     @property

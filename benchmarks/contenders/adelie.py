@@ -1,7 +1,9 @@
 """adelie. Its own cross-validation draws folds at random, so ours drives its path solver."""
 
 import os
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import adelie
 import numpy as np
@@ -12,7 +14,9 @@ from benchmarks.problem import Problem, Settings
 
 def settings(problem: Problem) -> Settings:
     solve = partial(by_hand.solve, by_hand.column_major(problem))
-    path = partial(_path, groups=problem.group_starts if problem.group_sizes else None)
+    family = adelie.glm.binomial if problem.loss == ["Logistic"] else adelie.glm.gaussian
+    groups = problem.group_starts if problem.group_sizes else None
+    path = partial(_path, family=family, groups=groups)
     return {
         f"n_threads={n_threads}": partial(solve, partial(path, n_threads=n_threads))
         for n_threads in (os.cpu_count(), 1)
@@ -24,12 +28,13 @@ def _path(
     y: np.ndarray,
     alphas: np.ndarray,
     l1_ratio: float,
+    family: Callable[[np.ndarray], Any],
     groups: np.ndarray | None,
     n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     state = adelie.grpnet(
         X,
-        adelie.glm.gaussian(y),
+        family(y.astype(float)),
         groups=groups,
         alpha=l1_ratio,
         lmda_path=alphas,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from benchmarks import general
 from benchmarks.problem import Fit, Problem
 
 # (X, y, alphas, l1_ratio) -> coef (alphas, features), intercept (alphas,)
@@ -53,5 +54,7 @@ def warm_started(
 
 
 def _loss(problem: Problem, y: np.ndarray, link: np.ndarray) -> np.ndarray:
+    if problem.model == "general":
+        return general.loss_and_slope(problem, y, link)[0].mean(axis=1)
     per_row = np.exp(link) - y * link if problem.model == "poisson" else (y - link) ** 2
     return per_row.mean(axis=1)

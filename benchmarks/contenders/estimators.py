@@ -63,6 +63,16 @@ def build(library: ModuleType, problem: Problem, **options: Any) -> Any:
         case "group_lasso", _:
             groups = problem.feature_groups
             return library.GroupLasso(feature_groups=groups, alpha=alphas[0], **options)
+        case "general", _:
+            (loss, *numbers), (penalty, *others) = problem.loss, problem.penalty
+            labels = [problem.feature_groups] if problem.group_sizes else []
+            return library.GeneralizedLinearEstimatorCV(
+                getattr(library.datafits, loss)(*numbers),
+                getattr(library.penalties, penalty)(*labels, *others),
+                alphas=alphas,
+                cv=problem.folds(),
+                **options,
+            )
         case "banded_ridge", _:
             groups = problem.feature_groups
             return library.BandedRidgeCV(feature_groups=groups, cv=N_FOLDS, **options)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import tracemalloc
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
@@ -10,11 +11,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from benchmarks import grids
 from benchmarks.contenders import jaxreg_estimators, scikit_learn
 from benchmarks.costs.timing import measure
-from benchmarks.datasets import Generated, Large, autoregressive
+from benchmarks.datasets import Design, Generated, Large, autoregressive
 from benchmarks.problem import Matrix, Problem
 from benchmarks.race import Limits, race
 
@@ -24,6 +26,24 @@ REPEAT_SECONDS = 0.2
 _lasso = partial(grids.elastic_net, eps=1e-3)
 _logistic = partial(grids.glm, model="logistic", l1_ratio=1.0)
 _leave_one_out = partial(grids.ridge, task="leave_one_out")
+_stability = partial(grids.stability, eps=1e-2, n_resamples=50)
+_sparse_lasso = partial(grids.elastic_net, eps=5e-2)
+
+
+def _filled(per_column: int) -> Design:
+    def design(rng: np.random.Generator, n_rows: int, n_features: int) -> Matrix:
+        return sparse.random(n_rows, n_features, per_column / n_rows, "csr", random_state=rng)
+
+    return design
+
+
+def _peak_bytes(problem: Problem) -> int:
+    tracemalloc.start()
+    try:
+        jaxreg_estimators.settings(problem)[""]()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def _lassos(X: Matrix, y: np.ndarray) -> Problem:
@@ -43,22 +63,30 @@ def scaling(small: bool) -> Iterator[dict[str, Any]]:
         ("RidgeCV, 5 folds", grids.ridge, Large(2000, 100, 20, DESIGN, n_targets=50), "targets"),
         ("LogisticRegressionCV, L1", _logistic, labelled, "rows"),
         ("LogisticRegressionCV, L1", _logistic, replace(labelled, n_rows=1000), "alphas"),
+        ("stability_selection", _stability, Large(1000, 100, 20, DESIGN), "resamples"),
+        ("LassoCV, sparse", _sparse_lasso, Generated(5000, 5000, 50, _filled(10)), "nonzeros"),
     ]:
         data = replace(data, n_rows=300, n_features=20) if small else data
         problem = pose(*data.load(small=False))
         if axis == "alphas":
             ends, n_alphas = problem.alphas[0, [0, -1]], 10 * problem.alphas.size
             tenfold = replace(problem, alphas=np.geomspace(*ends, n_alphas)[None])
+        elif axis == "resamples":
+            tenfold = replace(problem, n_resamples=10 * problem.n_resamples)
+        elif axis == "nonzeros":
+            tenfold = pose(*replace(data, design=_filled(100)).load(small=False))
         else:
             size = {f"n_{axis}": 10 * getattr(data, f"n_{axis}")}
             tenfold = pose(*replace(data, **size).load(small=False))
         start = {"rows": data.n_rows, "targets": data.n_targets, "alphas": problem.alphas.size}
+        start |= {"resamples": problem.n_resamples, "nonzeros": problem.X.size}
         yield {
             "name": name,
             "shape": _shape(problem),
             "axis": f"{start[axis]} {axis}",
             "once": _own(problem),
             "tenfold": _own(tenfold),
+            "memory": _peak_bytes(tenfold) / _peak_bytes(problem),
         }
 
 

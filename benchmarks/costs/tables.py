@@ -24,10 +24,12 @@ def _products(rows: list[Row]) -> Lines:
 
 
 def _scaling(rows: list[Row]) -> Lines:
-    lines = [["estimator", "X", "from", "warm (ms)", "ten times as many (ms)", "ratio"]]
+    lines = [
+        ["estimator", "X", "from", "warm (ms)", "ten times as many (ms)", "ratio", "in memory"]
+    ]
     for row in rows:
         times = _time(row["once"]), _time(row["tenfold"]), _ratio(row["tenfold"], row["once"])
-        lines.append([row["name"], row["shape"], row["axis"], *times])
+        lines.append([row["name"], row["shape"], row["axis"], *times, f"{row['memory']:.2f}×"])
     return lines
 
 

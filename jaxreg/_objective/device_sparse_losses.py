@@ -70,7 +70,7 @@ class DeviceSmoothLoss(SparseSmoothLoss):
     __slots__ = ()
 
     def dense_columns(self, columns: Array) -> Array:
-        return self._take(columns).toarray().T
+        return self.design[:, columns].toarray().T
 
     def _predict(self, coef: Array, rows: slice) -> Array:
         return self.design.predict(coef)

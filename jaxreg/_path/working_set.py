@@ -6,9 +6,8 @@ from jax import lax
 from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._runtime.arrays import Array, namespace, on_host
 from jaxreg._runtime.gather import gather
-from jaxreg._runtime.resident import accelerator
 from jaxreg._runtime.shapes import Coef, Columns, Mask, PerFeature, PerProblem, Scalar, WorkingSet
-from jaxreg._solvers import padding
+from jaxreg._solvers.padding import runs_in_numpy
 from jaxreg._terms.term import Term
 
 # Features that would enter within this share of the L1 strength get a place, as they often do. The
@@ -47,7 +46,7 @@ def first_working_set(
     used = used | weights.nearest_zero().any(axis=(1, 2))
     used = used if weights.free is None else used | weights.free[:, 0, 0]
     used = _pooled(weights.blocks.max(used[:, None])[:, 0], shared)
-    size = size or _size_for(used.sum(axis=1).max(), weights.n_features)
+    size = size or _size_for(used.sum(axis=1).max(), weights)
     return _top(namespace(used).where(used, np.inf, 0), size, weights)
 
 
@@ -81,18 +80,18 @@ def next_working_set(
         )
         room = np.maximum(_GROWTH * n_used, _LEAST_GROWTH)
         needed = n_used + np.minimum((priority > 1 - nearly).sum(axis=1), room)
-        size = _size_for(needed.max(), weights.n_features)
+        size = _size_for(needed.max(), weights)
     return _top(xp.where(used, xp.inf, priority), size, weights), (
         n_used + n_violating > size
     ).any()
 
 
-def _size_for(needed: int, n_features: int) -> int:
-    """Round up to 64, 128, 256, 384, 512, 768, 1024, 1536, ... Each size has its own programs."""
-    needed = max(int(needed), _SMALLEST)
+def _size_for(needed: int, weights: FeatureWeights) -> int:
+    """Round up to 64, 128, 256, 384, 512, 768, 1024, 1536, ... Sizes without a program lie closer."""
+    needed, n_features = max(int(needed), _SMALLEST), weights.n_features
     power = 1 << (needed - 1).bit_length()
     grain = power if power <= 256 else power // 4
-    if accelerator.value is None and needed > padding.LARGEST_COMPILED:
+    if runs_in_numpy(needed, weights.penalty.separable):
         grain //= 4
     size = -(-needed // grain) * grain
     return size if size <= _WORTH_GATHERING * n_features else n_features

@@ -11,7 +11,6 @@ from jaxreg._objective.quadratic import Quadratic
 from jaxreg._runtime.arrays import Array, on_host
 from jaxreg._runtime.resident import accelerator
 from jaxreg._runtime.shapes import Columns
-from jaxreg._solvers import padding
 from jaxreg._solvers.admm import Shifted
 from jaxreg._solvers.padding import bucket
 
@@ -23,11 +22,10 @@ _LEAST_OFFLOADED = 256
 
 def _load(operand: Any) -> Any:
     """Pad an operator, or a positive array (folds, features), to its bucket, where it will run."""
-    size = operand.shape[1] if hasattr(operand, "shape") else operand.size
-    if not on_host(operand) or (accelerator.value is None and size > padding.LARGEST_COMPILED):
+    if not on_host(operand):
         return operand
     if isinstance(operand, np.ndarray):
-        n_folds = len(operand)
+        n_folds, size = operand.shape
         return np.hstack([operand, np.ones((n_folds, bucket(size) - size), operand.dtype)])
     operand = operand.padded(bucket(operand.size))
     if accelerator.value is None or operand.size < _LEAST_OFFLOADED:
@@ -55,13 +53,14 @@ class Curvature:
         self._remember, self.matrix_free, self.scale = remember, matrix_free, scale
         self.shifted: Shifted | None = None
 
-    def shifted_inverse(self, rho: Array) -> Shifted:
+    def shifted_inverse(self, rho: Array, compiled: bool) -> Shifted:
         """Return the inverse of the quadratic plus a diagonal near `rho`, and that diagonal."""
         if self.shifted is not None:
             drift = np.log(self.shifted.rho[:, : rho.shape[1]] / rho).mean(axis=1)
             if abs(drift).max() < np.log(_STALE_SHIFT):
                 return self.shifted
-        shifted = Shifted(_load(self.in_dtype(rho.dtype.type).inverse(rho)), _load(rho))
+        shifted = Shifted(self.in_dtype(rho.dtype.type).inverse(rho), rho)
+        shifted = Shifted(*map(_load, shifted)) if compiled else shifted
         if self._remember:
             self.shifted = shifted
         return shifted

@@ -9,12 +9,12 @@ import numpy as np
 
 from jaxreg._runtime.arrays import Array, chunks, namespace, on_host, pad_to, select, when
 from jaxreg._runtime.parallel import for_each
-from jaxreg._solvers import padding
 from jaxreg._solvers.admm import admm
 from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.fista import fista
-from jaxreg._solvers.padding import bucket, padded
+from jaxreg._solvers.padding import bucket, padded, runs_in_numpy
 from jaxreg._solvers.rounds import Progress
+from jaxreg.penalties._coordinates import CoordinateCorrection
 from jaxreg.penalties._weighted import OWN, Correction
 
 # Less time to compile, and no slower to run. The pass would make three kernels of every sum.
@@ -39,7 +39,7 @@ def _launch(
     problem: Correction,
     max_rounds: Array,
 ) -> Progress:
-    """Run `solver(*operands, problem, max_rounds)`. The operands come padded."""
+    """Run `solver(*operands, problem, max_rounds)`. The operands of a program come padded."""
     n_folds, n_problems, *_, n_features = problem.coef.shape
     if on_host(problem):
         call = _in_batches if bucket(n_features) >= _ALONE and on_host(operands) else _call
@@ -49,8 +49,14 @@ def _launch(
     return select(solver(*operands, problem, max_rounds), np.s_[:, :n_problems])
 
 
-def _is_interpreted(operands: tuple[Any, ...], problem: Correction) -> bool:
-    return problem.coef.shape[-1] > padding.LARGEST_COMPILED and on_host(operands)
+def _is_compiled(problem: Correction) -> bool:
+    separable = isinstance(problem, CoordinateCorrection)
+    return not (on_host(problem) and runs_in_numpy(problem.coef.shape[-1], separable))
+
+
+def _quadratic(curvature: Curvature, problem: Correction) -> Any:
+    form = curvature.loaded if _is_compiled(problem) else curvature.in_dtype
+    return form(problem.coef.dtype.type)
 
 
 def _call(
@@ -60,7 +66,7 @@ def _call(
     max_rounds: Array,
 ) -> Progress:
     _, n_problems, *_, n_features = problem.coef.shape
-    if _is_interpreted(operands, problem):
+    if not _is_compiled(problem):
         return solver(*operands, problem, max_rounds)
     progress = _COMPILED[solver](*operands, padded(problem), np.int32(max_rounds))
     move, rounds, solved = (np.asarray(array)[:, :n_problems] for array in progress)
@@ -77,11 +83,11 @@ def _in_batches(
     wanted = np.isfinite(problem.tolerance).any(axis=OWN)
     result = Progress(np.zeros_like(problem.coef), np.zeros(wanted.shape, np.int32), ~wanted)
 
-    interpreted = _is_interpreted(operands, problem)
+    compiled = _is_compiled(problem)
 
     def solve(batch: tuple[int, np.ndarray]) -> None:
         fold, problems = batch
-        if not interpreted:  # Each size of batch has its own programs, so a short one repeats.
+        if compiled:  # Each size of batch has its own programs, so a short one repeats.
             problems = np.resize(problems, min(wanted.shape[1], _BATCH))
         own = problem.map(lambda array: array[fold, problems][None])
         progress = _call(solver, select(operands, np.s_[fold, None]), own, max_rounds)
@@ -92,14 +98,14 @@ def _in_batches(
         (fold, problems[part])
         for fold, problems in enumerate(map(np.flatnonzero, wanted))
         if len(problems)
-        for part in chunks(len(problems), _BATCH * (3 if interpreted else 1))
+        for part in chunks(len(problems), _BATCH * (1 if compiled else 3))
     ]
     for_each(solve, batches, math.inf)
     return result
 
 
 def launch_fista(curvature: Curvature, problem: Correction, max_rounds: Array) -> Progress:
-    return _launch(fista, (curvature.loaded(problem.coef.dtype.type),), problem, max_rounds)
+    return _launch(fista, (_quadratic(curvature, problem),), problem, max_rounds)
 
 
 def launch_admm(
@@ -107,7 +113,7 @@ def launch_admm(
 ) -> tuple[Progress, Array]:
     """Also returns which moves to keep. ADMM does not descend at every step, so some are not."""
     dtype = rho.dtype.type
-    operands = curvature.loaded(dtype), curvature.shifted_inverse(rho)
+    operands = _quadratic(curvature, problem), curvature.shifted_inverse(rho, _is_compiled(problem))
     progress = _launch(admm, operands, problem, namespace(rho).minimum(max_rounds, _ADMM_ROUNDS))
 
     @np.errstate(over="ignore", invalid="ignore")  # A move that overflows is not kept.

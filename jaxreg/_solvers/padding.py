@@ -4,12 +4,18 @@ Problems and features that are all zeros are solved already, and stay so.
 """
 
 from jaxreg._runtime.arrays import pad_to
+from jaxreg._runtime.resident import accelerator
 from jaxreg.penalties._blocks import Blocks
 from jaxreg.penalties._weighted import Correction
 
-# Beyond this many features, a step on a CPU is mostly its product, which BLAS takes as fast as XLA
-# does. The solvers then run in NumPy, and need neither programs nor padding.
-LARGEST_COMPILED = 384
+# Beyond this many features, a step of the elastic net on a CPU is mostly its product, which BLAS
+# takes as fast as XLA does. The proximal map of a group takes too many passes for that.
+_LARGEST_COMPILED = 384
+
+
+def runs_in_numpy(size: int, separable: bool) -> bool:
+    """Tell whether the host's solvers need neither a program nor padding."""
+    return separable and size > _LARGEST_COMPILED and accelerator.value is None
 
 
 def bucket(size: int) -> int:
