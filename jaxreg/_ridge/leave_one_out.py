@@ -132,7 +132,11 @@ class LeaveOneOutProblem(DirectRidge):
         # The Gram matrix or kernel, and then its decomposition or U and its squares.
         held = int(min(n_rows * (rank + n_candidates), _held_entries(data, n_candidates)))
         if is_sharded(data.design.X):  # U is shared out as X is.
-            held = held * data.design.copy_bytes // (n_rows * n_features * data.weight.itemsize)
+            held = (
+                held
+                * data.design.copy_bytes
+                // (n_rows * data.design.shape[1] * data.weight.itemsize)
+            )
         entries = 2 * rank**2 + max(3 * rank**2, 2 * held)
         advice = "Leave-one-out decomposes X: pass cv=5 instead, or use fewer features or rows."
         require_memory(entries * data.weight.dtype.itemsize, data, advice)
