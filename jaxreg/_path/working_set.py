@@ -87,7 +87,7 @@ def next_working_set(
 
 
 def _size_for(needed: int, weights: FeatureWeights) -> int:
-    """Round up to 64, 128, 256, 384, 512, 768, 1024, 1536, ... Sizes without a program lie closer."""
+    """Round up to 64, 128, 256, 384, 512, 768, 1024, ... Sizes without a program lie closer."""
     needed, n_features = max(int(needed), _SMALLEST), weights.n_features
     power = 1 << (needed - 1).bit_length()
     grain = power if power <= 256 else power // 4
