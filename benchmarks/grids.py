@@ -38,11 +38,16 @@ def glm(X: Matrix, y: np.ndarray, model: Model, l1_ratio: float) -> Problem:
     return Problem(model, "cv", X, y, _from_alpha_max(X, response, eps, 50)[None], [l1_ratio])
 
 
+def group_sizes(n_features: int) -> list[int]:
+    """Cut the columns into groups of 2, 3, ... 8, 2, 3, ..."""
+    ends = np.cumsum(np.resize(np.arange(2, 9), n_features))
+    return np.diff([0, *ends[ends < n_features], n_features]).tolist()
+
+
 def group_lasso(X: Matrix, y: np.ndarray, eps: float) -> Problem:
-    """Cut the columns into groups of 2, 3, ... 8, 2, 3, ... whose weights are √size."""
-    ends = np.cumsum(np.resize(np.arange(2, 9), X.shape[1]))
-    sizes = np.diff([0, *ends[ends < X.shape[1]], X.shape[1]])
-    lasso = replace(elastic_net(X, y, eps), model="group_lasso", group_sizes=sizes.tolist())
+    """Weigh each group by the root of its size."""
+    sizes = group_sizes(X.shape[1])
+    lasso = replace(elastic_net(X, y, eps), model="group_lasso", group_sizes=sizes)
     pull = np.bincount(lasso.feature_groups, _pull(X, lasso.y) ** 2) / sizes
     return _starting_at(lasso, np.sqrt(pull.max()))
 

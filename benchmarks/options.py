@@ -30,7 +30,12 @@ def parse() -> argparse.Namespace:
     add("--small", action="store_true", help="as --generated, shrunken, and on any device")
     add("--time-limit", type=float, metavar="SECONDS", help="per fit (60, or 20 with --generated)")
     add("--memory-limit", type=float, metavar="GIB", help="for a peer (half of the memory)")
-    add("--peer-python", type=os.path.abspath, metavar="PATH", help="runs adelie and celer")
+    add(
+        "--peer-python",
+        type=os.path.abspath,
+        metavar="PATH",
+        help="runs the peers that need an older Python",
+    )
     add("--output", type=Path, default="benchmark-results.json", help="(%(default)s)")
     add("--report", type=Path, metavar="JSON", help="print the tables of an earlier run")
 

@@ -22,6 +22,8 @@ CONTENDERS = {
     "glmnet": Contender("glmnet", "glmnet", "R"),
     "adelie": Contender("adelie", "adelie", "peer-python"),
     "celer": Contender("celer", "celer", "peer-python"),
-    "skglm": Contender("skglm", "skglm"),
+    "skglm": Contender("skglm", "skglm", "peer-python"),
+    "glum": Contender("glum", "glum", "peer-python"),
+    "scikit-survival": Contender("sksurv", "scikit_survival", "peer-python"),
     "himalaya": Contender("himalaya", "himalaya"),
 }

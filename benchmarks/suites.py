@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import datasets, feature_suites, grids
+from benchmarks import datasets, feature_suites, grids, model_suites
 from benchmarks.datasets import Generated, Large, Real, autoregressive
 from benchmarks.problem import Matrix, Problem
 from benchmarks.workload import BASIC, WITH_GLMNET, Workload
@@ -177,6 +177,7 @@ SUITES: dict[str, list[Workload]] = {
     "unseen": list(_unseen()),
     "single": list(_single()),
     "startup": list(_startup()),
+    "models": list(model_suites.models()),
     **FEATURE_SUITES,
     "large": list(_large()),
 }

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import jaxreg
 from jaxreg import (
     BandedRidgeCV,
     ElasticNet,
@@ -64,6 +65,11 @@ ESTIMATORS = [
     PoissonRegressor(),
     PoissonRegressorCV(alphas=4, cv=3),
     BandedRidgeCV(cv=3),
+    jaxreg.LinearRegression(),
+    jaxreg.GammaRegressor(),
+    jaxreg.TweedieRegressor(power=1.5),
+    jaxreg.QuantileRegressor(),
+    jaxreg.QuantileRegressorCV(alphas=2, cv=2),
 ]
 
 with pytest.warns(UserWarning, match="does not inherit"):

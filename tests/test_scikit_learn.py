@@ -25,7 +25,8 @@ def data_sets(model):
         return [classification(2), classification(3)]
     if type(model).__name__.startswith("MultiTask"):
         return [regression(targets=(2,))]
-    return [count_data()]
+    X, y = count_data()
+    return [(X, y + type(model).__name__.startswith("Gamma"))]
 
 
 def layout(value):

@@ -14,13 +14,19 @@ from benchmarks.problem import Problem, Settings
 
 def settings(problem: Problem) -> Settings:
     solve = partial(by_hand.solve, by_hand.column_major(problem))
-    family = adelie.glm.binomial if problem.loss == ["Logistic"] else adelie.glm.gaussian
+    families = {"Logistic": adelie.glm.binomial, "Cox": _cox}
+    family = families[problem.loss[0]] if problem.loss else adelie.glm.gaussian
     groups = problem.group_starts if problem.group_sizes else None
     path = partial(_path, family=family, groups=groups)
     return {
         f"n_threads={n_threads}": partial(solve, partial(path, n_threads=n_threads))
         for n_threads in (os.cpu_count(), 1)
     }
+
+
+def _cox(y: np.ndarray) -> Any:
+    time, event = np.array(y.T, order="C")
+    return adelie.glm.cox(0 * time - 1, time, event, tie_method="breslow")
 
 
 def _path(
@@ -36,6 +42,7 @@ def _path(
         X,
         family(y.astype(float)),
         groups=groups,
+        intercept=y.ndim == 1,
         alpha=l1_ratio,
         lmda_path=alphas,
         early_exit=False,  # or it would skip the end of the grid

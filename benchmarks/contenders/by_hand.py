@@ -31,7 +31,7 @@ def solve(problem: Problem, path: Path) -> Fit:
     for _, test in problem.folds():
         # Deleting a slice is a quick copy that keeps the memory layout.
         block = slice(test[0], test[-1] + 1)
-        train = np.delete(X, block, axis=0), np.delete(y, block)
+        train = np.delete(X, block, axis=0), np.delete(y, block, axis=0)
         for row, l1_ratio in enumerate(problem.l1_ratios):
             coef, intercept = path(*train, problem.alphas[row], l1_ratio)
             losses[row] += _loss(problem, y[block], coef @ X[block].T + intercept[:, None])

@@ -23,6 +23,7 @@ read <- function(name) {
 
 shape <- read("shape")
 y <- read("y")
+if (family == "cox") y <- matrix(y, ncol = 2, byrow = TRUE, dimnames = list(NULL, c("time", "status")))
 fold <- read("fold")
 l1_ratios <- read("l1_ratios")
 alphas <- matrix(read("alphas"), ncol = length(l1_ratios))
@@ -47,6 +48,7 @@ run <- function(solver, i, ...) {
 # `coef` has a column per model with the intercept on top, and comes as a list for classes.
 as_fit <- function(coef, alpha, l1_ratio) {
   coef <- as.matrix(if (is.list(coef)) do.call(cbind, coef) else coef)
+  if (family == "cox") coef <- rbind(0, coef)
   list(coef = coef[-1, ], intercept = coef[1, ], alpha = alpha, l1_ratio = l1_ratio,
        output = numeric())
 }

@@ -29,6 +29,7 @@ def command(problem: Problem, folder: Path) -> list[str]:
         np.asarray(values, dtype=np.float64).tofile(folder / f"{name}.f64")
 
     families = {"elastic_net": "gaussian", "logistic": "binomial", "poisson": "poisson"}
+    families["general"] = "cox"
     family = "multinomial" if problem.is_multinomial else families[problem.model]
     script = Path(__file__).with_suffix(".R")
     return ["Rscript", str(script), str(folder), family, problem.task, str(os.cpu_count())]

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import linear_model, svm
 
+from benchmarks import general
 from benchmarks.contenders import by_hand
 from benchmarks.contenders.estimators import MAX_ITER, call
 from benchmarks.problem import Fit, Problem, Settings
@@ -31,6 +32,8 @@ def settings(problem: Problem) -> Settings:
         case "ridge":
             alpha_per_target_with_folds = problem.task == "cv" and problem.y.ndim == 2
             return {} if alpha_per_target_with_folds else {"": call(linear_model, problem)}
+        case "general":
+            return {"": partial(by_hand.solve, problem, partial(_general_path, problem))}
         case "poisson":
             solver = "auto" if problem.l1_ratios[0] > 0 else "newton-cholesky"
             return {"": partial(by_hand.solve, problem, partial(_poisson_path, solver))}
@@ -110,4 +113,27 @@ def _poisson_path(
     model = linear_model.PoissonRegressor(
         l1_ratio=l1_ratio, solver=solver, max_iter=MAX_ITER, warm_start=True
     )
+    return by_hand.warm_started(model, X, y, alphas)
+
+
+def _general_path(
+    problem: Problem, X: np.ndarray, y: np.ndarray, alphas: np.ndarray, l1_ratio: float
+) -> tuple[np.ndarray, np.ndarray]:
+    options = {"l1_ratio": l1_ratio, "max_iter": MAX_ITER, "warm_start": True}
+    match problem.loss:
+        case ["Gamma"]:
+            model = linear_model.GammaRegressor(**options)
+        case ["Tweedie", power]:
+            model = linear_model.TweedieRegressor(power=power, **options)
+        case ["Quantile", quantile]:
+            model = linear_model.QuantileRegressor(quantile=quantile, solver="highs-ipm")
+        case ["SquaredHinge"]:
+            machine = partial(svm.LinearSVC, penalty="l1", dual=False, max_iter=MAX_ITER)
+            fits = [machine(C=1 / (len(y) * alpha)).fit(X, y) for alpha in alphas]
+            return np.vstack([one.coef_ for one in fits]), np.hstack([f.intercept_ for f in fits])
+        case _:
+            weights, mean = general.adaptive_weights(X, y), X.mean(axis=0)
+            scaled = (X - mean) / weights, y - y.mean()
+            coef = linear_model.lasso_path(*scaled, alphas=alphas, max_iter=MAX_ITER)[1].T / weights
+            return coef, y.mean() - coef @ mean
     return by_hand.warm_started(model, X, y, alphas)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import skglm
+from skglm import datafits, penalties, solvers
 
 from benchmarks.contenders import by_hand
 from benchmarks.contenders.estimators import MAX_ITER
@@ -18,6 +19,9 @@ def settings(problem: Problem) -> Settings:
     if problem.model == "group_lasso":
         tiny = replace(tiny, X=problem.X[:50], alphas=1e3 * tiny.alphas)
         path = partial(_group_path, sizes=problem.group_sizes)
+    if problem.model == "general":
+        tiny = replace(tiny, X=problem.X[:50], alphas=problem.alphas[:, :2])
+        path = partial(_general_path, problem=problem)
     by_hand.solve(by_hand.column_major(tiny), path)
     return {"": partial(by_hand.solve, by_hand.column_major(problem), path)}
 
@@ -35,3 +39,29 @@ def _group_path(
 ) -> tuple[np.ndarray, np.ndarray]:
     model = skglm.GroupLasso(sizes, weights=np.sqrt(sizes), max_iter=MAX_ITER, warm_start=True)
     return by_hand.warm_started(model, X, y, alphas)
+
+
+def _general_path(
+    X: np.ndarray, y: np.ndarray, alphas: np.ndarray, l1_ratio: float, problem: Problem
+) -> tuple[np.ndarray, np.ndarray]:
+    options = {"max_iter": MAX_ITER, "fit_intercept": True, "warm_start": True}
+    datafit, solver = datafits.Quadratic(), solvers.AndersonCD(**options)
+    match problem.penalty:
+        case ["SparseGroup", ratio]:
+            sizes, columns = problem.group_sizes, np.arange(X.shape[1], dtype=np.int32)
+            groups = np.r_[problem.group_starts, X.shape[1]].astype(np.int32), columns
+            weights = (1 - ratio) * np.sqrt(sizes), np.full(X.shape[1], ratio)
+            datafit = datafits.QuadraticGroup(*groups)
+            solver = solvers.GroupBCD(ws_strategy="fixpoint", **options)
+            penalty = penalties.WeightedL1GroupL2(1.0, *weights, *groups)
+        case ["MCP", gamma]:
+            penalty = penalties.MCPenalty(1.0, gamma)
+        case ["SCAD", gamma]:
+            penalty = penalties.SCAD(1.0, gamma)
+        case _:
+            datafit, penalty = datafits.Huber(problem.loss[1]), penalties.L1(1.0)
+    model, path = skglm.GeneralizedLinearEstimator(datafit, penalty, solver), []
+    for alpha in alphas:
+        penalty.alpha = alpha
+        path.append(np.r_[model.fit(X, y).coef_, model.intercept_])
+    return np.array(path)[:, :-1], np.array(path)[:, -1]

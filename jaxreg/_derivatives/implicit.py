@@ -22,7 +22,9 @@ from jaxreg._design.moments import FoldSums
 from jaxreg._design.scales import deviations
 from jaxreg._design.tails import typical_centre
 from jaxreg._design.units import fold_units
+from jaxreg._problems.adaptive import first_fit, stretch_from
 from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
 from jaxreg._problems.result import Options, Path
 from jaxreg._ridge.shared import free_columns
 from jaxreg._runtime.arrays import Array, divide, is_traced
@@ -66,7 +68,9 @@ def _loss_curvature(
     if datafit.is_quadratic:
         return jnp.ones((), linear.dtype), Partial(jnp.positive)
     _, bend = jax.linearize(functools.partial(_slope, datafit, y), linear)
-    if datafit.couples_outputs:  # Then the diagonal only conditions the solves.
+    if (
+        datafit.couples_outputs or datafit.couples_rows
+    ):  # Then the diagonal only conditions the solves.
         return datafit.derivatives(y, linear).curvature, bend
     curvature = bend(jnp.ones_like(linear))
     return curvature, Partial(jnp.multiply, curvature)
@@ -144,8 +148,8 @@ def _root(
     """
     dtype, joint = terms.weight.dtype, terms.datafit.couples_outputs
     X = terms.X.astype(dtype)
+    datafit = jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, terms.datafit)
     found, terms = jax.tree.map(lambda array: array.astype(dtype), (found, terms._replace(X=None)))
-    datafit = terms.datafit
     coef, level, shift, columns = found
     mean, scale = columns.mean[:, None, None], columns.scale[:, None, None]
     if isinstance(X, DeviceCentred):
@@ -155,8 +159,12 @@ def _root(
     share = (terms.weight / terms.weight.sum(axis=1, keepdims=True))[:, None, None]
     start = _with_first((level + (coef * mean).sum(axis=-1))[..., None], coef)
 
+    datafit = datafit.given(share[:, 0, 0], np.arange(len(share))[:, None])
+    if kinked := not datafit.smooth:
+        datafit = datafit.rounded(terms.y, design.predict(start) + terms.offset)
     alpha, l1, l2, free, fixed = terms.penalty(coef, summed)
     curves = not (terms.norm.separable or relax)
+    bends = not (terms.norm.convex or relax)
     if terms.norm.smooth and not relax:  # An exact zero in a group in use may move.
         sizes = abs(l1 * coef)
         in_use = blocks.max(sizes) if joint else blocks.max(sizes[..., None, :])[..., 0, :]
@@ -165,13 +173,18 @@ def _root(
         _with_first(0, jnp.broadcast_to(array, coef.shape))
         for array in (l1 * jnp.sign(coef) * (not relax), l2, fixed)
     )
-    free = _with_first(fit_intercept, free)
+    free = _with_first(fit_intercept and not datafit.couples_rows, free)
     penalty, l2 = PerAlpha(alpha, l1_slope, l2, fixed), alpha * l2
 
     def slopes_at(model: Array) -> Array:
         return _slope(datafit, terms.y, design.predict(model) + terms.offset)
 
     def norm_slope(model: Array) -> Array:
+        if bends:
+            unit = _with_first(
+                0, jnp.broadcast_to(jnp.atleast_2d(terms.unit)[:, None, None], coef.shape)
+            )
+            return alpha * l1_slope * terms.norm.slope(divide(abs(model) * unit, alpha))
         return alpha * (
             _norm_slope(terms.norm, blocks, l1, joint, coef, model) if curves else l1_slope
         )
@@ -184,6 +197,8 @@ def _root(
     curvature, bend = _loss_curvature(datafit, terms.y, design.predict(start) + terms.offset)
     scale = _with_first(1, scale) if datafit.is_quadratic else design.spread(share * curvature)
     norm_bend, norm_curvature, smooth = None, 0.0, True
+    if bends:
+        _, norm_bend = jax.linearize(norm_slope, start)
     if curves:
         slope, norm_bend = jax.linearize(norm_slope, start)
         norm_curvature = divide(abs(slope), abs(start))
@@ -202,8 +217,13 @@ def _root(
     def solve(right: Array) -> Array:
         return jnp.where(smooth, hessian.solve(~better * right, joint), jnp.nan)
 
-    model = jnp.where(free, jnp.where(better, by_rows, known_root(gradient, start, solve)), fixed)
+    # Within the rounded kink, each row takes the slope that balances the others.
+    nudge = lax.stop_gradient(solve(lax.stop_gradient(gradient(start)))) if kinked else 0
+    model = known_root(gradient, start - nudge, solve) + nudge
+    model = jnp.where(free, jnp.where(better, by_rows, model), fixed)
     coef, level = model[..., 1:], model[..., 0] - (model[..., 1:] * mean).sum(axis=-1)
+    if datafit.couples_rows:
+        level = coef @ shift
     if joint:
         # Adding one vector to every class changes no probability, and the fit centres it away.
         unfixed = (alpha * l1 == 0) | (relax & free[..., 1:].all(axis=2, keepdims=True))
@@ -212,11 +232,28 @@ def _root(
     return coef, level
 
 
+def _adaptive_stretch(columns: Conditioning, data: Data, train: Array, options: Options) -> Array:
+    """Fit the adaptive lasso's first models again, this time with their derivatives."""
+    grid, plain = first_fit(options)
+    fields = {name: getattr(data, name) for name in ("y", "weight", "offset", "datafit")}
+    design = type(data.design)(*lax.stop_gradient((data.design.X, data.design.shift)))
+    known = data._replace(design=design, **lax.stop_gradient(fields))
+    factor, sets = lax.stop_gradient(plain.penalty_factor), (train, 0 * train)
+    first = PathProblem(known, *sets, plain._replace(penalty_factor=factor)).fit_folds(grid, True)[
+        1
+    ]
+    return stretch_from(
+        with_derivatives(first, columns, data, train, grid, plain), data, train, options
+    )
+
+
 def with_derivatives(
     path: Path, columns: Conditioning, data: Data, train: Array, grid: Grid, options: Options
 ) -> Path:
     """Make a finished path a differentiable function of the problem that it solves."""
-    design = data.design
+    design, unit = data.design, deviations(data, train) if options.standardize else 1.0
+    if options.adaptive:
+        unit = divide(1, _adaptive_stretch(columns, data, train, options))
     terms = _Inputs(
         design.columns if isinstance(design, DeviceSparseDesign) else design.rows(),
         data.y,
@@ -225,14 +262,15 @@ def with_derivatives(
         grid.alphas,
         grid.l1_ratios,
         1.0 if options.penalty_factor is None else options.penalty_factor,
-        deviations(data, train) if options.standardize else 1.0,
+        unit,
         options.bounds,
         data.datafit,
         options.penalty,
     )
     unpenalised = None
     pure_l1 = not is_traced(grid.l1_ratios) and bool((grid.l1_ratios == 1).all())
-    by_rows = options.penalty.separable and not (data.joint or pure_l1)
+    plain = data.datafit.smooth and not (data.joint or data.datafit.couples_rows)
+    by_rows = options.penalty.separable and plain and not pure_l1
     if by_rows and data.design.shape[1] > len(data.weight):
         known = options._replace(penalty_factor=None) if is_traced(terms.factor) else options
         unpenalised = np.append(0, 1 + free_columns(known))  # The intercept comes first.

@@ -14,7 +14,6 @@ from jaxreg._design.streamed import StreamedDesign
 from jaxreg._runtime.arrays import Array, is_csr, namespace, on_host
 from jaxreg._runtime.devices import platform_of
 from jaxreg._runtime.resident import Resident
-from jaxreg._runtime.shapes import PerRow
 from jaxreg._runtime.sharding import is_sharded
 from jaxreg._runtime.streamed import Streamed
 from jaxreg._runtime.triplets import Triplets
@@ -50,7 +49,7 @@ class Data(NamedTuple):
     y: Array  # (targets, rows)
     weight: Array  # (rows,)
     fit_intercept: bool
-    offset: PerRow | None = None  # added to the linear predictor
+    offset: Array | None = None  # ([targets], rows) added to the linear predictor
     datafit: Datafit = Squared()
     joint: bool = False  # whether the rows of y are the outputs of one model, or each has its own
 

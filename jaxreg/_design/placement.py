@@ -77,5 +77,5 @@ def place(
     weight = xp.ones(len(y), dtype) if weight is None else xp.asarray(weight, dtype)
     if traced:  # XLA would sum known weights as it compiles, which takes seconds on tall data.
         weight = jax.lax.optimization_barrier(weight)
-    offset = None if offset is None else xp.asarray(offset, dtype)
+    offset = None if offset is None else xp.asarray(offset, dtype).T
     return Data(make_design(X, weight, fit_intercept), y.T, weight, fit_intercept, offset)

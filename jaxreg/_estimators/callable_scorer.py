@@ -37,9 +37,9 @@ class CallableScorer:
     ) -> None:
         self.estimator, self.inputs, self.data = estimator, inputs, data
         self.weight, self.pooled = weight, pooled
-        labels = inputs.y if inputs.classes is None else inputs.classes[inputs.codes]
+        labels = inputs.y if inputs.codes is None else inputs.classes[inputs.codes]
         self.X = inputs.X if inputs.offset_column is None else inputs.X_with_offset
-        self.y = np.asarray(labels)
+        self.y = np.asarray(labels if inputs.outcomes is None else inputs.outcomes)
         given = {"sample_weight": inputs.test_weight, "offset": inputs.offset}
         if inputs.offset_column is not None and not _takes(estimator.scoring, "offset"):
             del given["offset"]  # It arrives in X.
@@ -68,14 +68,16 @@ class CallableScorer:
             targets = columns[column]
             if self.pooled:
                 X = to_host(fitted[candidate, targets].T)
-                X = X - extra["offset"][:, None] if "offset" in extra else X  # The scorer adds it.
+                X = (
+                    X - extra["offset"].reshape(len(X), -1) if "offset" in extra else X
+                )  # The scorer adds it.
                 coef, intercept = np.eye(X.shape[1]), np.zeros(X.shape[1])
             else:
                 coef, intercept, *_ = fitted.take(candidate, targets).solution(
                     self.data.design.shift
                 )
             model = self._estimator_with(np.asarray(coef), np.asarray(intercept))
-            truth = without_lone_target(y[:, targets])
+            truth = without_lone_target(y[:, targets] if y.shape[1] > 1 else y)
             scores[candidate, column] = self.estimator.scoring(model, X, truth, **extra)
         return scores
 

@@ -66,6 +66,8 @@ class ElasticNet(_SparseRegressor):
         A dict or a series, here and in `bounds`, is matched to X's columns by name.
     relax : bool, default=False
         Refit on the selected features without the L1 term.
+    adaptive : bool, default=False
+        Divide each coefficient, in the penalty, by its size in a first ridge fit.
     offset_column : str or int, optional
         The name or position of a column of X that is the offset. Its coefficient is fixed at 1.
         Unlike the `offset` of `fit`, it reaches every prediction that is made from X.

@@ -53,8 +53,8 @@ class ElasticNetCV(_SparseRegressorCV):
         Choose a penalty for each column of y. An automatic grid is then made for each too.
     store_path, store_cv_predictions : bool, default=False
         Keep `coef_path_` and `cv_predictions_`.
-    fit_intercept, positive, bounds, standardize, penalty_factor, relax
-        As in `ElasticNet`. Scaling and relaxing are done inside each fold.
+    fit_intercept, positive, bounds, standardize, penalty_factor, relax, adaptive
+        As in `ElasticNet`. Scaling, relaxing and adapting are done inside each fold.
     offset_column, tol, max_iter, progress
         As in `ElasticNet`.
     precompute, copy_X, verbose, n_jobs, random_state, selection

@@ -37,7 +37,7 @@ def with_datafit(inputs: Inputs, datafit: Datafit, fit_intercept: bool) -> Input
                 "intercept. Its size is arbitrary.",
                 ConvergenceWarning,
             )
-    return inputs._replace(datafit=datafit)
+    return inputs._replace(datafit=datafit).for_each_quantile()
 
 
 def fit_one(

@@ -9,18 +9,20 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg._estimators.cox import concordance_of, read_cox
 from jaxreg._estimators.fitting import with_datafit, without_lone_target
 from jaxreg._estimators.linear import Classifier, ProbabilisticClassifier, Regressor
 from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.path_model import AtOneAlpha, PathModel
 from jaxreg._inputs import Inputs, classification_inputs, regression_inputs
 from jaxreg._inputs.objective import check_penalty, read_datafit
+from jaxreg._inputs.soft_labels import holds_probabilities, soft_label_inputs
 from jaxreg._runtime.arrays import Array, namespace, on_host
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.scorers import decisions
-from jaxreg._selection.scores.regression import deviance_explained
-from jaxreg.datafits import Datafit, Squared
-from jaxreg.penalties import L1, Penalty
+from jaxreg._selection.scores.classification import log_probability
+from jaxreg.datafits import Cox, Datafit, Squared
+from jaxreg.penalties import L1, Penalty, SparseGroup
 
 
 def _for_classes(method: Callable[..., Array]) -> Any:
@@ -50,7 +52,18 @@ class _General(PathModel, Regressor, ProbabilisticClassifier):
             logits = decisions(self._datafit(), namespace(linear).atleast_2d(linear.T))
         return without_lone_target(logits.T)
 
-    predict_log_proba = _for_classes(ProbabilisticClassifier.predict_log_proba)
+    @property
+    def _has_several_labels(self) -> bool:
+        return np.ndim(self.coef_) == 2 and not self._datafit().couples_outputs
+
+    @_for_classes
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """Return the log of each class's probability, or of each target's, (rows, columns)."""
+        decision = self.decision_function(X, offset)
+        if self._has_several_labels:
+            return -namespace(decision).logaddexp(0, -decision)
+        return log_probability(namespace(decision).atleast_2d(decision.T)).T
+
     predict_proba = _for_classes(ProbabilisticClassifier.predict_proba)
 
     @property
@@ -82,16 +95,20 @@ class _General(PathModel, Regressor, ProbabilisticClassifier):
         return L1() if self.penalty is None else check_penalty(self.penalty)
 
     def _l1_ratio(self) -> Any:
-        return self._penalty().l1_ratio
+        return self._penalty().norm_share
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
         datafit = self._datafit()
+        soft = datafit.classifies and holds_probabilities(y)
+        if self.class_weight is not None and (soft or not datafit.classifies):
+            raise ValueError("class_weight needs a y of labels. Pass sample_weight.")
+        if isinstance(datafit, Cox):
+            return read_cox(datafit, X, y, sample_weight, offset)
+        if soft:
+            return soft_label_inputs(X, y, sample_weight, offset, datafit)
         if not datafit.classifies:
-            if self.class_weight is not None:
-                raise ValueError("class_weight needs a datafit of classes. Pass sample_weight.")
-            return with_datafit(
-                regression_inputs(X, y, sample_weight, offset), datafit, self.fit_intercept
-            )
+            inputs = regression_inputs(X, y, sample_weight, offset)
+            return with_datafit(inputs, datafit, self.fit_intercept)
         inputs = classification_inputs(X, y, sample_weight, self.class_weight, offset)
         if inputs.y.ndim == 1 and datafit.couples_outputs:
             inputs = inputs._replace(y=np.eye(2)[inputs.codes])
@@ -104,20 +121,22 @@ class _General(PathModel, Regressor, ProbabilisticClassifier):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         """Return the class of each row, or for a regressor the mean: the datafit's inverse link."""
+        if hasattr(self, "classes_") and self._has_several_labels:
+            return np.asarray(self.decision_function(X, offset) > 0, int)
         return (Regressor if self._multi_output else Classifier).predict(self, X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """Return the accuracy, or for a regressor the share of the deviance that is explained."""
+        """Return the accuracy on labels, Cox's concordance, or the share of deviance explained."""
+        if isinstance(datafit := self._datafit(), Cox):
+            return concordance_of(self, X, y, sample_weight, offset)
+        if datafit.classifies and holds_probabilities(y):
+            inputs = soft_label_inputs(X, y, sample_weight, None, datafit)
+            weight = np.ones(len(inputs.y)) if inputs.weight is None else inputs.weight
+            y = np.atleast_2d(to_host(inputs.y).T)
+            return float(self._explained(y, y, weight, (X, offset)).mean())
         return (Regressor if self._multi_output else Classifier).score(
             self, X, y, sample_weight, offset
         )
-
-    def _explained(self, y: Array, predicted: Array, weight: Array, rows: tuple[Any, Any]) -> Array:
-        if self._datafit().is_quadratic:
-            return super()._explained(y, predicted, weight, rows)
-        linear = np.atleast_2d(to_host(self._linear_predictor(*rows)).T).astype(np.float64)
-        with jax.enable_x64(True):
-            return deviance_explained(self._datafit(), y.astype(np.float64), linear, weight)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -125,7 +144,8 @@ class GeneralizedLinearEstimator(_General, AtOneAlpha):
     """A linear model with any loss and any penalty.
 
     Minimises ``mean loss(y, Xw + b) + alpha penalty(w)``. It is a classifier if its datafit is one
-    of classes. Otherwise each column of y is its own problem.
+    of classes, and y may then hold labels or probabilities. Each column of y is its own problem,
+    except under `Multinomial` and `Cox`.
 
     Parameters
     ----------
@@ -140,7 +160,9 @@ class GeneralizedLinearEstimator(_General, AtOneAlpha):
     max_iter : int, default=1000
         The most rounds for a squared loss, and the most Newton steps for any other.
     fit_intercept, standardize, penalty_factor, bounds, relax, offset_column, warm_start, progress
-        As in `ElasticNet`. `bounds` need one output, and `L1`, `L2` or `ElasticNet`.
+        As in `ElasticNet`. `bounds` need one output, and a penalty without groups.
+    adaptive : bool, default=False
+        As in `ElasticNet`.
 
     Attributes
     ----------
@@ -177,7 +199,7 @@ class GeneralizedLinearEstimatorCV(_General, PathCV):
         As in `ElasticNetCV`. A classifier's folds are stratified.
     fit_intercept, standardize, penalty_factor, bounds, relax, offset_column, class_weight
         As in `GeneralizedLinearEstimator`.
-    tol, max_iter, progress
+    adaptive, tol, max_iter, progress
         As in `GeneralizedLinearEstimator`.
 
     Attributes
@@ -201,4 +223,4 @@ class GeneralizedLinearEstimatorCV(_General, PathCV):
     alpha_per_target: bool = False
 
     def _has_l1_ratio(self) -> bool:
-        return True
+        return not isinstance(self.penalty, SparseGroup)

@@ -25,6 +25,7 @@ from jaxreg._runtime.sharding import to_host
 from jaxreg._runtime.triplets import known_as_scipy
 from jaxreg._selection.scores import REGRESSION_SCORES, predicted_codes
 from jaxreg._selection.scores.classification import log_probability
+from jaxreg._selection.scores.regression import deviance_explained
 from jaxreg.datafits import Datafit, Squared
 from jaxreg.exceptions import warn
 
@@ -72,7 +73,7 @@ class LinearModel(_CommonParameters, Estimator):
                 "Pass `offset=`, or `offset=0` to predict without it, as for rates. Searches and "
                 "scorers pass only X on: make the offset a column of X, and set `offset_column`."
             )
-        coef, offset = self.coef_, check_offset(offset, values.shape[0])
+        coef, offset = self.coef_, check_offset(offset, values.shape[0], self.coef_.shape[:-1])
         if offset is not None and hasattr(self, "offset_column_"):  # It takes the column's place.
             coef = to_host(coef) * (np.arange(expected) != vars(self)["offset_column_"])
         if isinstance(values, jax.Array):
@@ -87,7 +88,7 @@ class LinearModel(_CommonParameters, Estimator):
             linear += np.asarray(self.intercept_)
             offset = offset if offset is None or is_traced(linear) else np.asarray(offset)
         if offset is not None:
-            linear += offset.astype(linear.dtype).reshape(-1, *[1] * (linear.ndim - 1))
+            linear += offset.astype(linear.dtype).reshape(len(linear), *[-1] * (linear.ndim - 1))
         return linear
 
 
@@ -104,7 +105,7 @@ class SparseCoef(LinearModel):
 class Regressor(LinearModel):
     """A linear model of numbers."""
 
-    _score_name: ClassVar[str] = "r2"
+    _score_name: ClassVar[str | None] = None
 
     def _datafit(self) -> Datafit:
         return Squared()
@@ -150,6 +151,8 @@ class Regressor(LinearModel):
         predicted = np.atleast_2d(to_host(self.predict(X, **if_given(offset))).T)
         n_targets, n_rows = predicted.shape
         y = np.atleast_2d(to_host(check_targets(y, n_rows, multi_output=True)).T)
+        if len(y) == 1 and not self._datafit().smooth:  # One y serves all quantiles.
+            y = y.repeat(n_targets, axis=0)
         if len(y) != n_targets:
             raise ValueError(f"y has {len(y)} targets, but the model was fitted on {n_targets}.")
         check_domain(y.T, self._datafit())
@@ -160,7 +163,11 @@ class Regressor(LinearModel):
         return float(self._explained(y, predicted, weight, (X, offset)).mean())
 
     def _explained(self, y: Array, predicted: Array, weight: Array, rows: tuple[Any, Any]) -> Array:
-        return REGRESSION_SCORES[self._score_name](y, predicted, weight)
+        if self._score_name or self._datafit().is_quadratic:
+            return REGRESSION_SCORES[self._score_name or "r2"](y, predicted, weight)
+        linear = np.atleast_2d(to_host(self._linear_predictor(*rows)).T).astype(np.float64)
+        with jax.enable_x64(True):
+            return deviance_explained(self._datafit(), y.astype(np.float64), linear, weight)
 
 
 class Classifier(LinearModel):

@@ -95,6 +95,10 @@ class LogisticRegression(LogisticBase, AtOneAlpha):
         Start from the last fit's coefficients.
     standardize, penalty_factor, bounds, relax, offset_column, progress
         As in `ElasticNet`. `bounds` needs two classes.
+    feature_groups, group_weights
+        As in `GroupLasso`. They make the penalty the group lasso, across all classes.
+    adaptive
+        As in `ElasticNet`.
     solver, dual, intercept_scaling, random_state, verbose, n_jobs
         Accepted for scikit-learn's sake. They change nothing.
 
@@ -123,7 +127,7 @@ class LogisticRegression(LogisticBase, AtOneAlpha):
     def _grid(self) -> Grid:
         if self.l1_ratio is not None:
             check_scalar("l1_ratio", self.l1_ratio)
-        l1_ratio = ratios_of(self.penalty, "l1_ratio", self.l1_ratio)
+        l1_ratio = self._with_groups(ratios_of(self.penalty, "l1_ratio", self.l1_ratio))
         alpha = check_scalar("alpha", self.alpha)
         if self._is_given_as_inverse("alpha", "C"):
             alpha = 1 / float(self.C)

@@ -49,7 +49,7 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         Keep `coef_path_` and `cv_predictions_`.
     fit_intercept, class_weight, offset_column, standardize, penalty_factor, bounds, relax
         As in `LogisticRegression`.
-    tol, max_iter, progress
+    feature_groups, group_weights, adaptive, tol, max_iter, progress
         As in `LogisticRegression`.
     solver, dual, intercept_scaling, random_state, verbose, n_jobs
         Accepted for scikit-learn's sake. They change nothing.
@@ -104,6 +104,7 @@ class LogisticRegressionCV(Tuned, LogisticBase):
             raise ValueError("alphas must be the values to choose among, or a count; got None.")
         left_out = isinstance(self.l1_ratios, tuple) and self.l1_ratios == _ONLY_L2
         l1_ratios = ratios_of(self.penalty, "l1_ratios", None if left_out else self.l1_ratios)
+        l1_ratios = self._with_groups(l1_ratios)
         inverse = self._is_given_as_inverse("alphas", "Cs")
         values = logistic_grid(self.Cs if inverse else self.alphas, inverse)
         grid = Grid.of(1 / values if inverse else values, l1_ratios, summed=True)

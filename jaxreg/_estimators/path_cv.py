@@ -9,6 +9,7 @@ from jaxreg._design.units import variance
 from jaxreg._estimators.fitting import one_or_many
 from jaxreg._estimators.path_model import PathModel, dual_gaps, for_each_model
 from jaxreg._estimators.tuning import Tuned, report_missing_classes
+from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters, check_ratios
 from jaxreg._inputs.placing import placed
 from jaxreg._problems.path_problem import PathProblem
@@ -36,12 +37,17 @@ class PathCV(Tuned, PathModel):
 
         `groups` labels the rows for the splitter, and `offset` is added to the linear predictor.
         """
+        return self._commit(**self._tuned(X, y, sample_weight, groups, offset)[0])
+
+    def _tuned(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any, **rows: Any
+    ) -> tuple[dict[str, Any], Inputs]:
         check_parameters(self._parameters())
         l1_ratios = check_ratios("l1_ratio", self._l1_ratio())
         make_grid, n_alphas = descending_grid(
             self.alphas, self.n_alphas, l1_ratios, self.eps, self.alpha_per_target
         )
-        inputs = self._inputs(X, y, sample_weight, offset)
+        inputs = self._inputs(X, y, sample_weight, offset, **rows)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
         report_missing_classes(inputs, folds)
 
@@ -64,7 +70,7 @@ class PathCV(Tuned, PathModel):
                 mse_path = np.mean(errors, axis=2).T.reshape(len(l1_ratios), n_alphas, -1)
                 attributes["mse_path_"] = np.squeeze(mse_path)
                 attributes["dual_gap_"] = dual_gaps(result.model.gap, variance(data), inputs)
-        return self._commit(**attributes, solver_=getattr(self, "_solver", None))
+        return attributes | {"solver_": getattr(self, "_solver", None)}, inputs
 
     def _has_l1_ratio(self) -> bool:
         return hasattr(self, "l1_ratio")

@@ -22,6 +22,7 @@ class PathModel(LinearModel):
     fit_intercept: bool = True
     offset_column: str | int | None = None
     relax: bool = False
+    adaptive: bool = False
     max_iter: int | None = 1000
     tol: float = 1e-4
 
@@ -36,8 +37,10 @@ class PathModel(LinearModel):
     def _l1_ratio(self) -> Any:
         return getattr(self, "l1_ratio", 1.0)
 
-    def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
-        inputs = self._read(X, y, sample_weight, offset).with_offset_from(self.offset_column)
+    def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any, **rows: Any) -> Inputs:
+        inputs = self._read(X, y, sample_weight, offset, **rows).with_offset_from(
+            self.offset_column
+        )
         return inputs.with_penalty(self._penalty())
 
 
@@ -65,10 +68,10 @@ class AtOneAlpha(PathModel):
         check_scalar("l1_ratio", self._l1_ratio())
         return Grid.per_target(alpha, check_ratios("l1_ratio", self._l1_ratio()))
 
-    def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
+    def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None, **rows: Any) -> Posed:
         check_parameters(self._parameters())
         grid = self._grid()
-        return Posed(PathProblem, self._inputs(X, y, sample_weight, offset), grid)
+        return Posed(PathProblem, self._inputs(X, y, sample_weight, offset, **rows), grid)
 
     def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
         """Give the attributes the form that scikit-learn's estimator of this name has."""
@@ -77,11 +80,14 @@ class AtOneAlpha(PathModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit X (rows, features) to y, and return the estimator.
 
-        `offset`, (rows,), is added to the linear predictor.
+        `offset`, (rows,) or with a column for each output, is added to the linear predictor.
         """
-        _, inputs, _ = posed = self._posed(X, y, sample_weight, offset)
+        return self._commit(**self._fitted(self._posed(X, y, sample_weight, offset)))
+
+    def _fitted(self, posed: Posed) -> dict[str, Any]:
+        inputs = posed.inputs
         attributes, model, _, variances = fit_one(self, *posed)
         attributes["n_iter_"] = for_each_model(model.n_iter, inputs)
         if inputs.datafit.is_quadratic:
             attributes["dual_gap_"] = dual_gaps(model.gap, variances, inputs)
-        return self._commit(**self._adjusted(attributes, float(variances.sum()) * len(inputs.y)))
+        return self._adjusted(attributes, float(variances.sum()) * len(inputs.y))

@@ -1,34 +1,23 @@
 """Poisson regression."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from jaxreg._estimators.fitting import with_datafit
-from jaxreg._estimators.linear import Regressor
 from jaxreg._estimators.path_cv import PathCV
-from jaxreg._estimators.path_model import AtOneAlpha
-from jaxreg._estimators.smooth import SmoothModel
-from jaxreg._inputs import Inputs, regression_inputs
+from jaxreg._estimators.smooth import NamedAtOneAlpha, NamedRegressor
 from jaxreg.datafits import Poisson
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _PoissonBase(SmoothModel, Regressor):
+class _PoissonBase(NamedRegressor):
     _positive_y = True
     _score_name = "d2_poisson_score"
-
-    l1_ratio: Any = 0.0
 
     def _datafit(self) -> Poisson:
         return Poisson()
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Inputs:
-        inputs = regression_inputs(X, y, sample_weight, offset, multi_output=False)
-        return with_datafit(inputs, Poisson(), self.fit_intercept)
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class PoissonRegressor(_PoissonBase, AtOneAlpha):
+class PoissonRegressor(_PoissonBase, NamedAtOneAlpha):
     """Regression of counts, with a log link.
 
     Minimises ``mean deviance/2 + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``. `score` is
@@ -42,6 +31,8 @@ class PoissonRegressor(_PoissonBase, AtOneAlpha):
         The name or position of a column of X that is the offset, such as the log of the exposure.
         Its coefficient is fixed at 1.
     fit_intercept, standardize, penalty_factor, bounds, relax, tol, max_iter, warm_start, progress
+        As in `LogisticRegression`.
+    feature_groups, group_weights, adaptive
         As in `LogisticRegression`.
     solver, verbose
         Accepted for scikit-learn's sake. They change nothing.
@@ -61,11 +52,6 @@ class PoissonRegressor(_PoissonBase, AtOneAlpha):
     array([8.])
     """
 
-    alpha: float = 1.0
-
-    def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
-        return attributes | {"solver_": self._solver}
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class PoissonRegressorCV(_PoissonBase, PathCV):
@@ -82,7 +68,7 @@ class PoissonRegressorCV(_PoissonBase, PathCV):
     offset_column : str or int, optional
     fit_intercept, standardize, penalty_factor, bounds, relax, tol, max_iter, progress
         As in `PoissonRegressor`.
-    solver, verbose
+    feature_groups, group_weights, adaptive, solver, verbose
         As in `PoissonRegressor`.
 
     Attributes

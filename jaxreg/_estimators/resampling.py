@@ -84,7 +84,7 @@ def bootstrap(
     X, y, sample_weight, offset
         As in the estimator's `fit`. Rows of weight zero are never drawn.
     n_resamples : int, default=200
-        A resample that lacks one of a classifier's classes, or has only counts of zero, is drawn
+        A resample that lacks one of a classifier's classes, or has only zeros or no event, is drawn
         again.
     random_state : int or NumPy random generator, optional
 
@@ -108,7 +108,7 @@ def bootstrap(
     needed = np.zeros((0, len(usable)), bool)
     if codes is not None:
         needed = np.unique(codes)[:, None] == codes
-    elif inputs.datafit.saturates:
+    elif inputs.datafit.saturates or inputs.datafit.couples_rows:
         needed = np.atleast_2d(to_host(inputs.y).T > 0)
     counts = bootstrap_counts(generator(random_state), n_resamples, usable, needed)
     with placed(inputs, estimator._parameters(), iterative=kind is PathProblem) as (data, options):

@@ -60,7 +60,7 @@ class MetadataRouting:
         taken = inspect.signature(getattr(self, method)).parameters if hasattr(self, method) else ()
         # Groups that are meant for an outer splitter must pass by an inner one that ignores them.
         groups = not hasattr(self, "cv") or uses_groups(self.cv)
-        defaults = {"sample_weight": weighted, "groups": groups, "offset": None}
+        defaults = {"sample_weight": weighted, "groups": groups, "offset": None, "strata": None}
         defaults = {name: alias for name, alias in defaults.items() if name in taken}
         return defaults | getattr(self, "_requests", {}).get(method, {})
 

@@ -105,7 +105,7 @@ class Tuned(LinearModel):
 
 def report_missing_classes(inputs: Inputs, folds: Folds) -> None:
     """Warn of the classes that some fold never trains on."""
-    if inputs.classes is None or inputs.multilabel:
+    if inputs.codes is None or inputs.multilabel:
         return
     weight = 1 if inputs.weight is None else inputs.weight
     totals = np.array([np.bincount(inputs.codes, train * weight) for train in folds.train])

@@ -33,7 +33,7 @@ def suits_homotopy(
 ) -> TypeGuard[GramLoss | RowsLoss]:
     """Tell whether to follow lasso paths through these alphas, (folds, targets, alphas)."""
     _, n_targets, n_alphas = alphas.shape
-    if not weights.penalty.separable:
+    if not (weights.penalty.separable and weights.penalty.convex):
         return False
     if not all(((side == 0) | np.isinf(side)).all() for side in weights.bounds or ()):
         return False  # It can keep to a sign, but not to any other bound.

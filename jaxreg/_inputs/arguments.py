@@ -37,6 +37,7 @@ class Inputs(NamedTuple):
     keeps_axis: bool = False  # whether a lone output has one in `coef_`, as in scikit-learn
     offset_column: int | None = None  # where X held the offset, and now holds zeros
     X_with_offset: Array = None
+    outcomes: Any = None  # y as a scorer takes it, if the loss sees something else
 
     @property
     def multilabel(self) -> bool:
@@ -49,6 +50,15 @@ class Inputs(NamedTuple):
     @property
     def joint(self) -> bool:
         return self.multi_task or self.datafit.couples_outputs
+
+    def for_each_quantile(self) -> Inputs:
+        """Repeat y as one target for each of several quantiles."""
+        if self.datafit.smooth or not np.ndim(quantiles := vars(self.datafit)["quantile"]):
+            return self
+        if self.y.ndim > 1:
+            raise ValueError("Several quantiles need a y of one column. Fit each target apart.")
+        y = namespace(self.y).repeat(self.y[:, None], len(quantiles), axis=1)
+        return self._replace(y=y, outcomes=self.y)
 
     def with_penalty(self, penalty: Penalty) -> Inputs:
         return self._replace(penalty=read_penalty(penalty, self.header))
@@ -121,7 +131,7 @@ def regression_inputs(
     n_rows = values.shape[0]
     y = check_targets(y, n_rows, multi_output=multi_output)
     weight = check_weights(sample_weight, n_rows)
-    return Inputs(values, names, y, weight, weight, check_offset(offset, n_rows))
+    return Inputs(values, names, y, weight, weight, check_offset(offset, n_rows, y.shape[1:]))
 
 
 def classification_inputs(
@@ -136,5 +146,5 @@ def classification_inputs(
     weight = class_weights(class_weight, classes, codes, test_weight)
     check_weighted_classes(classes, codes, weight)
     y = codes.astype(np.float64) if len(classes) == 2 else np.eye(len(classes))[codes]
-    offset = check_offset(offset, n_rows)
+    offset = check_offset(offset, n_rows, y.shape[1:])
     return Inputs(values, names, y, weight, test_weight, offset, classes, codes)

@@ -43,15 +43,17 @@ def _on_host[Tree](tree: Tree) -> Tree:
 
 
 def read_datafit(given: Any) -> Datafit:
-    return _on_host(check_kind(given, Datafit, "datafit", "jaxreg.datafits.Squared()"))
+    return _on_host(check_kind(given, Datafit, "datafit", "jaxreg.datafits.Squared()"))._checked()
 
 
 def check_penalty(given: Any) -> Penalty:
-    return check_kind(given, Penalty, "penalty", "jaxreg.penalties.L1()")
+    return check_kind(given, Penalty, "penalty", "jaxreg.penalties.L1()")._checked()
 
 
 def read_penalty(given: Penalty, header: Header) -> ColumnPenalty:
     read = {name: None for name in _READ if name in given.get_params()}
+    if type(given).norm_share is not Penalty.norm_share:
+        read.pop("l1_ratio", None)
     penalty = _on_host(copy.replace(given, **read))
     if given.separable:
         return ColumnPenalty(penalty)
@@ -62,7 +64,7 @@ def read_penalty(given: Penalty, header: Header) -> ColumnPenalty:
         labels = np.insert(labels, header.offset, len(groups.labels))
         factor = namespace(factor).insert(factor, header.offset, 1)
     if labels.max() + 1 < len(labels) and (
-        is_traced(given.l1_ratio) or np.any(given.l1_ratio != 1)
+        is_traced(given.norm_share) or np.any(given.norm_share != 1)
     ):
         raise ValueError("A penalty with an l1_ratio must have each feature as a block of its own.")
     blocks = Blocks(None if labels.max() + 1 == len(labels) else labels)

@@ -12,6 +12,7 @@ from jaxreg._inputs.per_feature import Header
 from jaxreg._problems.result import Options
 from jaxreg._runtime.arrays import Array, is_traced, namespace
 from jaxreg._runtime.devices import Settings
+from jaxreg.penalties import Penalty
 from jaxreg.penalties._bounds import Bounds
 
 # For `max_iter=None`, and the most that a compiled 32-bit counter is asked to hold.
@@ -34,8 +35,10 @@ def read_options(
     if bounds is not None and (data.joint or not penalty.separable):
         raise ValueError(
             "bounds and positive=True need one output, and a penalty on each coefficient apart: "
-            "L1, L2 or ElasticNet. Leave them out."
+            "L1, L2, ElasticNet, MCP or SCAD. Leave them out."
         )
+    adaptive = bool(parameters.get("adaptive"))
+    _refuse_pairs(data, penalty, adaptive)
     if block_factor is not None:
         factor = _product(block_factor, 1.0 if factor is None else factor)
     if header.offset is not None:  # What was given for the offset's column does not count.
@@ -66,7 +69,21 @@ def read_options(
         bool(parameters.get("relax")),
         penalty,
         blocks,
+        adaptive,
     )
+
+
+def _refuse_pairs(data: Data, penalty: Penalty, adaptive: bool) -> None:
+    name = type(penalty).__name__
+    if not data.datafit.smooth and not (penalty.separable and penalty.convex):
+        raise ValueError(
+            f"The {type(data.datafit).__name__} loss takes L1, L2 or ElasticNet, but not {name}. "
+            "`datafits.Huber` takes any penalty."
+        )
+    if adaptive and not penalty.convex:
+        raise ValueError(f"adaptive=True would do the work of {name} twice. Use one of them.")
+    if adaptive and len(data.y) > data.n_outputs:
+        raise ValueError("adaptive=True learns the weights of one model. Fit each target apart.")
 
 
 def _product(one: Array, other: Array | float) -> Array:

@@ -124,6 +124,7 @@ _GENERATOR = Rule(
 _SOLVERS = _options(
     *("auto", "cholesky", "lbfgs", "liblinear", "lsqr", "newton-cd", "newton-cd-gram"),
     *("newton-cg", "newton-cholesky", "sag", "saga", "sparse_cg", "svd"),
+    *("highs", "highs-ds", "highs-ipm", "interior-point", "revised simplex"),
 )
 
 RULES: dict[str, Rule] = {
@@ -142,6 +143,9 @@ RULES: dict[str, Rule] = {
     "positive": _FLAG,
     "standardize": _FLAG,
     "relax": _FLAG,
+    "adaptive": _FLAG,
+    "link": _options("auto", "identity", "log"),
+    "power": _NON_NEGATIVE,
     "offset_column": Rule(
         "a column's name or position", lambda x: isinstance(x, str) or _is_integer(x)
     )

@@ -27,6 +27,7 @@ def placed(
     A fit that is not `iterative` is a few factorisations. If they are large, it runs on its device.
     """
     X, y, fit_intercept = inputs.X, inputs.y, bool(parameters.get("fit_intercept"))
+    fit_intercept |= inputs.datafit.couples_rows  # Centring X then changes nothing but rounding.
     if traced and is_csr(X):
         X = Triplets.of(X)
     elif not (traced or iterative):

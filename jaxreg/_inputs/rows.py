@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._inputs.convert import as_array, as_float
+from jaxreg._inputs.convert import as_float
 from jaxreg._inputs.finite import check_finite
 from jaxreg._inputs.frames import read_table
 from jaxreg._runtime.arrays import Array
@@ -37,9 +37,9 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     return weight
 
 
-def check_offset(offset: Any, n_rows: int) -> np.ndarray | None:
-    """Return one float64 offset per row. A tracer, as in a jitted `predict`, stays a tracer."""
-    return None if offset is None else _per_row(offset, "offset", n_rows)
+def check_offset(offset: Any, n_rows: int, outputs: tuple[int, ...] = ()) -> np.ndarray | None:
+    """Return float64 offsets, (rows,) or (rows, *outputs). A tracer stays a tracer."""
+    return None if offset is None else _per_row(offset, "offset", n_rows, outputs)
 
 
 def require_y(y: Any) -> Any:
@@ -63,12 +63,13 @@ def shape_y(y: Array, n_rows: int, *, multi_output: bool) -> Array:
     return y
 
 
-def _per_row(data: Any, name: str, n_rows: int) -> Array:
-    values = as_array(data, name)
+def _per_row(data: Any, name: str, n_rows: int, outputs: tuple[int, ...] = ()) -> Array:
+    values, _ = read_table(data, name)
     if not isinstance(values, jax.core.Tracer):
         values = as_float(np.asarray(values), name).astype(np.float64, copy=False)
-    if values.ndim > 1:
-        raise ValueError(f"{name} must be a scalar or 1-D, but has shape {values.shape}.")
+    if values.ndim > 1 and values.shape[1:] != outputs:
+        each = f" or have {outputs[0]} columns," if outputs else ""
+        raise ValueError(f"{name} must be a scalar or 1-D,{each} but has shape {values.shape}.")
     if values.ndim == 0:
         values = values.repeat(n_rows)
     _check_length(values, name, n_rows)

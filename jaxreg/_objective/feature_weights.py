@@ -93,7 +93,8 @@ class FeatureWeights(Batched):
         l1, l2 = l1[..., None, None], l2[..., None, None]
         barred = (self.inverse == 0) | (self.duplicates & (l2 == 0))
         arrays = l1 * self.l1, l2 * self.l2, barred, self.bounds
-        return self.penalty._weighted(*arrays, self.penalty, self.blocks)
+        sizes = () if self.penalty.convex else (divide(self.l2, l1 * self.l1),)
+        return self.penalty._weighted(*arrays, self.penalty, self.blocks, *sizes)
 
     def kept(self, index: WorkingSet, coef: Coef) -> Columns:
         """Mark the features that stay in a working set: whole blocks in use, and free ones."""

@@ -22,13 +22,14 @@ _LEAST_RESIDENT_SET = 2**20
 _MOST_BLOCKS, _LEAST_ROWS = 32, 8192
 
 
-def _n_blocks(n_rows: int) -> int:
-    return min(max(n_rows // _LEAST_ROWS, 1), _MOST_BLOCKS)
+def _n_blocks(loss: SmoothLoss) -> int:
+    most = 1 if loss.datafit.couples_rows else _MOST_BLOCKS
+    return min(max(len(loss.design) // _LEAST_ROWS, 1), most)
 
 
-def _in_whole_blocks(array: Array, mode: Any) -> Array:
-    n_rows = array.shape[-1]
-    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -n_rows % _n_blocks(n_rows))], mode)
+def _in_whole_blocks(loss: SmoothLoss, array: Array, mode: Any) -> Array:
+    n_more = -array.shape[-1] % _n_blocks(loss)
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, n_more)], mode)
 
 
 class _InStage(SmoothLoss):
@@ -42,7 +43,7 @@ class _InStage(SmoothLoss):
 
     @property
     def _blocks(self) -> Array:
-        return self.all_rows.reshape(_n_blocks(len(self.design)), -1)
+        return self.all_rows.reshape(_n_blocks(self), -1)
 
     def _predict(self, coef: Array, rows: Any) -> Array:
         if not isinstance(rows, slice):
@@ -58,6 +59,10 @@ class _InStage(SmoothLoss):
 
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, self._blocks[0]))
         return jax.lax.scan(step, zeros, self._blocks)[0]
+
+
+def _predictions(loss: SmoothLoss, coef: Array) -> Array:
+    return loss._predict(coef, slice(None))
 
 
 @functools.cache
@@ -76,9 +81,9 @@ class ResidentSmoothLoss(SmoothLoss):
     @functools.cached_property
     def _rows_on_device(self) -> tuple[Array, ...]:
         # With its folds in a bucket, the refit runs the programs of the folds.
-        share = _in_whole_blocks(in_bucket(self.share), "constant")
+        share = _in_whole_blocks(self, in_bucket(self.share), "constant")
         y, offset, least = jax.tree.map(
-            lambda array: _in_whole_blocks(array, "edge"), (self.y, self.offset, self.least)
+            lambda array: _in_whole_blocks(self, array, "edge"), (self.y, self.offset, self.least)
         )
         return jax.device_put((y, share, offset, least), self.design.on_device.X.sharding)
 
@@ -99,6 +104,9 @@ class ResidentSmoothLoss(SmoothLoss):
     def dense_columns(self, columns: Array) -> Array:
         return self.design.take(columns).dense().T
 
+    def _predict(self, coef: Array, rows: slice) -> Array:
+        return self.compute(_predictions, (coef,))[:, : len(self.design)][:, rows]
+
     def compute(self, function: Callable[..., Any], problems: tuple[Any, ...], *shared: Any) -> Any:
         count, problems = len(jax.tree.leaves(problems)[0]), jax.tree.map(in_bucket, problems)
         sent = (one.on_device if isinstance(one, ResidentStandardised) else one for one in shared)
@@ -108,7 +116,7 @@ class ResidentSmoothLoss(SmoothLoss):
         self, coef: Array, target: Array, share: Array, coupled: bool, per_output: bool
     ) -> Hessian:
         """Take one group at a time, so that one program serves any number of them."""
-        stage, share = _hessian(coupled, per_output), _in_whole_blocks(share, "constant")
+        stage, share = _hessian(coupled, per_output), _in_whole_blocks(self, share, "constant")
         groups = (select((coef, target, share), np.s_[at, None]) for at in range(len(coef)))
         found = [compiled_stage(stage, self.on_device, *group) for group in groups]
         own, cross, scale = zip(*found, strict=True)

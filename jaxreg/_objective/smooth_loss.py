@@ -26,6 +26,10 @@ class Batch(NamedTuple):
     fold: np.ndarray
 
 
+def _of_targets(array: Array, target: Array, rows: slice) -> Array:
+    return array[..., rows] if len(array) == 1 else array[..., rows][target]
+
+
 class SmoothLoss(NamedTuple):
     """Coefficients are (problems, outputs, columns). The intercept is a column too."""
 
@@ -33,7 +37,7 @@ class SmoothLoss(NamedTuple):
     design: Array  # (rows, columns) standardised
     y: Array  # (targets, outputs, rows)
     share: Shares  # weights that sum to one
-    offset: Array | None
+    offset: Array | None  # (targets or 1, outputs or 1, rows)
     least: Array | None = None  # like y: a perfect fit's loss, if the curvature may vanish far off
 
     def restrict(self, index: WorkingSet) -> SmoothLoss:
@@ -61,12 +65,16 @@ class SmoothLoss(NamedTuple):
         n_rows = len(self.design)
         return chunks(n_rows, max(size, 256) if on_host(self.design) else n_rows)
 
-    def linear(self, coef: Array, rows: slice = slice(None)) -> Array:
+    def given(self, shares: Shares, fold: Array) -> SmoothLoss:
+        return self._replace(datafit=self.datafit.given(shares, fold))
+
+    def linear(self, coef: Array, target: Array, rows: slice = slice(None)) -> Array:
         """Return the linear predictor, (problems, outputs, rows)."""
         linear = self._predict(coef.reshape(-1, coef.shape[-1]), rows)
+        linear = linear.reshape(*coef.shape[:2], -1)
         if self.offset is not None:
-            linear += self.offset[rows]
-        return linear.reshape(*coef.shape[:2], -1)
+            linear += _of_targets(self.offset, target, rows)
+        return linear
 
     def derivatives(self, y: Predictor, linear: Predictor) -> Derivatives:
         return jax.tree.map(namespace(linear).asarray, self.datafit.derivatives(y, linear))
@@ -95,9 +103,14 @@ class SmoothLoss(NamedTuple):
         """Combine `function(rows, linear, y, share)` over blocks. `width` is its product's."""
 
         def on_rows(rows: slice) -> Result:
-            y = self.y[..., rows] if len(self.y) == 1 else self.y[..., rows][batch.target]
-            return function(rows, self.linear(coef, rows), y, self.share[:, rows][batch.fold])
+            y, linear = (
+                _of_targets(self.y, batch.target, rows),
+                self.linear(coef, batch.target, rows),
+            )
+            return function(rows, linear, y, self.share[:, rows][batch.fold])
 
+        if self.datafit.couples_rows:
+            return on_rows(self.all_rows)
         n_predictors = coef.shape[0] * coef.shape[1]
         # Where a product is larger than the predictions, blocks would only multiply it.
         size = max(CACHED_ENTRIES // max(n_predictors, 32), width)
@@ -110,10 +123,10 @@ class SmoothLoss(NamedTuple):
 
     def evaluate(self, coef: Array, batch: Batch, design: Array) -> tuple[Array, Array]:
         """Return the loss, (problems,), and its gradient for the columns of `design`."""
-        xp = namespace(coef)
+        xp, datafit = namespace(coef), self.datafit.given(self.share, batch.fold)
 
         def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> tuple[Array, Array]:
-            loss, slope = map(xp.asarray, self.datafit.loss_and_slope(y, linear))
+            loss, slope = map(xp.asarray, datafit.loss_and_slope(y, linear))
             slope = slope * share[:, None, :]
             gradient = self._project(slope.reshape(-1, slope.shape[-1]), design, rows)
             return xp.vecdot(over_outputs(loss), share), gradient
@@ -136,7 +149,7 @@ class SmoothLoss(NamedTuple):
 
         def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> Array:
             # A row that is fitted exactly has no slope, and its curvature gives its size.
-            slope, own, _ = self.derivatives(y, linear)
+            slope, own, _ = self.given(self.share, batch.fold).derivatives(y, linear)
             sizes = slope**2 + own**2
             return self._squares((sizes * share[:, None]).reshape(-1, sizes.shape[-1]), rows)
 
@@ -155,8 +168,8 @@ class SmoothLoss(NamedTuple):
 
         Unless they are `coupled`, the outputs have one each, or all have the stiffest one's.
         """
-        xp, y, linear = namespace(coef), self.y[target], self.linear(coef)
-        slope, own, cross = self.derivatives(y, linear)
+        xp, y, linear = namespace(coef), self.y[target], self.linear(coef, target)
+        slope, own, cross = self.given(share, np.arange(len(share))).derivatives(y, linear)
         if self.least is not None:
             # Where a robust loss is straight, a parabola down to its least value stands in for it.
             loss = xp.asarray(self.datafit.loss_and_slope(y, linear)[0])
@@ -169,6 +182,10 @@ class SmoothLoss(NamedTuple):
         size = CACHED_ENTRIES // coef.shape[-1]
         diagonal = self.reduce_blocks(lambda rows: self._squares(flat[:, rows], rows), size, flops)
         scale = _coordinate_scale(diagonal.reshape(*own.shape[:2], -1), own)
+        n_rows, n_columns = self.design.shape
+        is_dense = isinstance(self.design, np.ndarray | jax.Array) and n_columns <= 1.5 * n_rows
+        if self.datafit.couples_rows and coupled and is_dense:
+            return RowCoupledHessian(self, own, (linear, share), scale)
         return self._hessian(own, cross, scale)
 
     def _hessian(self, *arrays: Any) -> Hessian:
@@ -256,3 +273,28 @@ class Hessian(NamedTuple):
         outputs = np.arange(n_outputs)
         gram = assign(gram, (slice(None), outputs, slice(None), outputs), blocks)
         return Gram(gram.reshape(n_groups, n_outputs * n_columns, -1))
+
+
+class RowCoupledHessian(Hessian):
+    """Exact Hessians of a loss that couples its rows. `cross` holds the predictors and weights."""
+
+    __slots__ = ()
+
+    def quadratic(self, dtype: Any) -> Quadratic:
+        xp, design, datafit = namespace(self.scale), self.loss.design, self.loss.datafit
+
+        def of_group(linear: Array, share: Array, scale: Array) -> Array:
+            given = datafit.given(share[None], np.zeros(1, int))
+            parts = chunks(len(scale), CACHED_ENTRIES // len(share) if xp is np else len(scale))
+            bent = [given.bend(linear[None], design.T[part, None])[:, 0] for part in parts]
+            gram = matmul(xp.concatenate(bent) * share, design) / scale / scale[:, None]
+            # The loss is flat along the intercept, and along a column that only tells strata apart.
+            flat = gram.diagonal() < np.finfo(gram.dtype).eps ** 0.75
+            return ((gram + gram.T) / 2 + xp.diag(1.0 * flat)).astype(dtype)
+
+        groups = (*self.cross, self.scale[:, 0])  # type: ignore[misc]
+        return Gram(
+            np.stack(list(map(of_group, *groups, strict=True)))
+            if xp is np
+            else jax.vmap(of_group)(*groups)
+        )

@@ -19,7 +19,8 @@ _WORTH_ANCHORS = 20_000
 def by_anchors(problems: Problems, start: AlphaBlock, limits: Limits, n_paths: int) -> AlphaBlock:
     """Do as `refine`, without the finish."""
     (term, weights, l1, l2), width = problems, problems.l1.shape[1] // n_paths
-    worthwhile = term.is_quadratic and width > _STRIDE and start.coef.size >= _WORTH_ANCHORS
+    linear = term.is_quadratic and weights.penalty.convex
+    worthwhile = linear and width > _STRIDE and start.coef.size >= _WORTH_ANCHORS
     if not (on_host(l1) and worthwhile and limits.max_iter > 1):
         return refine(problems, start, limits, finish=False)
     places = np.linspace(0, width - 1, -(-width // _STRIDE)).round().astype(int)

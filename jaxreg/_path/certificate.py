@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg._objective.feature_weights import FeatureWeights
-from jaxreg._objective.gaps import MOST_ROUNDINGS
+from jaxreg._objective.gaps import MOST_ROUNDINGS, gap_without_dual
 from jaxreg._runtime.arrays import divide, namespace, when
 from jaxreg._runtime.gather import gather
 from jaxreg._runtime.shapes import Coef, Mask, PerFeature, PerProblem, WorkingSet
@@ -69,11 +69,22 @@ def with_outside(problems: Problems, found: Optimality, limit: PerProblem | None
     return found._replace(worst=when(in_doubt.any(), counted, found.worst))
 
 
+def _stationarity(problems: Problems, found: Optimality, wanted: Mask) -> PerProblem:
+    """Stand in for the gap under a concave penalty, which has no dual."""
+    xp, worst = (
+        namespace(wanted),
+        problems.term.relative_violation(found.at, found.violation, wanted),
+    )
+    return xp.where(problems.l1 > 0, xp.maximum(worst, found.outside - 1), gap_without_dual(worst))
+
+
 @np.errstate(over="ignore", invalid="ignore")  # An infinite bound is merely of no use.
 def duality_gap(problems: Problems, found: Optimality, wanted: Mask) -> tuple[PerProblem, Mask]:
     """Return the relative gap, and whether a dual point proves it. Rounding counts against it."""
     (term, weights, l1, l2), at, outside = problems, found.at, found.outside
     xp, penalty, coef = namespace(outside), at.penalty, at.point.coef
+    if not weights.penalty.convex:
+        return _stationarity(problems, found, wanted), xp.ones_like(wanted)
     dual = term.dual_point(at, found.violation, outside, wanted)
     (excess, unit), proven = term.deviance(at), dual.proven & (l1 + l2 > 0)
     if at.working_set is not None:

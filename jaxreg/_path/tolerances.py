@@ -38,6 +38,8 @@ def violations_to_reach(
     penalised = penalty.l1 + penalty.l2 > 0
     least = xp.where(penalised, tolerance / gain, xp.inf).min(axis=OWN, keepdims=True)
     tolerance = xp.where(penalised, tolerance, xp.where(least < xp.inf, _FREE * least, _AIM * tol))
+    if not penalty.penalty.convex:  # Its gap is the violation itself.
+        tolerance = xp.where(rough[..., None, None], tolerance, _AIM * tol)
     if limit is not None:
         limit = xp.where(rough, xp.inf, _AIM * limit)
         tolerance = xp.minimum(tolerance, limit[..., None, None] * gain)

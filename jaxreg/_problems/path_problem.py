@@ -10,9 +10,11 @@ from jaxreg._design.tails import far_rows
 from jaxreg._objective.gaps import is_certified
 from jaxreg._objective.quadratic import Gram, inverse_norm
 from jaxreg._objective.squared_loss import GramLoss
+from jaxreg._problems.adaptive import first_fit, stretch_from
 from jaxreg._problems.batch import StandardisedFolds, without_duplicates
 from jaxreg._problems.free_basis import FreeBasis
 from jaxreg._problems.grid import Grid
+from jaxreg._problems.pinball_folds import PinballFolds
 from jaxreg._problems.problem import FoldModels, PathModels
 from jaxreg._problems.quadratic_folds import QuadraticFolds
 from jaxreg._problems.repair import batch_options, repair
@@ -20,7 +22,7 @@ from jaxreg._problems.result import Options, Path, join_paths
 from jaxreg._problems.row_space import RowSpace, stays_in_row_space
 from jaxreg._problems.screening import Screening
 from jaxreg._problems.smooth_folds import SmoothFolds
-from jaxreg._runtime.arrays import Array, chunks, is_traced
+from jaxreg._runtime.arrays import Array, chunks, is_traced, select
 from jaxreg._runtime.parallel import parallel_map
 from jaxreg._terms.quadratic_term import QuadraticTerm
 
@@ -29,7 +31,9 @@ _TAIL_GAIN = 30
 
 
 def _set_up(data: Data) -> type[QuadraticFolds | SmoothFolds]:
-    return QuadraticFolds if data.datafit.is_quadratic else SmoothFolds
+    if data.datafit.is_quadratic:
+        return QuadraticFolds
+    return SmoothFolds if data.datafit.smooth else PinballFolds
 
 
 class PathProblem:
@@ -37,6 +41,11 @@ class PathProblem:
 
     def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
         self.data = data.less_offset() if data.datafit.is_quadratic else data
+        if options.adaptive:
+            grid, plain = first_fit(options)
+            _, first = PathProblem(data, train, 0 * train, plain).fit_folds(grid, finish=True)
+            stretch = stretch_from(first, self.data, train, options)
+            options = options._replace(adaptive=False, standardize=False, stretch=stretch)
         self.train, self.test, self.options = train, test, options
         self.basis = FreeBasis.of(self.data, train, options)
 
@@ -73,7 +82,7 @@ class PathProblem:
             and (far := far_rows(data, self.folds.x_scale)).any()
         ):
             data = data._replace(weight=data.weight * ~far)
-            rest = of(SmoothFolds(data, self.train[:1], self.test[:1], self._batch_options))
+            rest = of(type(self.folds)(data, self.train[:1], self.test[:1], self._batch_options))
             return rest if 0 < _TAIL_GAIN * rest.max() < largest.max() else largest
         return largest
 
@@ -108,7 +117,10 @@ class PathProblem:
                 path = start
         if path is None:
             path = self.basis.out_of(self._solve_pieces(self.folds, folds, grid, start, finish))
-        path = repair(path, self.data, self.train[folds], grid, self.basis.options, finish)
+        options = self.basis.options._replace(stretch=select(self.options.stretch, folds))
+        path = repair(path, self.data, self.train[folds], grid, options, finish)
+        if self.data.datafit.couples_rows:  # No level changes the loss, so there is no intercept.
+            return path._replace(level=path.coef @ self.data.design.shift[path.features])
         return self._centred_over_outputs(path, grid) if self.data.datafit.couples_outputs else path
 
     def _solve_pieces(

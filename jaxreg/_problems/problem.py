@@ -104,7 +104,9 @@ class OffsetModels(NamedTuple):
 
     def predict(self, rows: Rows, targets: slice) -> Array:
         predicted = self.models.predict(rows, targets)
-        return predicted if self.offset is None else predicted + self.offset[rows]
+        if (offset := self.offset) is None:
+            return predicted
+        return predicted + (offset if offset.ndim == 1 else offset[targets])[..., rows]
 
     def test_error(self, rows: Rows, weight: Array) -> Array | None:
         return self.models.test_error(rows, weight)

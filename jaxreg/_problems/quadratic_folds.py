@@ -53,6 +53,7 @@ class QuadraticFolds:
         else:
             self.loss, self.units = rows_loss(data, train)
         self.scale = penalty_scale(data, train, self.units.x_scale, options.standardize)
+        self.scale = self.scale if options.stretch is None else self.scale * options.stretch
         if (
             data.joint
         ):  # The outputs of one model share a unit, in which their variances sum to one.

@@ -20,7 +20,16 @@ from jaxreg._objective.row_loss import RowLoss
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.result import Options, Path
 from jaxreg._problems.smooth_folds import after_intercept
-from jaxreg._runtime.arrays import Array, assign, is_traced, namespace, staged, when, while_loop
+from jaxreg._runtime.arrays import (
+    Array,
+    assign,
+    divide,
+    is_traced,
+    namespace,
+    staged,
+    when,
+    while_loop,
+)
 from jaxreg._solvers.root_newton import ColumnSizes, Repaired, RootNewton
 from jaxreg.datafits import Datafit
 from jaxreg.penalties import L1
@@ -46,8 +55,9 @@ def _root_shape(data: Data) -> tuple[int, int]:
     return n_outputs * data.design.shape[0], n_outputs * (data.design.shape[1] + 1)
 
 
-def _can_repair(data: Data) -> bool:
-    if not data.design.dense_entries:
+def _can_repair(data: Data, options: Options) -> bool:
+    suits = data.datafit.smooth and not data.datafit.couples_rows and options.penalty.convex
+    if not (suits and data.design.dense_entries):
         return False
     shape = _root_shape(data)
     return min(shape) <= _LARGEST_SIDE and min(shape) * shape[1] <= _MOST_ENTRIES
@@ -55,7 +65,7 @@ def _can_repair(data: Data) -> bool:
 
 def batch_options(data: Data, options: Options) -> Options:
     """Keep back some of `max_iter`, so that a problem on which a batch crawls can be repaired."""
-    if not _can_repair(data):
+    if not _can_repair(data, options):
         return options
     n_rows, n_columns = _root_shape(data)
     is_dear = n_rows * n_columns * min(n_rows, n_columns) > _CHEAP_STEP
@@ -90,6 +100,7 @@ class _Posed(NamedTuple):
     bounds: Bounds | None
     tol: Array
     max_iter: Array
+    stretch: Array | None
 
 
 def repair(
@@ -104,7 +115,7 @@ def repair(
         is_certified(path.gap, 0.0 if finish and separable else options.tol) & path.converged
     )
     pending = ~certified & (path.n_iter < options.max_iter)
-    if _can_repair(data) and (is_traced(pending) or pending.any()):
+    if _can_repair(data, options) and (is_traced(pending) or pending.any()):
         posed = path, pending, data, train, grid, options
         path = _solved_again(*posed)[0] if separable else _or_unpenalised(*posed)
     return path._replace(converged=is_certified(path.gap, options.tol))
@@ -127,6 +138,7 @@ def _solved_again(
     terms = _Posed(
         *(data.design.X, data.design.shift, data.y, data.weight, data.offset, data.datafit, train),
         *((l1, l2), options.penalty_factor, options.bounds, options.tol, options.max_iter),
+        options.stretch,
     )
     coef, gap, n_iter, _, unit = _repair_each(
         _Models(coef.reshape(*gap.shape, n_outputs, -1), gap, n_iter, pending, xp.ones_like(gap)),
@@ -152,6 +164,7 @@ def _or_unpenalised(
     )
     scale = xp.ones((len(train), n_features), path.gap.dtype)
     scale = scale / deviations(data, train) if options.standardize else scale
+    scale = scale if options.stretch is None else scale * options.stretch
     weights = FeatureWeights.of(scale, options.penalty_factor, options.penalty, options.blocks)
 
     def by_model(array: Array) -> Array:
@@ -169,13 +182,16 @@ def _or_unpenalised(
 
 
 def _unit_penalty(
-    data: Data, train: Array, terms: _Posed, standardize: bool
+    data: Data, train: Array, terms: _Posed, standardize: bool, fold: Array
 ) -> tuple[WeightedCoordinates, ColumnSizes]:
     """Return one fold's penalty for L1 and L2 strengths of one, and its columns."""
     xp, ((mean,), (scale,)) = namespace(data.weight), fold_units(data, train)
     unit = deviations(data, train, scale[None])[0] if standardize else 1
     factor = xp.ones_like(scale) if terms.factor is None else xp.asarray(terms.factor)
     barred = (scale == 0) | xp.isinf(factor)
+    if terms.stretch is not None:
+        unit = divide(1, terms.stretch[fold])
+        barred |= unit == 0
     factor, bounds = xp.where(barred, 0, factor), terms.bounds
     if bounds is not None:
         bounds = Bounds(*map(after_intercept, (-np.inf, np.inf), bounds, strict=True))
@@ -204,13 +220,14 @@ def _repair_each(
     )
     n_targets, n_outputs, n_columns = models.coef.shape[2:]
     targets = xp.asarray(data.y, data.weight.dtype).reshape(n_targets, n_outputs, -1)
-    offset = xp.zeros_like(data.weight) if data.offset is None else data.offset
+    offsets = xp.zeros_like(data.weight) if data.offset is None else data.offset
+    offsets = xp.broadcast_to(offsets, data.y.shape).reshape(targets.shape)
 
     def repair_fold(models: _Models) -> _Models:
         fold = models.pending.any(axis=(1, 2)).argmax()
         train = xp.asarray(terms.train)[fold]
         share = train * data.weight / (train @ data.weight)
-        per_alpha, columns = _unit_penalty(data, train[None], terms, standardize)
+        per_alpha, columns = _unit_penalty(data, train[None], terms, standardize, fold)
         per_alpha = per_alpha.map(lambda array: xp.broadcast_to(array, (n_outputs, n_columns)))
         root, datafit = None, data.datafit
         if datafit.is_quadratic:
@@ -218,7 +235,8 @@ def _repair_each(
 
         def repair_one(models: _Models) -> _Models:
             candidate, target = xp.divmod(models.pending[fold].argmax(), n_targets)
-            at, rows = (fold, candidate, target), RowLoss(data, targets[target], share)
+            at, offset = (fold, candidate, target), offsets[target]
+            rows = RowLoss(data._replace(offset=offset), targets[target], share)
             l1, l2 = (strength[at] for strength in terms.strengths)
             level = (
                 xp.asarray(datafit.null_intercept(rows.y, offset, share))[:, None] * fit_intercept

@@ -23,6 +23,8 @@ class Options(NamedTuple):
     relax: bool = False  # whether each model is refitted on its support without the L1 term
     penalty: Any = L1()  # without its parameters, which are in the grid, the factors and the blocks
     blocks: Blocks = Blocks()
+    adaptive: bool = False  # whether the penalty is weighted by a first fit in each fold
+    stretch: Array | None = None  # (folds, features) from that fit: the penalty sees coef over it
 
 
 class Path(NamedTuple):

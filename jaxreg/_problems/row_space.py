@@ -19,6 +19,7 @@ _KERNEL_CONDITION = 1e9
 
 def stays_in_row_space(data: Data, grid: Grid, options: Options) -> bool:
     plain = options.penalty_factor is None and options.bounds is None and not options.standardize
+    plain = plain and options.stretch is None and data.datafit.smooth
     has_kernel = is_wide(data) and not (data.design.prefers_products or data.datafit.is_quadratic)
     return plain and has_kernel and on_host(grid) and not grid.l1_ratios.any()
 

@@ -47,6 +47,8 @@ class Screening(NamedTuple):
             len(self.data.y) == grid.alphas.size == 1
             and self.data.datafit.is_quadratic
             and options.penalty.separable
+            and options.penalty.convex
+            and options.stretch is None
             and not grid.summed
             and bool((grid.alphas * grid.l1_ratios).all())
             and options.penalty_factor is None

@@ -57,9 +57,13 @@ class SmoothFolds:
         self.data, self.train, self.options, self.total = data, train, options, weight.sum(axis=1)
         design, self.x_mean, self.x_scale = standardise(data)
         y = xp.asarray(data.y, weight.dtype).reshape(-1, data.n_outputs, len(data.weight))
-        self.loss = smooth_loss(data.datafit, design, y, weight / self.total[:, None], data.offset)
+        offset = data.offset
+        if offset is not None:
+            offset = offset[None, None] if offset.ndim == 1 else offset.reshape(y.shape)
+        self.loss = smooth_loss(data.datafit, design, y, weight / self.total[:, None], offset)
         least = xp.asarray(data.datafit.least(y))
-        self.loss = self.loss._replace(least=None if data.datafit.self_concordant else least)
+        may_be_straight = not (data.datafit.self_concordant or data.datafit.couples_rows)
+        self.loss = self.loss._replace(least=least if may_be_straight else None)
         self.baseline, self.free = self._baseline(least), self._unpenalised()
         self.weights = self._weights()
 
@@ -73,7 +77,7 @@ class SmoothFolds:
     def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
         # The standardised X, and at least the targets and coefficients of each fold.
         entries = n_folds * len(data.y) * sum(data.design.shape)
-        copy = data.design.copy_bytes * data.design.needs_copy
+        copy = data.design.copy_bytes * (data.design.needs_copy or data.datafit.couples_rows)
         require_memory(copy + entries * data.weight.dtype.itemsize, data, ADVICE)
 
     def _baseline(self, least: Array) -> Baseline:
@@ -87,8 +91,9 @@ class SmoothFolds:
 
         def measure(fold: Array) -> tuple[Array, ...]:
             linear = intercept[fold, ..., None] + (zeros if offset is None else offset)
-            null = over_outputs(xp.asarray(datafit.loss_and_slope(y, linear)[0]))
-            slope, curvature, _ = self.loss.derivatives(y, centre[fold, ..., None] + zeros)
+            given = self.loss.given(share[fold][None], np.zeros(1, int))
+            null = over_outputs(xp.asarray(given.datafit.loss_and_slope(y, linear)[0]))
+            slope, curvature, _ = given.derivatives(y, centre[fold, ..., None] + zeros)
             return null @ share[fold], abs(slope) @ share[fold], curvature @ share[fold]
 
         folds = np.arange(len(share))
@@ -116,7 +121,10 @@ class SmoothFolds:
         else:
             features = np.flatnonzero([] if factor is None else np.asarray(factor) == 0)
             used, complete = np.ones(len(features), bool), np.True_
-        features, used = after_intercept(0, features + 1), after_intercept(True, used)
+        features, used = (
+            after_intercept(0, features + 1),
+            after_intercept(not self.data.datafit.couples_rows, used),
+        )
         return Unpenalised(features, self.loss.dense_columns(features) * used[:, None], complete)
 
     def _varies(self) -> Columns:
@@ -132,6 +140,7 @@ class SmoothFolds:
         xp, data, options = namespace(self.total), self.data, self.options
         scale = xp.broadcast_to(self.x_scale, (len(self.total), len(self.x_scale)))
         scale = scale / deviations(data, self.train) if options.standardize else scale
+        scale = scale if options.stretch is None else scale * options.stretch[: len(scale)]
         omits_rows = is_traced(self.train) or not self.train.all()
         if data.fit_intercept and options.bounds is None and omits_rows:
             scale = scale * self._varies()  # The intercept does a constant column's work.
@@ -160,8 +169,9 @@ class SmoothFolds:
 
     def batch(self, folds: slice, targets: slice) -> StandardisedBatch:
         xp, total = namespace(self.total), self.total[folds]
-        y, least = select((self.loss.y, self.loss.least), targets)
-        loss = self.loss._replace(y=y, share=self.loss.share[folds], least=least)
+        by_target = self.loss.y, self.loss.least, self.loss.offset
+        y, least, offset = jax.tree.map(lambda a: a[targets] if len(a) > 1 else a, by_target)
+        loss = self.loss._replace(y=y, share=self.loss.share[folds], least=least, offset=offset)
         term = SmoothTerm(loss, self.free, select(self.baseline, (folds, targets)))
         ones = xp.ones((len(total), len(loss.y) * self.data.n_outputs), total.dtype)
         mean, scale = (

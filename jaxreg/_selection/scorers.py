@@ -10,10 +10,11 @@ import numpy as np
 from jaxreg._design.data import Data, Rows
 from jaxreg._problems.problem import FoldModels, target_chunks
 from jaxreg._runtime.arrays import Array, as_slice, concatenate, is_traced, namespace
-from jaxreg._runtime.sharding import is_sharded
+from jaxreg._runtime.sharding import is_sharded, to_host
 from jaxreg._selection.scores import CLASSIFICATION_SCORES, REGRESSION_SCORES, lookup_score
 from jaxreg._selection.scores.classification import neg_cross_entropy
 from jaxreg._selection.scores.regression import FROM_SQUARED_ERROR, neg_mean_deviance
+from jaxreg._selection.scores.survival import concordance, neg_added_deviance
 from jaxreg._selection.scores.weighted import Score, on_weighted_rows
 from jaxreg.datafits import Datafit
 
@@ -103,6 +104,26 @@ class ClassificationScorer(NamedTuple):
         return np.stack(scores, axis=1)
 
 
+class SurvivalScorer(NamedTuple):
+    """A score of a Cox model, which needs the predictions for all rows."""
+
+    loss: Any
+    name: Any
+    weight: Array
+
+    def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
+        linear = models.predict(slice(None), slice(None))
+        if self.name == "neg_mean_deviance":
+            return neg_added_deviance(self.loss, linear, self.weight, test)
+        if self.name != "concordance" or is_traced(linear):
+            raise ValueError(
+                "A Cox model is scored by 'neg_mean_deviance', or outside a trace by "
+                f"'concordance'; got scoring={self.name!r}."
+            )
+        weight = to_host(self.weight) * test
+        return np.array([[concordance(self.loss, one, weight)] for one in to_host(linear)[:, 0]])
+
+
 def make_scorer(
     scoring: str | Score | None, data: Data, weight: Array, codes: Array | None = None
 ) -> Scorer:
@@ -112,9 +133,11 @@ def make_scorer(
     """
     datafit, y = data.datafit, data.y
     scoring, coupled = scoring or datafit.default_scoring, datafit.couples_outputs
+    if datafit.couples_rows:
+        return SurvivalScorer(datafit, scoring, weight)
     if scoring == "neg_mean_deviance":
         score = on_weighted_rows(functools.partial(neg_mean_deviance, datafit))
-        return RegressionScorer(score, y, weight, joint=coupled)
+        return RegressionScorer(score, y, weight, joint=coupled or not datafit.smooth)
     if codes is None:
         if not datafit.classifies:
             return RegressionScorer(

@@ -24,6 +24,8 @@ _PASS_COLUMNS = 150
 _ROWS_TO_POOL = 3
 # Up to this many coordinates, the terms between classes save more steps than they cost.
 _CHEAP_COUPLING = 700
+# The same for the terms between rows.
+_CHEAP_ROW_COUPLING = 32
 # Steps after which neither shortcut is taken any more.
 _SHORTCUT_STEPS = 35
 
@@ -63,6 +65,8 @@ class HessianReuse:
         shortcuts, separable = self.steps < _SHORTCUT_STEPS, self.penalty.penalty.separable
         limit = _CHEAP_COUPLING if shortcuts else LARGEST_HESSIAN
         coupled = n_outputs == 1 or n_columns * n_outputs <= limit
+        if self.loss.datafit.couples_rows:
+            coupled = n_columns <= (_CHEAP_ROW_COUPLING if shortcuts else LARGEST_HESSIAN)
         size = n_columns * n_outputs if coupled else n_columns
         # A symmetric product in float32, and a factorisation.
         cost = size * (1 + size / n_rows) / 8 * n_columns / (n_columns + _PASS_COLUMNS)

@@ -66,8 +66,10 @@ def minimise(
 ) -> Improved:
     """Improve `coef` until each violation is within `tolerance`, or the solver stalls.
 
-    Problems that are within it already are left as they are.
+    Problems that are within it already are left as they are. A concave penalty gives way to its
+    tangent at `coef`.
     """
+    penalty = penalty.tangent(coef)
     if curvature.scale is None:
         return _minimise(curvature, penalty, coef, gradient, tolerance, budget)
     scale = curvature.scale[:, None, None]

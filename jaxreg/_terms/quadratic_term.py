@@ -15,11 +15,16 @@ from jaxreg._solvers.curvature import Curvature
 from jaxreg._solvers.history import FINISH_ROUNDS, Improved
 from jaxreg._solvers.minimise import Budget, minimise
 from jaxreg._solvers.newton import Point
+from jaxreg._solvers.reweighting import minimise_concave
 from jaxreg._terms.term import DualPoint, Effort, Restricted
 from jaxreg.penalties._weighted import OWN, Weighted
 
 # The share of the null deviance by which rounding may move a loss that is still worth minimising.
 _UNRESOLVED = 1e-3
+
+
+def _noise(coef: Coef) -> PerProblem:
+    return TYPICAL_ROUNDINGS * np.finfo(coef.dtype).eps * (1 + (coef * coef).sum(axis=OWN) ** 0.5)
 
 
 class _Restrictions:
@@ -111,13 +116,15 @@ class QuadraticTerm(NamedTuple):
     def deviance(self, at: Restricted) -> tuple[PerProblem, PerProblem]:
         return at.point.loss, namespace(at.point.loss).ones_like(at.point.loss)
 
+    def relative_violation(self, at: Restricted, violation: PerFeature, wanted: Mask) -> PerProblem:
+        return violation.max(axis=OWN) + _noise(at.point.coef)
+
     def dual_point(
         self, at: Restricted, violation: PerFeature, outside: PerProblem, wanted: Mask
     ) -> DualPoint:
         """The residual, less what is left of its fit by the unpenalised columns."""
         index, penalty, (coef, loss, gradient) = at
-        xp, size = namespace(coef), (coef * coef).sum(axis=OWN) ** 0.5
-        noise, left = TYPICAL_ROUNDINGS * np.finfo(coef.dtype).eps * (1 + size), 0 * loss
+        xp, noise, left = namespace(coef), _noise(coef), 0 * loss
 
         def most_violation() -> PerFeature:
             return violation + noise[..., None, None] * penalty.error_gain(coef)
@@ -144,7 +151,8 @@ class QuadraticTerm(NamedTuple):
         xp, wanted = namespace(coef), namespace(coef).isfinite(tolerance).any(axis=OWN)
         history = effort.history.favouring_newton(FINISH_ROUNDS * effort.finishing)
         budget = Budget(history, effort.max_rounds - (effort.rounds * wanted).max(), effort.dtype)
-        found = minimise(self.restrictions(index)[1], penalty, coef, gradient, tolerance, budget)
+        solve = minimise if penalty.penalty.convex else minimise_concave
+        found = solve(self.restrictions(index)[1], penalty, coef, gradient, tolerance, budget)
         # Undo the solves that ended where a Gram matrix cannot tell good models from bad.
         with np.errstate(over="ignore"):
             stuck = (found.coef**2).sum(axis=OWN) * np.finfo(coef.dtype).eps > _UNRESOLVED

@@ -45,11 +45,15 @@ class _RowSums(NamedTuple):
 
 
 def _row_sums(loss: SmoothLoss, free: Unpenalised, batch: Batch, coef: Array) -> _RowSums:
-    xp, n_outputs = namespace(coef), coef.shape[1]
+    xp, n_outputs, given = namespace(coef), coef.shape[1], loss.given(loss.share, batch.fold)
 
     def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> _RowSums:
-        (slope, own, cross), columns = loss.derivatives(y, linear), free.columns[:, rows]
-        hessian = ((own * share[:, None])[:, :, None] * columns) @ columns.T
+        (slope, own, cross), columns = given.derivatives(y, linear), free.columns[:, rows]
+        if loss.datafit.couples_rows and len(columns) > 1:
+            bent = given.datafit.bend(linear, columns[:, None, None]).transpose(1, 2, 0, 3)
+        else:
+            bent = own[:, :, None] * columns
+        hessian = (bent * share[:, None, None]) @ columns.T
         hessian = hessian[:, :, :, None] * np.eye(n_outputs, dtype=own.dtype)[:, None, :, None]
         if cross is not None:
             factor = (cross * share[:, None] ** 0.5)[:, :, None] * columns

@@ -137,6 +137,16 @@ class SmoothTerm(NamedTuple):
         excess = namespace(loss).maximum(loss - baseline.least, 0)
         return excess, gap_unit(baseline.null, objective, baseline.least, saturates)
 
+    def relative_violation(self, at: Restricted, violation: PerFeature, wanted: Mask) -> PerProblem:
+        loss, coef = self._restrict(at.working_set), at.point.coef
+
+        def worst(coef: Coef, batch: Batch, violation: PerFeature) -> PerProblem:
+            sizes = loss.compute(SmoothLoss.term_sizes, (coef, batch))
+            return divide(violation, sizes).max(axis=OWN)
+
+        found = over_problems(worst, wanted, coef, self._batch(coef), violation)
+        return found + TYPICAL_ROUNDINGS * np.finfo(coef.dtype).eps
+
     def dual_point(
         self, at: Restricted, violation: PerFeature, outside: PerProblem, wanted: Mask
     ) -> DualPoint:
@@ -152,15 +162,8 @@ class SmoothTerm(NamedTuple):
         penalised = (penalty.l1 + penalty.l2 > 0).any(axis=OWN)
         proven &= penalised
 
-        def relative_violation(coef: Coef, batch: Batch, violation: PerFeature) -> PerProblem:
-            """Measure against the size of the terms that should cancel, which no tail can hide."""
-            return divide(violation, loss.compute(SmoothLoss.term_sizes, (coef, batch))).max(
-                axis=OWN
-            )
-
         def estimated(_: PerProblem) -> PerProblem:
-            worst = over_problems(relative_violation, wanted, coef, self._batch(coef), violation)
-            return gap_without_dual(worst + TYPICAL_ROUNDINGS * np.finfo(coef.dtype).eps)
+            return gap_without_dual(self.relative_violation(at, violation, wanted))
 
         estimate = when((wanted & ~proven).any(), estimated, xp.full_like(value, xp.inf))
         excess, unit = self.deviance(at)

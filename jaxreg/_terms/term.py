@@ -80,6 +80,9 @@ class Term(Protocol):
     def deviance(self, at: Restricted) -> tuple[PerProblem, PerProblem]:
         """Return the loss in excess of a perfect fit's, and the unit of relative gaps."""
 
+    def relative_violation(self, at: Restricted, violation: PerFeature, wanted: Mask) -> PerProblem:
+        """Measure against the size of the terms that should cancel, which no tail can hide."""
+
     def dual_point(
         self, at: Restricted, violation: PerFeature, outside: PerProblem, wanted: Mask
     ) -> DualPoint:

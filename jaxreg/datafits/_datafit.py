@@ -1,7 +1,7 @@
 """What the engine asks of a loss, and what it can work out from the loss alone."""
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jaxreg._runtime.arrays import Array, namespace, safe_log
 from jaxreg._runtime.bisection import exact_length
 from jaxreg._runtime.elementwise import elementwise
 from jaxreg._runtime.record import Record
-from jaxreg._runtime.shapes import PerRow, Predictor
+from jaxreg._runtime.shapes import Predictor, Shares
 
 
 class Derivatives(NamedTuple):
@@ -56,6 +56,10 @@ class Datafit(Record):
     classifies: ClassVar[bool] = False
     # Whether the outputs are one model's, whose loss stays the same if all are shifted alike.
     couples_outputs: ClassVar[bool] = False
+    # Whether a row's loss depends on other rows, and stays the same if all are shifted alike.
+    couples_rows: ClassVar[bool] = False
+    # Whether the slope is continuous, as Newton steps need it to be.
+    smooth: ClassVar[bool] = True
     # Whether the curvature changes at most e-fold as `eta` moves by one, which tightens the gap.
     self_concordant: ClassVar[bool] = False
     # Whether it can approach its least value without attaining it, as on separable classes.
@@ -89,6 +93,10 @@ class Datafit(Record):
         best = _minimiser(lambda eta: self.loss_and_slope(y, eta)[1], 0 * y)
         return self.loss_and_slope(y, best)[0]
 
+    def given(self, shares: Shares, fold: Array) -> Any:
+        """Return the loss of problems whose rows have the weights `shares[fold]`."""
+        return self
+
     def loss_and_slope(self, y: Predictor, eta: Predictor) -> tuple[Predictor, Predictor]:
         """Return the loss and its derivative in `eta`."""
         return elementwise(_loss_and_slope, self, y, eta)
@@ -97,7 +105,7 @@ class Datafit(Record):
         """Return the slope, and the curvature that steers the solver."""
         return Derivatives(*elementwise(_slope_and_curvature, self, y, eta))
 
-    def null_intercept(self, y: Predictor, offset: PerRow, share: Predictor) -> Array:
+    def null_intercept(self, y: Predictor, offset: Predictor, share: Predictor) -> Array:
         """Return the best intercepts, or nearly, (..., outputs), for rows weighted by `share`."""
         xp = namespace(y, offset, share)
 

@@ -1,11 +1,14 @@
 """Positive amounts, whose spread grows with their mean."""
 
+from typing import final
+
 from jaxreg._runtime.arrays import Array, namespace
-from jaxreg._runtime.shapes import PerRow, Predictor
-from jaxreg.datafits._datafit import Datafit
-from jaxreg.datafits._log_link import finite_exp, log_mean_exp
+from jaxreg._runtime.shapes import Predictor
+from jaxreg.datafits._datafit import Datafit, Derivatives
+from jaxreg.datafits._log_link import finite_exp, log_mean_exp, trial_exp
 
 
+@final
 class Gamma(Datafit):
     """Half the Gamma deviance with a log link: ``y/mean − log(y/mean) − 1``."""
 
@@ -13,9 +16,16 @@ class Gamma(Datafit):
     outside_domain = "values of zero or less"
 
     def loss(self, y: Predictor, eta: Predictor) -> Predictor:
-        xp = namespace(y, eta)
-        log_ratio = xp.log(y) - eta
-        return xp.expm1(log_ratio) - log_ratio
+        return self.loss_and_slope(y, eta)[0]
+
+    def loss_and_slope(self, y: Predictor, eta: Predictor) -> tuple[Predictor, Predictor]:
+        log_ratio = namespace(y, eta).log(y) - eta
+        excess = trial_exp(log_ratio) - 1
+        return excess - log_ratio, -excess
+
+    def derivatives(self, y: Predictor, eta: Predictor) -> Derivatives:
+        ratio = trial_exp(namespace(y, eta).log(y) - eta)
+        return Derivatives(1 - ratio, ratio)
 
     def mean(self, eta: Predictor) -> Predictor:
         return finite_exp(eta)
@@ -26,5 +36,5 @@ class Gamma(Datafit):
     def least(self, y: Predictor) -> Predictor:
         return 0 * y
 
-    def null_intercept(self, y: Predictor, offset: PerRow, share: Predictor) -> Array:
+    def null_intercept(self, y: Predictor, offset: Predictor, share: Predictor) -> Array:
         return log_mean_exp(-offset, y * share)

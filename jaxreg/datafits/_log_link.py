@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxreg._runtime.arrays import Array, namespace
-from jaxreg._runtime.shapes import PerRow, Predictor
+from jaxreg._runtime.shapes import Predictor
 
 
 def finite_exp(eta: Predictor) -> Predictor:
@@ -12,7 +12,13 @@ def finite_exp(eta: Predictor) -> Predictor:
     return xp.exp(xp.clip(eta, -limit, limit))
 
 
-def log_mean_exp(values: PerRow, weight: Predictor) -> Array:
-    """Return `log(weight @ exp(values))`."""
-    xp = namespace(values, weight)
-    return xp.log(weight @ xp.exp(values - values.max())) + values.max()
+def trial_exp(eta: Predictor) -> Predictor:
+    """Return `exp(eta)` for a step that may overshoot wildly, so that sums of it stay finite."""
+    xp = namespace(eta)
+    return xp.exp(xp.minimum(eta, 0.7 * float(np.log(np.finfo(eta.dtype).max))))
+
+
+def log_mean_exp(values: Predictor, weight: Predictor) -> Array:
+    """Return the logarithm of the weighted sum of `exp(values)` over the rows."""
+    xp, largest = namespace(values, weight), values.max(axis=-1)
+    return xp.log(xp.vecdot(weight, xp.exp(values - largest[..., None]))) + largest

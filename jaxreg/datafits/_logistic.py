@@ -3,7 +3,7 @@
 from typing import final
 
 from jaxreg._runtime.arrays import Array, namespace, safe_log
-from jaxreg._runtime.shapes import PerRow, Predictor
+from jaxreg._runtime.shapes import Predictor
 from jaxreg.datafits._datafit import Datafit, Derivatives
 
 
@@ -51,6 +51,6 @@ class Logistic(Datafit):
         _, chance, _, slope = _parts(y, eta)
         return Derivatives(slope, chance * (1 - chance))
 
-    def null_intercept(self, y: Predictor, offset: PerRow, share: Predictor) -> Array:
+    def null_intercept(self, y: Predictor, offset: Predictor, share: Predictor) -> Array:
         mean = namespace(y, share).vecdot(y, share)
-        return safe_log(mean) - safe_log(1 - mean) - share @ offset
+        return safe_log(mean) - safe_log(1 - mean) - namespace(offset, share).vecdot(offset, share)

@@ -3,7 +3,7 @@
 from typing import final
 
 from jaxreg._runtime.arrays import Array, namespace, safe_log
-from jaxreg._runtime.shapes import PerRow, Predictor
+from jaxreg._runtime.shapes import Predictor
 from jaxreg.datafits._datafit import Datafit, Derivatives
 
 
@@ -54,5 +54,5 @@ class Multinomial(Datafit):
         probability = odds / (1 + rest)
         return Derivatives(slope, probability * (1 - odds + rest) / (1 + rest), probability)
 
-    def null_intercept(self, y: Predictor, offset: PerRow, share: Predictor) -> Array:
+    def null_intercept(self, y: Predictor, offset: Predictor, share: Predictor) -> Array:
         return safe_log(namespace(y, share).vecdot(y, share))

@@ -2,18 +2,10 @@
 
 from typing import final
 
-import numpy as np
-
 from jaxreg._runtime.arrays import Array, namespace, safe_log
-from jaxreg._runtime.shapes import PerRow, Predictor
+from jaxreg._runtime.shapes import Predictor
 from jaxreg.datafits._datafit import Datafit, Derivatives
-from jaxreg.datafits._log_link import finite_exp, log_mean_exp
-
-
-def _rate(eta: Predictor) -> Predictor:
-    # A trial step may overshoot wildly. Its loss must be huge, and still sum to a finite number.
-    xp = namespace(eta)
-    return xp.exp(xp.minimum(eta, 0.7 * float(np.log(np.finfo(eta.dtype).max))))
+from jaxreg.datafits._log_link import finite_exp, log_mean_exp, trial_exp
 
 
 @final
@@ -37,12 +29,12 @@ class Poisson(Datafit):
         return y - y * safe_log(y)
 
     def loss_and_slope(self, y: Predictor, eta: Predictor) -> tuple[Predictor, Predictor]:
-        rate = _rate(eta)
+        rate = trial_exp(eta)
         return rate - y * eta, rate - y
 
     def derivatives(self, y: Predictor, eta: Predictor) -> Derivatives:
-        rate = _rate(eta)
+        rate = trial_exp(eta)
         return Derivatives(rate - y, rate)
 
-    def null_intercept(self, y: Predictor, offset: PerRow, share: Predictor) -> Array:
+    def null_intercept(self, y: Predictor, offset: Predictor, share: Predictor) -> Array:
         return safe_log(namespace(y, share).vecdot(y, share)) - log_mean_exp(offset, share)

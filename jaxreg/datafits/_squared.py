@@ -3,7 +3,7 @@
 from typing import final
 
 from jaxreg._runtime.arrays import Array, namespace
-from jaxreg._runtime.shapes import PerRow, Predictor
+from jaxreg._runtime.shapes import Predictor
 from jaxreg.datafits._datafit import Datafit, Derivatives
 
 
@@ -26,5 +26,5 @@ class Squared(Datafit):
     def derivatives(self, y: Predictor, eta: Predictor) -> Derivatives:
         return Derivatives(eta - y, namespace(eta).ones_like(eta))
 
-    def null_intercept(self, y: Predictor, offset: PerRow, share: Predictor) -> Array:
+    def null_intercept(self, y: Predictor, offset: Predictor, share: Predictor) -> Array:
         return namespace(y, share).vecdot(y - offset, share)

@@ -13,6 +13,7 @@ from jaxreg._inputs import Inputs, check_features, check_offset, check_targets, 
 from jaxreg._inputs.objective import check_penalty, read_datafit
 from jaxreg._inputs.parameters import check_parameters, check_scalar
 from jaxreg._inputs.placing import check_start, placed
+from jaxreg._inputs.survival import survival_inputs
 from jaxreg._inputs.targets import check_trainable, one_hot
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
@@ -85,15 +86,20 @@ def _checked_strengths(name: str, strengths: Any) -> Array:
 
 
 def _checked_inputs(given: Arguments, datafit: Datafit, penalty: Penalty) -> Inputs:
+    if datafit.couples_rows:
+        rows = given["y"], given["sample_weight"], given["offset"]
+        return survival_inputs(given["X"], *rows, datafit, given["strata"]).with_penalty(penalty)
+    if given.get("strata") is not None:
+        raise ValueError("strata need `datafits.Cox`. For other losses, add indicator columns.")
     X, names = check_features(given["X"])
     y = check_targets(given["y"], X.shape[0], multi_output=True)
     y = one_hot(y, given.get("n_classes")) if datafit.couples_outputs else y
     weight, offset = (
         check_weights(given["sample_weight"], len(y)),
-        check_offset(given.get("offset"), len(y)),
+        check_offset(given.get("offset"), len(y), y.shape[1:]),
     )
     inputs = Inputs(X, names, check_trainable(y, datafit), weight, weight, offset, datafit=datafit)
-    return inputs.with_penalty(penalty)
+    return inputs.for_each_quantile().with_penalty(penalty)
 
 
 @contextlib.contextmanager
@@ -105,7 +111,7 @@ def prepared(preset: Preset, arguments: Arguments) -> Iterator[Job]:
     traced, given = is_traced(arguments), dict(arguments)
     datafit = read_datafit(given.pop("datafit", preset.datafit))
     penalty = check_penalty(given.pop("penalty", preset.penalty))
-    given = {"l1_ratio": penalty.l1_ratio, "max_iter": 1} | given
+    given = {"l1_ratio": penalty.norm_share, "max_iter": 1} | given
     known = {name: value for name, value in given.items() if not is_traced(value)}
     check_parameters({name: known[name] for name in known.keys() - {"alphas", "Cs"}})
     l1_ratio = given["l1_ratio"]

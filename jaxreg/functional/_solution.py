@@ -69,7 +69,9 @@ class Solution(Fitted):
             linear = jnp.matmul(X, coef, precision=jax.lax.Precision.HIGHEST)
         linear = linear + self.intercept.reshape(1, -1)
         if offset is not None:
-            linear += jnp.asarray(check_offset(offset, len(linear)), linear.dtype)[:, None]
+            offset = check_offset(offset, len(linear), self.intercept.shape[-1:])
+            offset = jnp.asarray(offset, linear.dtype).reshape(len(linear), 1, -1)
+            linear = linear.reshape(len(linear), -1, offset.shape[-1]) + offset
         return linear.reshape(len(linear), *self.intercept.shape)
 
     def predict(self, X: Any, offset: Any = None) -> Array:

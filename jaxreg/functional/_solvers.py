@@ -20,6 +20,7 @@ def solve(
     *,
     datafit: Datafit = _SQUARED,
     penalty: Penalty = _L1,
+    strata: Any = None,
     n_classes: int | None = None,
     sample_weight: Any = None,
     offset: Any = None,
@@ -28,6 +29,7 @@ def solve(
     fit_intercept: bool = True,
     standardize: bool = False,
     relax: bool = False,
+    adaptive: bool = False,
     start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 1000,
@@ -43,12 +45,16 @@ def solve(
         Each column is its own problem, but `datafits.Multinomial` takes y as `multinomial` does.
     n_classes : int, optional
         As in `multinomial`.
+    strata : array of shape (rows,), optional
+        For `datafits.Cox`: rows are compared only with those of the same label.
+    adaptive : bool, default=False
+        As in `elastic_net`.
     max_iter : int, default=1000
         The most rounds spent on one alpha, or Newton steps if the loss is not the squared.
     X, alphas, sample_weight, offset, penalty_factor, fit_intercept, standardize, relax, start, tol
         As in `elastic_net`.
     bounds : (lower, upper), optional
-        As in `elastic_net`. They need one output, and `L1`, `L2` or `ElasticNet`.
+        As in `elastic_net`. They need one output, and a penalty without groups.
 
     Returns
     -------
@@ -112,6 +118,7 @@ def lasso(
     fit_intercept: bool = True,
     standardize: bool = False,
     relax: bool = False,
+    adaptive: bool = False,
     positive: bool = False,
     start: Any = None,
     tol: Any = 1e-4,
@@ -123,7 +130,7 @@ def lasso(
     ----------
     X, y, alphas, sample_weight, offset, penalty_factor, bounds
         As in `elastic_net`.
-    fit_intercept, standardize, relax, positive, start, tol, max_iter
+    fit_intercept, standardize, relax, adaptive, positive, start, tol, max_iter
         As in `elastic_net`.
 
     Returns
@@ -154,6 +161,7 @@ def elastic_net(
     fit_intercept: bool = True,
     standardize: bool = False,
     relax: bool = False,
+    adaptive: bool = False,
     positive: bool = False,
     start: Any = None,
     tol: Any = 1e-4,
@@ -171,7 +179,7 @@ def elastic_net(
         support, to the precision of its dtype.
     l1_ratio : float, default=0.5
     sample_weight : array of shape (rows,), optional
-    offset : array of shape (rows,), optional
+    offset : array of shape (rows,) or like y, optional
         Added to the linear predictor.
     start : Solution or array of shape ([targets], features), optional
         One model for each target, from which the strongest alpha starts. It changes only the speed.
@@ -183,8 +191,10 @@ def elastic_net(
         Penalise the coefficients of columns scaled to unit variance. `coef` keeps the units of X.
     relax : bool, default=False
         Refit each model on its support without the L1 term.
+    adaptive : bool, default=False
+        Divide each coefficient, in the penalty, by its size in a first ridge fit.
     fit_intercept, positive : bool
-        Static under `jax.jit`, as are `standardize` and `relax`.
+        Static under `jax.jit`, as are `standardize`, `relax` and `adaptive`.
     tol : float, default=1e-4
         The relative duality gap to reach.
     max_iter : int, default=1000
@@ -216,6 +226,7 @@ def logistic(
     fit_intercept: bool = True,
     standardize: bool = False,
     relax: bool = False,
+    adaptive: bool = False,
     start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 100,
@@ -235,7 +246,7 @@ def logistic(
         The most Newton steps spent on one C.
     l1_ratio, sample_weight, offset, penalty_factor, bounds, fit_intercept, standardize
         As in `elastic_net`.
-    relax, start
+    relax, adaptive, start
         As in `elastic_net`.
 
     Returns
@@ -263,6 +274,7 @@ def multinomial(
     fit_intercept: bool = True,
     standardize: bool = False,
     relax: bool = False,
+    adaptive: bool = False,
     start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 100,
@@ -277,7 +289,7 @@ def multinomial(
         Needed, and static, if the class numbers are traced.
     X, Cs, l1_ratio, sample_weight, penalty_factor, fit_intercept, standardize, relax, start
         As in `logistic`.
-    tol, max_iter
+    adaptive, tol, max_iter
         As in `logistic`.
 
     Returns
@@ -307,6 +319,7 @@ def poisson(
     fit_intercept: bool = True,
     standardize: bool = False,
     relax: bool = False,
+    adaptive: bool = False,
     start: Any = None,
     tol: Any = 1e-4,
     max_iter: Any = 100,
@@ -319,7 +332,7 @@ def poisson(
         Counts or rates. Each column is its own problem.
     X, alphas, l1_ratio, sample_weight, penalty_factor, bounds, fit_intercept, standardize
         As in `elastic_net`.
-    offset, relax, start, tol, max_iter
+    offset, relax, adaptive, start, tol, max_iter
         As in `logistic`.
 
     Returns

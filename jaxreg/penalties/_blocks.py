@@ -1,14 +1,14 @@
 """Features in blocks, each of which also runs across all outputs."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._runtime.arrays import Array, divide, namespace, pad_to
+from jaxreg._runtime.arrays import Array, divide, namespace
 from jaxreg._runtime.shapes import Coef, PerFeature, WorkingSet
 
 
@@ -21,6 +21,7 @@ class Blocks:
     """
 
     labels: Any = None  # (features,) below their number, or None if each is a block
+    copies: int = field(default=1, metadata={"static": True})  # outputs that lie side by side
 
     def sum(self, values: Coef) -> PerFeature:
         """Return the sum of each feature's block."""
@@ -41,6 +42,10 @@ class Blocks:
     def length(self, values: Coef) -> PerFeature:
         """Return the Euclidean norm of each feature's block."""
         return namespace(values, self.labels).sqrt(self.dot(values, values))
+
+    def size(self, like: Coef) -> PerFeature:
+        """Return the number of features in each feature's block."""
+        return self.sum(namespace(like).ones((1, like.shape[-1]), like.dtype)) / self.copies
 
     @functools.cached_property
     def _runs(self) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
@@ -72,13 +77,16 @@ class Blocks:
     def flattened(self, n_outputs: int, n_features: int) -> Blocks:
         """Return the blocks of coefficients whose outputs have been laid side by side."""
         labels = np.arange(n_features) if self.labels is None else self.labels
-        return self if n_outputs == 1 else Blocks(namespace(labels).tile(labels, n_outputs))
+        return (
+            self if n_outputs == 1 else Blocks(namespace(labels).tile(labels, n_outputs), n_outputs)
+        )
 
     def padded(self, size: int) -> Blocks:
-        """Add features that have no penalty, and so may join any block."""
-        return (
-            self if self.labels is None else Blocks(pad_to(self.labels.astype(np.int32), (size,)))
-        )
+        """Add features as one more block."""
+        if self.labels is None:
+            return self
+        spare = np.full(size - len(self.labels), size - 1)
+        return Blocks(np.concatenate([self.labels, spare], dtype=np.int32), self.copies)
 
     def even_scale(self, weight: PerFeature, scale: Coef) -> Coef:
         """Return scales near these, in whose units the penalised entries of a block weigh alike."""

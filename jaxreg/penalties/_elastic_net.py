@@ -9,7 +9,7 @@ from jaxreg.penalties._coordinates import WeightedCoordinates
 from jaxreg.penalties._penalty import Penalty
 
 
-class _Absolute(Penalty):
+class Absolute(Penalty):
     _weighted = WeightedCoordinates
 
     def norm(self, coef: Coef, blocks: Blocks) -> PerFeature:
@@ -23,19 +23,19 @@ class _Absolute(Penalty):
 
 
 @final
-class L1(_Absolute):
+class L1(Absolute):
     """The lasso's penalty, ``‖w‖₁``."""
 
 
 @final
-class L2(_Absolute):
+class L2(Absolute):
     """Ridge's penalty, ``‖w‖²/2``."""
 
     l1_ratio = 0.0
 
 
 @final
-class ElasticNet(_Absolute):
+class ElasticNet(Absolute):
     """``l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²/2``. A CV estimator also takes several ratios."""
 
     l1_ratio: Any = 0.5

@@ -41,6 +41,8 @@ class Penalty(Record):
     weights = 1.0
     # Whether the norm is smooth wherever its block is not zero, even at an entry that is.
     smooth: ClassVar[bool] = False
+    # If not, a fit is certified as a stationary point, and may not be the best one.
+    convex: ClassVar[bool] = True
     # The engine's form of it. A subclass of that may know more than the three methods tell.
     _weighted: ClassVar[type[Weighted]] = Weighted
 
@@ -55,9 +57,14 @@ class Penalty(Record):
             object.__setattr__(self, "feature_groups", tuple(labels))
 
     @property
+    def norm_share(self) -> Any:
+        """The share of alpha that weighs the norm."""
+        return self.l1_ratio
+
+    @property
     def separable(self) -> bool:
-        """Whether it is an elastic net, which allows bounds and the solvers for the lasso."""
-        return self._weighted is WeightedCoordinates
+        """Whether each coefficient counts apart, which allows bounds and the lasso's solvers."""
+        return issubclass(self._weighted, WeightedCoordinates)
 
     def norm(self, coef: Coef, blocks: Blocks) -> PerFeature:
         """Return the norm of each feature's block."""

@@ -126,6 +126,10 @@ class Weighted(Batched):
         slope = namespace(coef).where(self.l1 > 0, (coef - stepped) * scale**2, smooth * scale)
         return self.blockwise(slope * ~self.barred)
 
+    def tangent(self, coef: Coef) -> Weighted:
+        """Return a convex penalty that touches this one at `coef`, and lies nowhere below it."""
+        return self
+
     def around(self, coef: Coef, gradient: Coef, tolerance: PerFeature, dtype: Any) -> Correction:
         """Return the problem of improving `coef`, in `dtype` if that keeps enough digits."""
         weights = self.l1, self.l2, self.barred

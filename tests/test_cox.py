@@ -1,0 +1,104 @@
+"""Cox models, against a partial likelihood that is written apart, and against R's `survival`."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from jaxreg import CoxRegressor, CoxRegressorCV, datafits
+from tests.objectives import cox, cox_terms, draw
+from tests.support import assert_close, counts
+
+X, y = draw(datafits.Cox())
+RNG = np.random.default_rng(1)
+INTERVALS = np.c_[np.floor(y[:, 0] * RNG.random(len(y))), y]
+STRATA = RNG.choice(["a", "b", "c"], len(y))
+WEIGHT = counts(len(y)) / 2
+KINDS = [(y, None), (y, STRATA), (INTERVALS, None), (INTERVALS, STRATA)]
+every_kind = pytest.mark.parametrize(
+    ("y", "strata"), KINDS, ids=["plain", "strata", "start", "both"]
+)
+
+
+@every_kind
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+def test_the_score_vanishes_and_the_baseline_sums_the_hazards(y, strata, ties):
+    model = CoxRegressor(alpha=0, ties=ties).fit(X + 100, y, WEIGHT, strata=strata)
+    eta = X @ model.coef_
+    assert abs(cox(y, eta, WEIGHT, ties, strata)[1] @ X).max() < 1e-10
+    expected = np.zeros(len(y))
+    for tied, each, risks in cox_terms(y, eta, WEIGHT, ties, strata):
+        same = True if strata is None else strata == strata[tied][0]
+        expected += same * (y[tied, -2][0] <= 7) * each * (1 / risks.sum(axis=1)).sum()
+    survival = model.predict_survival(X + 100, [-1, 7], strata)
+    assert_close(survival, np.exp(-np.outer(expected * np.exp(eta), [0, 1])))
+
+
+@every_kind
+def test_concordance_counts_the_pairs(y, strata):
+    model = CoxRegressor(alpha=0.05).fit(X.round(), y)
+    risk, (*start, stop, event), right, total = model.predict(X.round()), y.T, 0, 0
+    for i, j in itertools.permutations(range(len(y)), 2):
+        outlives = stop[j] > stop[i] or (stop[j] == stop[i] and not event[j])
+        present = (not start or start[0][j] < stop[i]) and (
+            strata is None or strata[i] == strata[j]
+        )
+        pair = WEIGHT[i] * WEIGHT[j] * event[i] * outlives * present
+        right, total = right + pair * (1 + np.sign(risk[i] - risk[j])) / 2, total + pair
+    assert model.score(X.round(), y, WEIGHT, strata=strata) == pytest.approx(right / total)
+
+
+def test_folds_are_scored_by_what_they_add_to_the_partial_likelihood():
+    train, test, alphas = np.arange(60), np.arange(60, 80), [0.1, 0.02]
+    tuned = CoxRegressorCV(alphas=alphas, cv=[(train, test)], tol=1e-10).fit(X, y, strata=STRATA)
+
+    def added(alpha):
+        eta = CoxRegressor(alpha=alpha).fit(X[train], y[train], strata=STRATA[train]).predict(X)
+        sets = np.ones(80), 1.0 * (np.arange(80) < 60)
+        whole, rest = (w.sum() * cox(y, eta, w, strata=STRATA)[0] for w in sets)
+        return 2 * (whole - rest) / 20
+
+    assert_close(np.diff(tuned.cv_scores_[0]), -np.diff([added(one) for one in alphas]), 1e-5)
+
+
+def test_a_structured_array_and_concordance_as_the_score():
+    records = np.rec.fromarrays([y[:, 1] > 0, y[:, 0]], names="status,days")
+    tuned = CoxRegressorCV(alphas=[0.05], cv=2, scoring="concordance", tol=1e-10).fit(X, records)
+    half = CoxRegressor(alpha=0.05).fit(X[40:], y[40:])
+    assert tuned.cv_scores_[0, 0] == pytest.approx(half.score(X[:40], y[:40]))
+
+
+@pytest.mark.parametrize(
+    "y",
+    [np.c_[np.ones(80), y[:, 1]], np.c_[y[:, 0], np.arange(80) < 20]],
+    ids=["tied", "no events"],
+)
+def test_degenerate_times_fit(y):
+    tuned = CoxRegressorCV(alphas=5, eps=0.1, cv=2).fit(X, y)
+    assert np.isfinite(tuned.cv_scores_).all()
+    gradient = cox(y, X @ tuned.coef_, np.ones(80))[1] @ X
+    assert abs(gradient).max() == pytest.approx(tuned.alpha_)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (y[:, 0], "two columns"),
+        (y[:, ::-1], "event other than 0 or 1 in row 0"),
+        (y * [1, 0], "no events"),
+        (y - np.outer(np.arange(80) == 3, [99, 0]), "negative time in row 3"),
+        (y[:, [0, 0, 1]], "not after its start in row 0"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals(y, message):
+    with pytest.raises(ValueError, match=message):
+        CoxRegressor().fit(X, y)
+
+
+def test_a_baseline_needs_its_stratum():
+    model = CoxRegressor(alpha=0.1).fit(X, y, strata=STRATA)
+    with pytest.raises(ValueError, match="strata must be given"):
+        model.predict_survival(X)
+    with pytest.raises(ValueError, match="'d'"):
+        model.predict_survival(X[:1], strata=["d"])
