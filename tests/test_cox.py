@@ -102,3 +102,26 @@ def test_a_baseline_needs_its_stratum():
         model.predict_survival(X)
     with pytest.raises(ValueError, match="'d'"):
         model.predict_survival(X[:1], strata=["d"])
+
+
+# From `coxph(Surv(start, stop, event) ~ X + strata(STRATA), weights = WEIGHT)` of survival 3.5-3.
+R_COEF = {
+    "efron": [0.8952099939, 0.4403592022, -0.905946124, 0.1324229646, -0.3526799547, -0.4372894104],
+    "breslow": [0.874592986, 0.421269926, -0.811881646, 0.113724415, -0.323032387, -0.385208626],
+}
+R_CONCORDANCE = {"efron": 0.80657894737, "breslow": 0.80263157895}
+
+
+@pytest.mark.parametrize("ties", R_COEF)
+def test_the_model_is_that_of_r(ties):
+    model = CoxRegressor(alpha=0, ties=ties).fit(X, INTERVALS, WEIGHT, strata=STRATA)
+    assert model.coef_ == pytest.approx(R_COEF[ties], abs=1e-8)
+    assert model.score(X, INTERVALS, WEIGHT, strata=STRATA) == pytest.approx(R_CONCORDANCE[ties])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rounding_of_long_risk_sets_does_not_stall_the_last_steps(seed):
+    rng = np.random.default_rng(seed)
+    X = 1.0 * (rng.random((4000, 4)) < 0.2)
+    y = np.c_[rng.exponential(np.exp(-X[:, 0])), rng.random(len(X)) < 0.7]
+    assert max(CoxRegressor(alpha=alpha).fit(X, y).n_iter_ for alpha in (0.03, 0.01, 0.001)) < 20

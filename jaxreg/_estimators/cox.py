@@ -10,7 +10,6 @@ from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.smooth import NamedAtOneAlpha, SmoothModel
 from jaxreg._inputs import Inputs, check_weights
 from jaxreg._inputs.faults import refuse_tracers
-from jaxreg._inputs.objective import read_datafit
 from jaxreg._inputs.survival import read_strata, read_survival, survival_inputs
 from jaxreg._runtime.arrays import Array
 from jaxreg._runtime.sharding import to_host
@@ -47,7 +46,7 @@ class _CoxBase(SmoothModel):
     max_iter: int = 1000
 
     def _read(self, X: Any, y: Any, sample_weight: Any, offset: Any, strata: Any = None) -> Inputs:
-        return read_cox(read_datafit(Cox(self.ties)), X, y, sample_weight, offset, strata)
+        return read_cox(Cox(self.ties)._checked(), X, y, sample_weight, offset, strata)
 
     def _baseline(self, attributes: dict[str, Any], inputs: Inputs, strata: Any) -> dict[str, Any]:
         """Add Breslow's or Efron's cumulative hazard of each stratum, at the mean predictor."""
@@ -140,7 +139,7 @@ class CoxRegressor(_CoxBase, NamedAtOneAlpha):
     (0.8, (1, 2))
     """
 
-    def fit(  # type: ignore[override]
+    def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, strata: Any = None
     ) -> Self:
         """Fit, and return the estimator. Rows are compared only within their `strata`.

@@ -29,7 +29,7 @@ class Inputs(NamedTuple):
     weight: np.ndarray | None  # what a row counts for in the loss
     test_weight: np.ndarray | None  # and in a score
     offset: np.ndarray | None = None
-    classes: np.ndarray | None = None
+    classes: Array = None
     codes: Array = None  # (rows,) positions in `classes`, or (rows, classes) of 0 and 1
     datafit: Datafit = Squared()
     penalty: ColumnPenalty = ColumnPenalty()

@@ -1,7 +1,7 @@
 """The pinball loss on the standardised columns of every fold, solved by interior points."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -136,7 +136,8 @@ class PinballBatch(StandardisedBatch):
         self, weights: FeatureWeights, l1: PerPath, l2: PerPath, tol: Any, max_iter: Any
     ) -> tuple[_Solved, Array]:
         """Return flat solutions, and their gaps."""
-        xp, (loss, _, baseline, *_) = namespace(l1), self.term
+        term: Any = self.term
+        xp, loss, baseline = namespace(l1), term.loss, term.baseline
         fold, path, _ = np.indices(l1.shape).reshape(3, -1)
         target = path * len(loss.y) // l1.shape[1]
         # The targets are taken from the constant model, so that a large mean costs no digits.
@@ -183,7 +184,8 @@ class PinballFolds(SmoothFolds):
     """See `StandardisedFolds`."""
 
     def _baseline(self, least: Array) -> Baseline:
-        xp, (datafit, _, y, share, offset, _) = namespace(self.total), self.loss
+        xp, (_, _, y, share, offset, _) = namespace(self.total), self.loss
+        datafit = cast("Quantile", self.loss.datafit)
         y = (y if offset is None else y - offset)[:, 0]
         order = xp.argsort(y, axis=-1)
         place = (share[:, order].cumsum(axis=-1) < datafit.by_target(y)).sum(axis=-1)
@@ -194,7 +196,8 @@ class PinballFolds(SmoothFolds):
         return Baseline(null, null, null, 0 * null, level, level == level, null)
 
     def batch(self, folds: slice, targets: slice) -> PinballBatch:
-        term, *rest = super().batch(folds, targets)
-        quantile = self.loss.datafit.by_target(self.total)
+        batch: Any = super().batch(folds, targets)
+        term, *rest = batch
+        quantile = cast("Quantile", self.loss.datafit).by_target(self.total)
         datafit = Quantile(quantile[targets] if len(quantile) > 1 else quantile)
         return PinballBatch(term._replace(loss=term.loss._replace(datafit=datafit)), *rest)

@@ -71,9 +71,9 @@ def _rows(columns: Array, problem: Pinball) -> tuple[_Rows, Array]:
         side, used = xp.where(xp.isinf(side), 0, side), xp.isfinite(side) & ~penalty.barred
         slope = (steep + l1 + penalty.l2 * abs(side)) * used
         parts.append((side, -slope * is_upper, slope, 0.95 if is_upper else 0.05))
-    parts = [[one + 0 * part[2] for one in part] for part in parts]
-    *arrays, start = (xp.concatenate(kind, axis=1) for kind in zip(*parts, strict=True))
-    return _Rows(columns, *arrays), start  # type: ignore[call-arg]
+    filled = [[one + 0 * part[2] for one in part] for part in parts]
+    *arrays, start = (xp.concatenate(kind, axis=1) for kind in zip(*filled, strict=True))
+    return _Rows(columns, *arrays), start
 
 
 def _complementarity(rows: _Rows, at: _Iterate) -> Array:

@@ -70,11 +70,15 @@ def _line_search(
     xp, (first, minimum), cost = namespace(start.coef), candidates, penalty.value(start.coef)
     slope = (start.gradient * (minimum - start.coef)).sum(axis=OWN)
     promise = xp.minimum(slope + penalty.value(minimum) - cost, 0)
+    faint = np.finfo(minimum.dtype).eps ** 0.5 * abs(start.loss)
 
     def attempt(point: Point, pending: Mask, coef: Coef, length: Any) -> tuple[Point, Mask]:
         point = evaluate(coef, pending, point)
-        change = point.loss - start.loss + penalty.value(point.coef) - cost
-        return point, pending & ~(change <= _SUFFICIENT * length * promise + noise)
+        rise, allowed = point.loss - start.loss, _SUFFICIENT * length * promise + noise
+        # Long sums can drown so small a change, while the mean of two gradients still gives it.
+        by_slopes = ((start.gradient + point.gradient) * (coef - start.coef)).sum(axis=OWN) / 2
+        rise = xp.where(abs(rise) < faint, xp.minimum(rise, by_slopes), rise)
+        return point, pending & ~(rise + penalty.value(point.coef) - cost <= allowed)
 
     def backtrack(search: tuple[Point, Mask, Array]) -> tuple[Point, Mask, Array]:
         point, pending, cuts = search

@@ -5,7 +5,7 @@ intercept and the unpenalised columns. The loss's part of the gap is a Kullback�
 divergence between two means, which their χ² distance bounds.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -46,11 +46,12 @@ class _RowSums(NamedTuple):
 
 def _row_sums(loss: SmoothLoss, free: Unpenalised, batch: Batch, coef: Array) -> _RowSums:
     xp, n_outputs, given = namespace(coef), coef.shape[1], loss.given(loss.share, batch.fold)
+    datafit: Any = given.datafit
 
     def on_rows(rows: slice, linear: Array, y: Array, share: Array) -> _RowSums:
         (slope, own, cross), columns = given.derivatives(y, linear), free.columns[:, rows]
         if loss.datafit.couples_rows and len(columns) > 1:
-            bent = given.datafit.bend(linear, columns[:, None, None]).transpose(1, 2, 0, 3)
+            bent = datafit.bend(linear, columns[:, None, None]).transpose(1, 2, 0, 3)
         else:
             bent = own[:, :, None] * columns
         hessian = (bent * share[:, None, None]) @ columns.T

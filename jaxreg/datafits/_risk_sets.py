@@ -58,7 +58,7 @@ class RiskSets(Record):
             end=stops.searchsorted(starts),
             has_ties=is_traced(stop, strata) or bool((last - first > 1).any()),
             is_nested=start is None and strata is None,
-        )  # type: ignore[misc]
+        )
 
     def at_risk(self, values: Array) -> Array:
         """Sum the values, which are in places, over each place's risk set."""
