@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from jaxreg import CoxRegressor, CoxRegressorCV, datafits
+from jaxreg.exceptions import ConvergenceWarning
 from tests.objectives import cox, cox_terms, draw
 from tests.support import assert_close, counts
 
@@ -125,3 +126,19 @@ def test_the_rounding_of_long_risk_sets_does_not_stall_the_last_steps(seed):
     X = 1.0 * (rng.random((4000, 4)) < 0.2)
     y = np.c_[rng.exponential(np.exp(-X[:, 0])), rng.random(len(X)) < 0.7]
     assert max(CoxRegressor(alpha=alpha).fit(X, y).n_iter_ for alpha in (0.03, 0.01, 0.001)) < 20
+
+
+@pytest.mark.parametrize(
+    "options", [{"alpha": 0}, {"alpha": 0.01, "relax": True}, {"penalty_factor": [1] * 6 + [0]}]
+)
+def test_a_level_without_events_warns(options):
+    with pytest.warns(ConvergenceWarning, match="No optimum exists"):
+        CoxRegressor(**options).fit(np.c_[X, y[:, 1] == 0], y)
+
+
+def test_a_strong_effect_does_not_warn():
+    time = np.random.default_rng(0).exponential(np.exp(-5 * X[:, 3]))
+    model = CoxRegressor(alpha=0).fit(X, np.c_[time, y[:, 1]])
+    assert model.coef_[3] == pytest.approx(5, rel=0.4)
+    with pytest.raises(ValueError, match="times has NaN, at position 1"):
+        model.predict_survival(X, [1, np.nan])

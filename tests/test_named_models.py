@@ -110,3 +110,22 @@ def test_least_squares_has_nists_digits(name, digits, load):
     model = jaxreg.LinearRegression(fit_intercept=bool(data["has_intercept"]))
     found = np.r_[model.fit(data["X"], data["y"]).intercept_, model.coef_]
     np.testing.assert_allclose(found[-len(data["certified"]) :], data["certified"], 10.0**-digits)
+
+
+@pytest.mark.parametrize("outlier", [1e6, 999_999_999, 1e12])
+def test_the_size_of_an_outlier_does_not_move_a_quantile_model(outlier):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(121, 5))
+    y = 2 * X[:, 0] - X[:, 1] + rng.normal(size=len(X))
+    mild, far = (np.r_[first, y[1:]] for first in (100, outlier))
+    expected = linear_model.QuantileRegressor(alpha=0.01).fit(X, mild).coef_
+    assert_close(jaxreg.QuantileRegressor(alpha=0.01).fit(X, far).coef_, expected)
+    tuned = jaxreg.QuantileRegressorCV(alphas=[0.3, 0.1, 0.01], cv=[(range(80), range(80, 121))])
+    scores = tuned.fit(X, mild).cv_scores_
+    assert tuned.fit(X, far).cv_scores_ == pytest.approx(scores, rel=1e-5)
+
+
+def test_a_fold_that_trains_on_zeros_does_not_decide_alpha():
+    X, y = np.random.default_rng(0).normal(size=(300, 3)), np.r_[1:4, np.zeros(297)]
+    X[:3, 0] += 4
+    assert jaxreg.TweedieRegressorCV(power=1.5, alphas=[10, 1, 0.1, 0.01]).fit(X, y).alpha_ == 0.01

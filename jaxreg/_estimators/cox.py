@@ -18,6 +18,29 @@ from jaxreg._selection.scores.survival import concordance
 from jaxreg.datafits import Cox
 from jaxreg.datafits._log_link import finite_exp
 from jaxreg.datafits._risk_sets import RiskSets
+from jaxreg.exceptions import ConvergenceWarning, warn
+
+# A coefficient may have run away if it spreads the log hazards by this much.
+_FAR = 12
+
+
+def _report_runaways(loss: Any, inputs: Inputs, coef: Array, linear: np.ndarray) -> None:
+    """Warn if doubling far coefficients leaves the loss as it is, which no optimum would."""
+    if np.ptp(linear) < _FAR:
+        return
+    X, coef = known_as_scipy(inputs.X), to_host(coef)
+
+    def value(linear: np.ndarray) -> float:
+        return loss.loss_and_slope(0, linear[None, None])[0].flat[0]
+
+    parts = (to_host(X[:, [column]] @ coef[[column]]) for column in np.flatnonzero(coef))
+    far, now = [part for part in parts if np.ptp(part) > _FAR], value(linear)
+    if far and any(abs(value(linear + part) - now) < np.exp(-_FAR) for part in [*far, sum(far)]):
+        warn(
+            "No optimum exists: without a penalty the loss keeps falling as a coefficient grows, "
+            "as it does for a level that has no events. Its size is arbitrary. Add a penalty.",
+            ConvergenceWarning,
+        )
 
 
 def read_cox(
@@ -55,6 +78,7 @@ class _CoxBase(SmoothModel):
         linear += 0 if inputs.offset is None else inputs.offset
         share, (labels, codes) = weight / weight.sum(), read_strata(strata, len(weight))
         loss = inputs.datafit.given(share[None], 0)
+        _report_runaways(loss, inputs, attributes["coef_"], linear)
         _, _, (sums,), _ = loss.risks(linear[None])
         mean, order = share @ linear, loss.sets.order
         hazard = loss.weights.terms[0] / sums * np.exp(mean - linear[weight > 0].max())
@@ -80,6 +104,8 @@ class _CoxBase(SmoothModel):
         linear, fitted = to_host(self.predict(X, offset)), vars(self)
         baseline = np.pad(np.atleast_2d(fitted["baseline_hazard_"]), ((0, 0), (1, 0)))
         times = fitted["event_times_"] if times is None else np.ravel(np.asarray(times, float))
+        if np.isnan(times).any():
+            raise ValueError(f"times has NaN, at position {np.isnan(times).argmax()}.")
         baseline = baseline[:, fitted["event_times_"].searchsorted(times, "right")]
         labels, codes = read_strata(strata, len(linear))
         if (labels is None) != ("strata_" not in fitted):

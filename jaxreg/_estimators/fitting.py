@@ -69,6 +69,12 @@ def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit
             "as it does when classes are separable. Their size is arbitrary. Add a penalty.",
             ConvergenceWarning,
         )
+    elif np.isnan(unmet_gap):
+        warn(
+            f"{where} did not converge: the loss or its slope is not finite. Rescale X and y, or "
+            "write the loss so that it cannot overflow.",
+            ConvergenceWarning,
+        )
     elif unmet_gap != 0:
         precision = np.dtype(options.settings.precise_dtype).name
         warn(

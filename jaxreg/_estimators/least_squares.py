@@ -40,7 +40,7 @@ class LinearRegression(RidgeModel, Regressor):
     Parameters
     ----------
     fit_intercept, positive, tol, offset_column, standardize, penalty_factor, progress
-        As in `Ridge`. Without a penalty, `standardize` and finite factors change no fit.
+        As in `Ridge`. `standardize` and finite factors matter only if columns are dependent.
     copy_X, n_jobs
         Accepted for scikit-learn's sake. They change nothing.
 

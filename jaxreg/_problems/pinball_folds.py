@@ -148,7 +148,9 @@ class PinballBatch(StandardisedBatch):
         penalty = penalty.map(lambda array: xp.broadcast_to(array, shape).reshape(l1.size, -1))
         quantile = xp.broadcast_to(loss.datafit.by_target(y), (len(loss.y), 1))[target]
         unit = xp.where(baseline.null > 0, 2 * baseline.null, 1)[fold, target]
-        aim = unit * xp.maximum(_AIM * tol, least_tol(y.dtype) / 100).astype(y.dtype)
+        # A constant model's loss is at least the mean size of y times the quantile's shorter side.
+        aim = xp.maximum(_AIM * tol, least_tol(y.dtype) / 100).astype(y.dtype)
+        aim = aim * 2 * xp.minimum(quantile, 1 - quantile)[:, 0].astype(y.dtype)
         problem = Pinball(y, loss.share[fold], quantile, penalty, aim)
         if on_host(l1):
             paths = [select(problem, part) for part in chunks(l1.size, l1.shape[2])]

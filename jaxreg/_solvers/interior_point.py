@@ -18,6 +18,8 @@ from jaxreg.penalties._weighted import Weighted
 # The share of the way to the boundary that a step takes.
 _INSIDE = 0.999
 _MOST_STEPS = 150
+# Outliers do not move the model, so accuracy is judged by at most this many times y's median size.
+_OUTLYING = 4
 # Roundings added to a unit diagonal, so that dependent columns can be factorised.
 _JITTER = 16
 
@@ -29,7 +31,7 @@ class Pinball(NamedTuple):
     share: Array  # (problems, rows)
     quantile: Array  # (problems, 1)
     penalty: Weighted  # whose arrays are (problems, columns)
-    aim: Array  # (problems,) the duality gap to reach
+    aim: Array  # (problems,) the duality gap to reach, over the typical size of y
 
 
 class _Iterate(NamedTuple):
@@ -125,12 +127,20 @@ def _step(rows: _Rows, penalty: Weighted, at: _Iterate) -> _Iterate:
     return moved(*towards(*aims))
 
 
+def _median_size(problem: Pinball) -> Array:
+    """Return that of the training rows whose y is not zero, (problems, 1), or infinity."""
+    xp, counted = namespace(problem.y), (problem.y != 0) & (problem.share > 0)
+    sizes = xp.sort(xp.where(counted, abs(problem.y), xp.inf), axis=1)
+    return xp.take_along_axis(sizes, counted.sum(axis=1, keepdims=True) // 2, axis=1)
+
+
 @np.errstate(all="ignore")  # A step that is not finite ends its problem.
 def interior_point(columns: Array, problem: Pinball, max_steps: Array) -> tuple[Array, ...]:
     """Return the coefficients, the mean loss's slope in each row's predictor, and the steps."""
     xp, (rows, upper), penalty = namespace(problem.y), _rows(columns, problem), problem.penalty
     spread = xp.vecdot(abs(problem.y), problem.share)[:, None]
     spread = xp.where(spread > 0, spread, 1)
+    typical = xp.minimum(spread, _OUTLYING * _median_size(problem))
     above, below = xp.maximum(rows.target, 0) + spread, xp.maximum(-rows.target, 0) + spread
     start = _Iterate(xp.zeros_like(penalty.l2), above, below, upper, 1 - upper)
 
@@ -146,13 +156,15 @@ def interior_point(columns: Array, problem: Pinball, max_steps: Array) -> tuple[
         return (
             new,
             steps,
-            going & (gap > problem.aim) & (steps < xp.minimum(max_steps, _MOST_STEPS)),
+            going
+            & (gap > problem.aim * typical[:, 0])
+            & (steps < xp.minimum(max_steps, _MOST_STEPS)),
         )
 
     first = start, xp.zeros(len(spread), xp.int32), xp.ones(len(spread), bool)
     at, steps, _ = while_loop(lambda state: state[2].any(), advance, first)
     # A coefficient lies on its kink if its dual value does not lie at an end.
-    room = rows.own(spread * xp.minimum(at.upper, at.lower) * (rows.width > 0))
+    room = rows.own(typical * xp.minimum(at.upper, at.lower) * (rows.width > 0))
     coef = at.coef
     for kink, near in zip(rows.own(rows.target).swapaxes(0, 1), room.swapaxes(0, 1), strict=True):
         coef = xp.where(abs(at.coef - kink) < near, kink, coef)

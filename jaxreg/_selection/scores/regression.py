@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxreg._objective.gaps import SATURATED
 from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._selection.scores.weighted import Score, mean, on_weighted_rows, ratio, unless
 from jaxreg.datafits import Datafit
@@ -74,13 +75,21 @@ def _pearson_r(y: Array, predicted: Array, weight: Array) -> Array:
     return ratio(mean(y * predicted, weight), spread)
 
 
-def neg_mean_deviance(datafit: Datafit, y: Array, linear: Array, weight: Array) -> Array:
-    """Score linear predictors by any loss."""
+def _mean_deviance(datafit: Datafit, y: Array, linear: Array, weight: Array) -> Array:
     xp = namespace(y, linear)
     y = xp.asarray(y, linear.dtype)
     loss, least = xp.asarray(datafit.loss_and_slope(y, linear)[0]), xp.asarray(datafit.least(y))
     least = least.sum(axis=0, keepdims=True) if datafit.couples_outputs else least
-    return -2 * mean(loss - least, weight)
+    return 2 * mean(loss - least, weight)
+
+
+def neg_mean_deviance(datafit: Datafit, y: Array, linear: Array, weight: Array) -> Array:
+    """Score linear predictors by any loss."""
+    score = -_mean_deviance(datafit, y, linear, weight)
+    if datafit.classifies or not datafit.saturates:
+        return score
+    # A fold that trained on zeros alone scores the same at every alpha, and would drown the others.
+    return unless((linear.max(axis=-1) < np.log(SATURATED)) & (mean(y, weight) > 0), score)
 
 
 def deviance_explained(datafit: Datafit, y: Array, linear: Array, weight: Array) -> Array:
@@ -88,7 +97,7 @@ def deviance_explained(datafit: Datafit, y: Array, linear: Array, weight: Array)
     y, linear, weight = (array.compress(weight > 0, -1) for array in (y, linear, weight))
     constant = np.asarray(datafit.null_intercept(y, 0 * weight, weight / weight.sum()))
     fitted, null = (
-        -neg_mean_deviance(datafit, y, one, weight) for one in (linear, constant[:, None] + 0 * y)
+        _mean_deviance(datafit, y, one, weight) for one in (linear, constant[:, None] + 0 * y)
     )
     return unless(_too_few(weight), _explained(fitted, null * (_variance(y, weight) > 0)))
 
