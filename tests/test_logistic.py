@@ -133,6 +133,7 @@ def test_a_penalty_that_overrides_l1_ratio_says_so(model):
 def test_defaults_are_scikit_learns():
     added = {"standardize": False, "penalty_factor": None, "bounds": None, "progress": "auto"}
     added |= {"offset_column": None, "penalty": "deprecated", "n_jobs": None, "relax": False}
+    added |= {"adaptive": False, "feature_groups": None, "group_weights": None}
     # scikit-learn is phasing these out, and gives their defaults only in its docstring.
     added |= {"dual": False, "intercept_scaling": 1}
     expected = linear_model.LogisticRegression().get_params()

@@ -120,7 +120,7 @@ def test_the_size_of_an_outlier_does_not_move_a_quantile_model(outlier):
     mild, far = (np.r_[first, y[1:]] for first in (100, outlier))
     expected = linear_model.QuantileRegressor(alpha=0.01).fit(X, mild).coef_
     assert_close(jaxreg.QuantileRegressor(alpha=0.01).fit(X, far).coef_, expected)
-    tuned = jaxreg.QuantileRegressorCV(alphas=[0.3, 0.1, 0.01], cv=[(range(80), range(80, 121))])
+    tuned = jaxreg.QuantileRegressorCV(alphas=[0.3, 0.1, 0.01], cv=[(range(81), range(81, 121))])
     scores = tuned.fit(X, mild).cv_scores_
     assert tuned.fit(X, far).cv_scores_ == pytest.approx(scores, rel=1e-5)
 

@@ -32,10 +32,9 @@ def violation_of(model, X, y, **rows):
 def test_defaults_are_scikit_learns():
     expected = linear_model.PoissonRegressor().get_params()
     added = {"standardize": False, "penalty_factor": None, "bounds": None, "offset_column": None}
-    assert PoissonRegressor().get_params() == expected | added | {
-        "progress": "auto",
-        "relax": False,
-    }
+    added |= {"progress": "auto", "relax": False, "adaptive": False}
+    added |= {"feature_groups": None, "group_weights": None}
+    assert PoissonRegressor().get_params() == expected | added
 
 
 @both_shapes
