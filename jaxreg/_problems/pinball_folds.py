@@ -35,7 +35,7 @@ from jaxreg.penalties._weighted import OWN, Weighted
 # The share of `tol` that is aimed at, so that zeros can be told from small coefficients.
 _AIM = 1e-4
 # A working set takes at least this many more columns at a time, and those this near to entering.
-_LEAST_GROWTH, _NEARLY = 32, 0.8
+_LEAST_GROWTH, _NEARLY = 32, 0.9
 # The most alphas that share a working set, and the entries of X's weighted copies on a device.
 _MOST_ALPHAS, _DEVICE_ENTRIES = 8, 2**24
 
@@ -55,7 +55,9 @@ def _along_path(loss: SmoothLoss, problem: Pinball, max_steps: int) -> _Solved:
         -(problem.share * (problem.quantile - (problem.y < 0)))[:1],
     )
     gradient, found = (gradient @ loss.design)[0], []
-    for part in chunks(len(problem.y), min(CACHED_ENTRIES // 2 // len(rows), _MOST_ALPHAS)):
+    # On wide data, alphas that share a working set make its factorisations much dearer.
+    most = _MOST_ALPHAS if n_columns <= len(rows) else 2
+    for part in chunks(len(problem.y), min(CACHED_ENTRIES // 2 // len(rows), most)):
         own = select(problem, part)
         penalty, gradient = own.penalty, gradient[None]
         needed = (coef != 0) | (penalty.l1 == 0) | (clip(0 * penalty.l1, penalty.bounds) != 0)
