@@ -12,7 +12,7 @@ from benchmarks.certificates import relative_gap
 from benchmarks.suites import REGRESSIONS
 from jaxreg import ElasticNet, LassoCV, Ridge, RidgeCV
 from jaxreg import functional as F
-from tests.support import TALL, WIDE, assert_close, both_shapes, counts, reference, regression
+from tests.support import TALL, WIDE, assert_close, both_shapes, counts, reference, regression, slow
 
 ALPHAS = np.array([0.1, 1.0, 0.01])
 MSE = "neg_mean_squared_error"
@@ -95,7 +95,7 @@ def test_float32_under_jit_with_one_row_more_than_a_power_of_two(optimised):
         assert solution.converged.all()
 
 
-@pytest.mark.parametrize("name", ["tecator", "riboflavin", "wide"])
+@pytest.mark.parametrize("name", ["tecator", "riboflavin", slow("wide")])
 def test_lasso_meets_tol_under_jit(name, request, x64, optimised):
     if name == "wide":
         source, eps = REGRESSIONS[name]

@@ -20,7 +20,16 @@ from tests.smooth_support import (
     tight_poisson,
     violation,
 )
-from tests.support import TALL, WIDE, assert_close, assert_same_model, both_shapes, counts
+from tests.support import (
+    TALL,
+    WIDE,
+    assert_close,
+    assert_same_model,
+    both_shapes,
+    counts,
+    only_thorough,
+    slow,
+)
 
 STRENGTHS = np.array([0.3, 3.0, 0.03])
 DATA = {
@@ -86,7 +95,7 @@ def test_many_columns_are_independent_problems(solver, shape, l1_ratio, x64, shr
     [
         (F.logistic, WIDE),
         (F.multinomial, TALL),
-        (F.poisson, TALL),
+        slow(F.poisson, TALL),
     ],
 )
 def test_under_jit_and_vmap(solver, shape, x64):
@@ -177,6 +186,7 @@ def test_rows_sorted_by_class_are_stratified_under_jit(monkeypatch):
     np.testing.assert_array_equal(jax.jit(tune)(X, y), expected)
 
 
+@only_thorough
 def test_cross_validation_of_label_columns_under_jit(x64):
     X, y = classification(3)
     Y = np.column_stack([y > 0, y > 1])
