@@ -68,9 +68,8 @@ def _loss_curvature(
     if datafit.is_quadratic:
         return jnp.ones((), linear.dtype), Partial(jnp.positive)
     _, bend = jax.linearize(functools.partial(_slope, datafit, y), linear)
-    if (
-        datafit.couples_outputs or datafit.couples_rows
-    ):  # Then the diagonal only conditions the solves.
+    if datafit.couples_outputs or datafit.couples_rows:
+        # The diagonal then only conditions the solves.
         return datafit.derivatives(y, linear).curvature, bend
     curvature = bend(jnp.ones_like(linear))
     return curvature, Partial(jnp.multiply, curvature)
@@ -239,12 +238,10 @@ def _adaptive_stretch(columns: Conditioning, data: Data, train: Array, options: 
     design = type(data.design)(*lax.stop_gradient((data.design.X, data.design.shift)))
     known = data._replace(design=design, **lax.stop_gradient(fields))
     factor, sets = lax.stop_gradient(plain.penalty_factor), (train, 0 * train)
-    first = PathProblem(known, *sets, plain._replace(penalty_factor=factor)).fit_folds(grid, True)[
-        1
-    ]
-    return stretch_from(
-        with_derivatives(first, columns, data, train, grid, plain), data, train, options
-    )
+    problem = PathProblem(known, *sets, plain._replace(penalty_factor=factor))
+    _, first = problem.fit_folds(grid, finish=True)
+    first = with_derivatives(first, columns, data, train, grid, plain)
+    return stretch_from(first, data, train, options)
 
 
 def with_derivatives(

@@ -68,9 +68,8 @@ class CallableScorer:
             targets = columns[column]
             if self.pooled:
                 X = to_host(fitted[candidate, targets].T)
-                X = (
-                    X - extra["offset"].reshape(len(X), -1) if "offset" in extra else X
-                )  # The scorer adds it.
+                if "offset" in extra:  # The scorer adds it.
+                    X = X - extra["offset"].reshape(len(X), -1)
                 coef, intercept = np.eye(X.shape[1]), np.zeros(X.shape[1])
             else:
                 coef, intercept, *_ = fitted.take(candidate, targets).solution(

@@ -71,10 +71,8 @@ def with_outside(problems: Problems, found: Optimality, limit: PerProblem | None
 
 def _stationarity(problems: Problems, found: Optimality, wanted: Mask) -> PerProblem:
     """Stand in for the gap under a concave penalty, which has no dual."""
-    xp, worst = (
-        namespace(wanted),
-        problems.term.relative_violation(found.at, found.violation, wanted),
-    )
+    xp = namespace(wanted)
+    worst = problems.term.relative_violation(found.at, found.violation, wanted)
     return xp.where(problems.l1 > 0, xp.maximum(worst, found.outside - 1), gap_without_dual(worst))
 
 

@@ -4,19 +4,16 @@ from typing import final
 
 from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._runtime.shapes import Predictor
-from jaxreg.datafits._datafit import Datafit, Derivatives
-from jaxreg.datafits._log_link import finite_exp, log_mean_exp, trial_exp
+from jaxreg.datafits._datafit import Derivatives
+from jaxreg.datafits._log_link import LogLink, log_mean_exp, trial_exp
 
 
 @final
-class Gamma(Datafit):
+class Gamma(LogLink):
     """Half the Gamma deviance with a log link: ``y/mean − log(y/mean) − 1``."""
 
-    self_concordant = True
+    saturates = False
     outside_domain = "values of zero or less"
-
-    def loss(self, y: Predictor, eta: Predictor) -> Predictor:
-        return self.loss_and_slope(y, eta)[0]
 
     def loss_and_slope(self, y: Predictor, eta: Predictor) -> tuple[Predictor, Predictor]:
         log_ratio = namespace(y, eta).log(y) - eta
@@ -26,9 +23,6 @@ class Gamma(Datafit):
     def derivatives(self, y: Predictor, eta: Predictor) -> Derivatives:
         ratio = trial_exp(namespace(y, eta).log(y) - eta)
         return Derivatives(1 - ratio, ratio)
-
-    def mean(self, eta: Predictor) -> Predictor:
-        return finite_exp(eta)
 
     def admits(self, y: Array) -> Array:
         return y > 0

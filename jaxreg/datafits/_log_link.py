@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxreg._runtime.arrays import Array, namespace
 from jaxreg._runtime.shapes import Predictor
+from jaxreg.datafits._datafit import Datafit
 
 
 def finite_exp(eta: Predictor) -> Predictor:
@@ -22,3 +23,19 @@ def log_mean_exp(values: Predictor, weight: Predictor) -> Array:
     """Return the logarithm of the weighted sum of `exp(values)` over the rows."""
     xp, largest = namespace(values, weight), values.max(axis=-1)
     return xp.log(xp.vecdot(weight, xp.exp(values - largest[..., None]))) + largest
+
+
+class LogLink(Datafit):
+    """A loss of counts or amounts whose mean is ``exp(eta)``. It defines `loss_and_slope`."""
+
+    self_concordant = saturates = True
+    outside_domain = "negative values"
+
+    def loss(self, y: Predictor, eta: Predictor) -> Predictor:
+        return self.loss_and_slope(y, eta)[0]
+
+    def mean(self, eta: Predictor) -> Predictor:
+        return finite_exp(eta)
+
+    def admits(self, y: Array) -> Array:
+        return y >= 0

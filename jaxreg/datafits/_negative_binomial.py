@@ -6,20 +6,17 @@ from jaxreg._runtime.arrays import Array, divide, is_traced, namespace
 from jaxreg._runtime.record import require
 from jaxreg._runtime.shapes import Predictor
 from jaxreg.datafits._datafit import Datafit, Derivatives
-from jaxreg.datafits._log_link import finite_exp
+from jaxreg.datafits._log_link import LogLink
 from jaxreg.datafits._logistic import Logistic
 from jaxreg.datafits._poisson import Poisson
 
 
 @final
-class NegativeBinomial(Datafit):
+class NegativeBinomial(LogLink):
     """Half the deviance with a log link and a variance of ``mean + dispersion mean²``.
 
     Up to a constant, that is the logistic loss of y successes in ``y + 1/dispersion`` trials.
     """
-
-    self_concordant = saturates = True
-    outside_domain = "negative values"
 
     dispersion: float = 1.0
 
@@ -31,15 +28,6 @@ class NegativeBinomial(Datafit):
     def _as_logistic(self, y: Predictor, eta: Predictor) -> tuple[Predictor, ...]:
         trials, xp = y + 1 / self.dispersion, namespace(eta, self.dispersion)
         return trials, y / trials, eta + xp.log(xp.asarray(self.dispersion, eta.dtype))
-
-    def loss(self, y: Predictor, eta: Predictor) -> Predictor:
-        return self.loss_and_slope(y, eta)[0]
-
-    def mean(self, eta: Predictor) -> Predictor:
-        return finite_exp(eta)
-
-    def admits(self, y: Array) -> Array:
-        return y >= 0
 
     def least(self, y: Predictor) -> Predictor:
         xp, scaled = namespace(y, self.dispersion), y * self.dispersion

@@ -4,26 +4,15 @@ from typing import final
 
 from jaxreg._runtime.arrays import Array, namespace, safe_log
 from jaxreg._runtime.shapes import Predictor
-from jaxreg.datafits._datafit import Datafit, Derivatives
-from jaxreg.datafits._log_link import finite_exp, log_mean_exp, trial_exp
+from jaxreg.datafits._datafit import Derivatives
+from jaxreg.datafits._log_link import LogLink, log_mean_exp, trial_exp
 
 
 @final
-class Poisson(Datafit):
+class Poisson(LogLink):
     """Half the Poisson deviance with a log link, up to a constant: ``exp(eta) − y eta``."""
 
-    self_concordant = saturates = True
-    outside_domain = "negative values"
     default_scoring = "neg_mean_poisson_deviance"
-
-    def loss(self, y: Predictor, eta: Predictor) -> Predictor:
-        return self.loss_and_slope(y, eta)[0]
-
-    def mean(self, eta: Predictor) -> Predictor:
-        return finite_exp(eta)
-
-    def admits(self, y: Array) -> Array:
-        return y >= 0
 
     def least(self, y: Predictor) -> Predictor:
         return y - y * safe_log(y)

@@ -7,19 +7,16 @@ from jaxreg._runtime.record import require
 from jaxreg._runtime.shapes import Predictor
 from jaxreg.datafits._datafit import Datafit, Derivatives
 from jaxreg.datafits._gamma import Gamma
-from jaxreg.datafits._log_link import finite_exp, log_mean_exp, trial_exp
+from jaxreg.datafits._log_link import LogLink, log_mean_exp, trial_exp
 from jaxreg.datafits._poisson import Poisson
 
 
 @final
-class Tweedie(Datafit):
+class Tweedie(LogLink):
     """Half the deviance with a log link and a variance of ``mean**power``, up to a constant.
 
     A power of 1 is `Poisson`, and 2 is `Gamma`. Beyond them the loss is not convex.
     """
-
-    self_concordant = saturates = True
-    outside_domain = "negative values"
 
     power: float = 1.5
 
@@ -29,15 +26,6 @@ class Tweedie(Datafit):
 
     def _terms(self, y: Predictor, eta: Predictor) -> tuple[Predictor, Predictor]:
         return trial_exp((2 - self.power) * eta), y * trial_exp((1 - self.power) * eta)
-
-    def loss(self, y: Predictor, eta: Predictor) -> Predictor:
-        return self.loss_and_slope(y, eta)[0]
-
-    def mean(self, eta: Predictor) -> Predictor:
-        return finite_exp(eta)
-
-    def admits(self, y: Array) -> Array:
-        return y >= 0
 
     def least(self, y: Predictor) -> Predictor:
         positive = y + (y == 0)  # At zero the power has no derivative.
