@@ -1,7 +1,6 @@
 """Prediction and scoring for fitted linear models."""
 
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -11,13 +10,12 @@ lazy from scipy.sparse import csr_array
 
 from jaxreg._estimators.base import Estimator
 from jaxreg._inputs import (
-    check_features,
     check_offset,
-    check_same_names,
     check_targets,
     check_weights,
     read_labels,
 )
+from jaxreg._inputs.features import features_to_predict
 from jaxreg._inputs.targets import check_domain
 from jaxreg._runtime.arrays import Array, is_traced, namespace
 from jaxreg._runtime.devices import beside
@@ -59,14 +57,8 @@ class LinearModel(_CommonParameters, Estimator):
     def _linear_predictor(self, X: Any, offset: Any = None) -> Array:
         """Return (rows,) or (rows, outputs): a JAX array for JAX input, and NumPy otherwise."""
         self._check_fitted()
-        model_name, fitted = type(self).__name__, getattr(self, "feature_names_in_", None)
-        values, _ = check_features(X, check_names=partial(check_same_names, model_name, fitted))
-        values = known_as_scipy(values)
-        if values.shape[1] != (expected := self.coef_.shape[-1]):
-            raise ValueError(
-                f"X has {values.shape[1]} features, but {model_name} is expecting "
-                f"{expected} features as input. Pass the columns that it was fitted on."
-            )
+        model_name, expected = type(self).__name__, self.coef_.shape[-1]
+        values = known_as_scipy(features_to_predict(X, model_name, expected, vars(self)))
         if offset is None and hasattr(self, "needs_offset_"):
             raise ValueError(
                 f"This {model_name} was fitted with an offset, so its predictions need one. "

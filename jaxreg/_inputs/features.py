@@ -1,6 +1,7 @@
 """Check X."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,18 @@ def check_features(
         values = as_float(values, "X", single) if streamed is None else streamed
     check_finite(values, "X", columns)
     return Features(values, names)
+
+
+def features_to_predict(X: Any, model: str, expected: int, fitted: Mapping[str, Any]) -> Array:
+    """Check X against the `fitted` attributes of a model of `expected` features."""
+    check_names = partial(check_same_names, model, fitted.get("feature_names_in_"))
+    values, _ = check_features(X, check_names=check_names)
+    if values.shape[1] != expected:
+        raise ValueError(
+            f"X has {values.shape[1]} features, but {model} is expecting "
+            f"{expected} features as input. Pass the columns that it was fitted on."
+        )
+    return values
 
 
 def _check_jax_sparse(X: Any, check_names: Callable[..., None] | None) -> Features:
