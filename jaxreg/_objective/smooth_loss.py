@@ -8,8 +8,17 @@ import jax
 import numpy as np
 
 from jaxreg._objective.quadratic import Factor, Gram, Quadratic
-from jaxreg._runtime.arrays import Array, assign, chunks, divide, namespace, on_host
-from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map
+from jaxreg._runtime.arrays import (
+    Array,
+    assign,
+    chunks,
+    concatenate,
+    divide,
+    namespace,
+    on_host,
+    select,
+)
+from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, add_into, matmul, parallel_map, stack_of
 from jaxreg._runtime.shapes import Predictor, Shares, WorkingSet
 from jaxreg.datafits._datafit import Datafit, Derivatives, over_outputs
 
@@ -119,7 +128,15 @@ class SmoothLoss(NamedTuple):
 
     def compute(self, function: Callable[..., Any], problems: tuple[Any, ...], *shared: Any) -> Any:
         """Return `function(self, *problems, *shared)`, a pass over the rows for a flat batch."""
-        return function(self, *problems, *shared)
+        if not (self.datafit.couples_rows and on_host(problems)):
+            return function(self, *problems, *shared)
+        # The rows cannot be cut into blocks that stay in cache, so the problems are.
+        count, n_rows = len(jax.tree.leaves(problems)[0]), len(self.design)
+        parts = [select(problems, part) for part in chunks(count, max(CACHED_ENTRIES // n_rows, 8))]
+        flops = count * n_rows * 30 * PASS
+        return concatenate(
+            list(parallel_map(lambda own: function(self, *own, *shared), parts, flops))
+        )
 
     def evaluate(self, coef: Array, batch: Batch, design: Array) -> tuple[Array, Array]:
         """Return the loss, (problems,), and its gradient for the columns of `design`."""
@@ -183,8 +200,9 @@ class SmoothLoss(NamedTuple):
         diagonal = self.reduce_blocks(lambda rows: self._squares(flat[:, rows], rows), size, flops)
         scale = _coordinate_scale(diagonal.reshape(*own.shape[:2], -1), own)
         n_rows, n_columns = self.design.shape
-        is_dense = isinstance(self.design, np.ndarray | jax.Array) and n_columns <= 1.5 * n_rows
-        if self.datafit.couples_rows and coupled and is_dense:
+        is_dense = isinstance(self.design, np.ndarray | jax.Array)
+        is_small = n_columns <= min(3 * n_rows, LARGEST_HESSIAN)
+        if self.datafit.couples_rows and coupled and is_dense and is_small:
             return RowCoupledHessian(self, own, (linear, share), scale)
         return self._hessian(own, cross, scale)
 
@@ -283,18 +301,16 @@ class RowCoupledHessian(Hessian):
     def quadratic(self, dtype: Any) -> Quadratic:
         xp, design, datafit = namespace(self.scale), self.loss.design, self.loss.datafit
 
-        def of_group(linear: Array, share: Array, scale: Array) -> Array:
-            given = datafit.given(share[None], np.zeros(1, int))
-            parts = chunks(len(scale), CACHED_ENTRIES // len(share) if xp is np else len(scale))
-            bent = [given.bend(linear[None], design.T[part, None])[:, 0] for part in parts]
-            gram = matmul(xp.concatenate(bent) * share, design) / scale / scale[:, None]
+        def of_group(linear: Array, share: Array, scale: Array, own: Array) -> Array:
+            coupling = datafit.given(share[None], 0).coupling(linear, design.T)
+            factor = design * xp.sqrt(own.T)
+            gram = (factor.T @ factor - coupling @ coupling.T) / scale / scale[:, None]
             # The loss is flat along the intercept, and along a column that only tells strata apart.
             flat = gram.diagonal() < np.finfo(gram.dtype).eps ** 0.75
-            return ((gram + gram.T) / 2 + xp.diag(1.0 * flat)).astype(dtype)
+            return (gram + xp.diag(1.0 * flat)).astype(dtype)
 
-        groups = (*self.cross, self.scale[:, 0])  # type: ignore[misc]
-        return Gram(
-            np.stack(list(map(of_group, *groups, strict=True)))
-            if xp is np
-            else jax.vmap(of_group)(*groups)
-        )
+        groups = (*self.cross, self.scale[:, 0], self.own)  # type: ignore[misc]
+        if xp is not np:
+            return Gram(jax.vmap(of_group)(*groups))
+        flops = len(self.own) * design.size * (2 * design.shape[1] + 10 * PASS)
+        return Gram(stack_of(lambda group: of_group(*select(groups, group)), len(self.own), flops))

@@ -172,6 +172,7 @@ class SmoothFolds:
         by_target = self.loss.y, self.loss.least, self.loss.offset
         y, least, offset = jax.tree.map(lambda a: a[targets] if len(a) > 1 else a, by_target)
         loss = self.loss._replace(y=y, share=self.loss.share[folds], least=least, offset=offset)
+        loss = loss.given(loss.share, np.arange(len(total)))  # The loss may keep what they imply.
         term = SmoothTerm(loss, self.free, select(self.baseline, (folds, targets)))
         ones = xp.ones((len(total), len(loss.y) * self.data.n_outputs), total.dtype)
         mean, scale = (

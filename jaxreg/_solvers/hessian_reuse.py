@@ -24,8 +24,8 @@ _PASS_COLUMNS = 150
 _ROWS_TO_POOL = 3
 # Up to this many coordinates, the terms between classes save more steps than they cost.
 _CHEAP_COUPLING = 700
-# The same for the terms between rows.
-_CHEAP_ROW_COUPLING = 32
+# What the terms between rows cost for each column, in evaluations.
+_ROW_COUPLING = 0.5
 # Steps after which neither shortcut is taken any more.
 _SHORTCUT_STEPS = 35
 
@@ -65,14 +65,15 @@ class HessianReuse:
         shortcuts, separable = self.steps < _SHORTCUT_STEPS, self.penalty.penalty.separable
         limit = _CHEAP_COUPLING if shortcuts else LARGEST_HESSIAN
         coupled = n_outputs == 1 or n_columns * n_outputs <= limit
-        if self.loss.datafit.couples_rows:
-            coupled = n_columns <= (_CHEAP_ROW_COUPLING if shortcuts else LARGEST_HESSIAN)
         size = n_columns * n_outputs if coupled else n_columns
         # A symmetric product in float32, and a factorisation.
         cost = size * (1 + size / n_rows) / 8 * n_columns / (n_columns + _PASS_COLUMNS)
+        cost += _ROW_COUPLING * size * self.loss.datafit.couples_rows
         # A block's weights may differ between folds, and the Hessian is scaled to suit them.
         pooled = n_folds > 1 and shortcuts and separable and n_rows >= _ROWS_TO_POOL * size
         pooled = pooled and cost > 2 * n_problems / self.n_paths
+        # Pooling loses as much as the terms between rows would gain.
+        coupled = coupled and not (pooled and self.loss.datafit.couples_rows)
         # Hessians that are very dear are formed only once the steps have cost a good part of them.
         cost /= 1 if shortcuts else self.steps - _SHORTCUT_STEPS + 2
         cost *= self.n_paths * (1 if pooled else n_folds)

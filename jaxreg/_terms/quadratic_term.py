@@ -21,6 +21,8 @@ from jaxreg.penalties._weighted import OWN, Weighted
 
 # The share of the null deviance by which rounding may move a loss that is still worth minimising.
 _UNRESOLVED = 1e-3
+# One Newton step solves a lone ridge model, and is the quickest way up to this side of X.
+_DIRECT_RIDGE = 1024
 
 
 def _noise(coef: Coef) -> PerProblem:
@@ -149,7 +151,13 @@ class QuadraticTerm(NamedTuple):
     def minimise(self, at: Restricted, tolerance: PerFeature, effort: Effort) -> Improved:
         index, penalty, (coef, _, gradient) = at
         xp, wanted = namespace(coef), namespace(coef).isfinite(tolerance).any(axis=OWN)
-        history = effort.history.favouring_newton(FINISH_ROUNDS * effort.finishing)
+        direct = effort.finishing
+        if (
+            coef.shape[1] == 1
+            and min(coef.shape[-1], self.support_limit or np.inf) <= _DIRECT_RIDGE
+        ):
+            direct = direct | ~penalty.l1.any()
+        history = effort.history.favouring_newton(FINISH_ROUNDS * direct)
         budget = Budget(history, effort.max_rounds - (effort.rounds * wanted).max(), effort.dtype)
         solve = minimise if penalty.penalty.convex else minimise_concave
         found = solve(self.restrictions(index)[1], penalty, coef, gradient, tolerance, budget)

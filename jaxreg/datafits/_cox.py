@@ -1,20 +1,16 @@
 """Times to an event, some of which are censored."""
 
 import copy
-from collections.abc import Callable
 from typing import Any, NamedTuple, final
 
-import jax
 import numpy as np
 
 from jaxreg._runtime.arrays import (
     Array,
-    chunks,
-    concatenate,
+    kept_on_host,
     namespace,
     on_host,
 )
-from jaxreg._runtime.parallel import CACHED_ENTRIES, PASS, parallel_map
 from jaxreg._runtime.record import require
 from jaxreg._runtime.shapes import PerRow, Predictor, Shares
 from jaxreg.datafits._datafit import Datafit, Derivatives
@@ -49,6 +45,7 @@ class _Weights(NamedTuple):
     """What one weighting of the rows gives each place."""
 
     share: Array
+    hidden: Array  # minus infinity where `share` is zero, and zero elsewhere
     events: Array  # `share` at an event, and zero elsewhere
     terms: Array  # the weight of an event's logarithm
     gone: Array  # the part of the tied events that Efron's term has taken out of the risk set
@@ -67,9 +64,25 @@ class PartialLikelihood(Datafit):
     sets: RiskSets
     event: Array  # in places
     efron: bool
-    weights: Any = None  # `_Weights`, (..., 1, places), once they are given
+    # Once they are given: the rows' weights, their `_Weights`, and each problem's fold.
+    shares: Any = None
+    by_fold: Any = None
+    fold: Any = None
 
     def given(self, shares: Shares, fold: Array) -> PartialLikelihood:
+        by_fold = self.by_fold if shares is self.shares else self._weigh(shares)
+        return copy.replace(self, shares=shares, by_fold=by_fold, fold=fold)
+
+    @property
+    @kept_on_host
+    def weights(self) -> _Weights:
+        """Those of each problem, (..., 1, places)."""
+        fold = self.fold
+        if on_host(fold) and np.ndim(fold) == 1 and not np.ptp(fold):  # This spares the copies.
+            fold = fold[:1]
+        return _Weights(*(part[fold][..., None, :] for part in self.by_fold))
+
+    def _weigh(self, shares: Shares) -> _Weights:
         xp, sets = namespace(shares, self.event), self.sets
         share = xp.asarray(shares).take(sets.order, axis=-1)
         events = terms = share * self.event
@@ -82,8 +95,8 @@ class PartialLikelihood(Datafit):
             terms, gone = (total / count * (events > 0), (before[..., :-1] - earlier) / count)
             gone = (gone * (events > 0)).astype(share.dtype)
         least = xp.vecdot(terms, xp.log(xp.where(events > 0, (1 - gone) * total, 1)))[..., None]
-        parts = share, events, terms, gone, least
-        return copy.replace(self, weights=_Weights(*(part[fold][..., None, :] for part in parts)))
+        hidden = xp.where(share > 0, 0 * share, -np.inf)
+        return _Weights(share, hidden, events, terms, gone, least)
 
     def _at_risk(self, values: Array) -> Array:
         sums, weights = self.sets.at_risk(values), self.weights
@@ -104,24 +117,12 @@ class PartialLikelihood(Datafit):
         """
         xp, weights, limits = namespace(eta, self.event), self.weights, np.finfo(eta.dtype)
         eta = eta.take(self.sets.order, axis=-1)
-        top = xp.max(eta, axis=-1, where=weights.share > 0, initial=-np.inf, keepdims=True)
+        top = (eta + weights.hidden).max(axis=-1, keepdims=True)
         eta = xp.minimum(eta - top, _HIGHEST)
         risk = xp.exp(eta)
         sums = self._at_risk(risk * weights.share) + (weights.events == 0)
         least = limits.tiny**0.4 if self.sets.is_nested else limits.eps**1.5
         return eta, risk, xp.maximum(sums, least), sums.min(axis=-1, keepdims=True) < least
-
-    def _in_chunks(self, function: Callable[..., Any], eta: Predictor) -> Any:
-        """On the host, take as many problems at a time as stay in cache."""
-        if not on_host(self, eta) or eta.size <= CACHED_ENTRIES:
-            return function(self, eta)
-
-        def on_part(part: slice) -> Any:
-            weights = jax.tree.map(lambda a: a[part] if len(a) > 1 else a, self.weights)
-            return function(copy.replace(self, weights=weights), eta[part])
-
-        parts = chunks(len(eta), CACHED_ENTRIES // 2 // eta[0].size)
-        return concatenate(list(parallel_map(on_part, parts, 30 * PASS * eta.size)))
 
     def _loss_and_expected(self, eta: Predictor) -> tuple[Array, Array]:
         """Return the loss, (..., 1), and the events that each row is expected to have."""
@@ -135,11 +136,11 @@ class PartialLikelihood(Datafit):
         return 0 * y
 
     def loss_and_slope(self, y: Predictor, eta: Predictor) -> tuple[Predictor, Predictor]:
-        loss, expected = self._in_chunks(PartialLikelihood._loss_and_expected, eta)
+        loss, expected = self._loss_and_expected(eta)
         return namespace(loss).broadcast_to(loss, expected.shape), expected - y
 
     def derivatives(self, y: Predictor, eta: Predictor) -> Derivatives:
-        _, expected = self._in_chunks(PartialLikelihood._loss_and_expected, eta)
+        _, expected = self._loss_and_expected(eta)
         return Derivatives(expected - y, expected)
 
     def bend(self, eta: Predictor, change: Predictor) -> Predictor:
@@ -149,6 +150,12 @@ class PartialLikelihood(Datafit):
         mean = self._at_risk(change * (risk * weights.share)) / sums
         bent = change * self._while_at_risk(hazard) - self._while_at_risk(mean * hazard)
         return (risk * bent).take(self.sets.place, axis=-1)
+
+    def coupling(self, eta: Predictor, columns: Array) -> Array:
+        """Return F for one problem, whose Hessian is that of the curvature less `F @ F.T`."""
+        weights, (_, risk, sums, _) = self.weights, self.risks(eta)
+        columns = columns.take(self.sets.order, axis=-1)
+        return self._at_risk(columns * (risk * weights.share)) * (weights.terms**0.5 / sums)
 
     def null_intercept(self, y: Predictor, offset: Predictor, share: Predictor) -> Array:
         return 0 * namespace(y, share).vecdot(y, share)

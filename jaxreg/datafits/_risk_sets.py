@@ -1,7 +1,5 @@
 """Who is at risk at each row's time, and sums over those sets in O(rows) after one sort."""
 
-from typing import Any
-
 import numpy as np
 
 from jaxreg._runtime.arrays import Array, is_traced, namespace
@@ -11,7 +9,7 @@ from jaxreg._runtime.record import Record
 def _running_sums(values: Array, compensated: bool) -> list[Array]:
     """Return the sums of the first 0, 1, 2, ... values, and if asked what rounding took."""
     xp = namespace(values)
-    sums = xp.cumulative_sum(values, axis=-1, include_initial=True)
+    sums = xp.concatenate([xp.zeros_like(values[..., :1]), values], axis=-1).cumsum(axis=-1)
     return [sums, *_running_sums(values - xp.diff(sums), False)] if compensated else [sums]
 
 
@@ -62,19 +60,20 @@ class RiskSets(Record):
 
     def at_risk(self, values: Array) -> Array:
         """Sum the values, which are in places, over each place's risk set."""
-        sums = _running_sums(values, not self.is_nested)
         if self.is_nested:
-            return sums[0].take(self.last, axis=-1) if self.has_ties else sums[0][..., 1:]
-        others: Any = sums
+            running = values.cumsum(axis=-1)
+            return running.take(self.last - 1, axis=-1) if self.has_ties else running
+        others = sums = _running_sums(values, True)
         if self.by_entry is not None:
             others = _running_sums(values.take(self.by_entry, axis=-1), True)
         return _difference(sums, self.last, others, self.absent)
 
     def while_at_risk(self, values: Array) -> Array:
         """Sum the values over the places at whose times each row is at risk: the transpose."""
-        sums, n_rows = _running_sums(values[..., ::-1], not self.is_nested), len(self.order)
+        values, n_rows = values[..., ::-1], len(self.order)
         if self.is_nested:
-            return sums[0].take(n_rows - self.first, axis=-1)
+            return values.cumsum(axis=-1).take(n_rows - 1 - self.first, axis=-1)
+        sums = _running_sums(values, True)
         return _difference(sums, n_rows - self.first, sums, n_rows - self.end)
 
     def tied(self, values: Array) -> Array:
