@@ -22,7 +22,7 @@ from jaxreg._problems.result import Options, Path, join_paths
 from jaxreg._problems.row_space import RowSpace, stays_in_row_space
 from jaxreg._problems.screening import Screening
 from jaxreg._problems.smooth_folds import SmoothFolds
-from jaxreg._runtime.arrays import Array, chunks, is_traced, select
+from jaxreg._runtime.arrays import Array, chunks, divide, is_traced, select
 from jaxreg._runtime.parallel import parallel_map
 from jaxreg._terms.quadratic_term import QuadraticTerm
 
@@ -85,6 +85,10 @@ class PathProblem:
             rest = of(type(self.folds)(data, self.train[:1], self.test[:1], self._batch_options))
             return rest if 0 < _TAIL_GAIN * rest.max() < largest.max() else largest
         return largest
+
+    def variances(self) -> Array:
+        """Return each column's variance on the first fold, in the units of its L2 penalty."""
+        return divide(1, self.folds.batch(slice(1), slice(1)).weights.l2[0, 0, 0])
 
     def fit_folds(
         self, grid: Grid, finish: bool = False

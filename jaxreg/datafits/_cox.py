@@ -30,6 +30,7 @@ class Cox(Datafit):
 
     static_fields = ("ties",)
     couples_rows = True
+    has_dispersion = False
 
     ties: str = "efron"
 
@@ -60,6 +61,7 @@ class PartialLikelihood(Datafit):
 
     static_fields = ("efron",)
     couples_rows = True
+    has_dispersion = False
 
     sets: RiskSets
     event: Array  # in places

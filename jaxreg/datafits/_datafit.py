@@ -64,6 +64,8 @@ class Datafit(Record):
     self_concordant: ClassVar[bool] = False
     # Whether it can approach its least value without attaining it, as on separable classes.
     saturates: ClassVar[bool] = False
+    # Whether the noise has a scale that the loss leaves open, which information criteria estimate.
+    has_dispersion: ClassVar[bool] = True
     # Completes "y has ...", for a y that `admits` refuses.
     outside_domain: ClassVar[str] = "values outside the datafit's domain"
     # The name of the score that tunes it, if not its own deviance.

@@ -22,6 +22,7 @@ def _parts(y: Predictor, eta: Predictor) -> tuple[Predictor, ...]:
 class Logistic(Datafit):
     """The cross-entropy ``log(1 + exp(eta)) − y eta``, for labels 0 and 1 or for proportions."""
 
+    has_dispersion = False
     classifies = self_concordant = saturates = True
     outside_domain = "values other than labels 0 and 1, or probabilities,"
     default_scoring = "neg_log_loss"

@@ -25,6 +25,7 @@ def _parts(y: Predictor, eta: Predictor) -> tuple[Predictor, ...]:
 class Multinomial(Datafit):
     """The cross-entropy ``logsumexp(eta) − y · eta``, with one output for each class."""
 
+    has_dispersion = False
     classifies = couples_outputs = self_concordant = saturates = True
     outside_domain = "negative probabilities"
     default_scoring = "neg_log_loss"

@@ -18,6 +18,7 @@ class NegativeBinomial(LogLink):
     Up to a constant, that is the logistic loss of y successes in ``y + 1/dispersion`` trials.
     """
 
+    has_dispersion = False
     dispersion: float = 1.0
 
     def _checked(self) -> Datafit:

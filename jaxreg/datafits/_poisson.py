@@ -12,6 +12,7 @@ from jaxreg.datafits._log_link import LogLink, log_mean_exp, trial_exp
 class Poisson(LogLink):
     """Half the Poisson deviance with a log link, up to a constant: ``exp(eta) − y eta``."""
 
+    has_dispersion = False
     default_scoring = "neg_mean_poisson_deviance"
 
     def least(self, y: Predictor) -> Predictor:
