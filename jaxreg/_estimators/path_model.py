@@ -38,10 +38,8 @@ class PathModel(LinearModel):
         return getattr(self, "l1_ratio", 1.0)
 
     def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any, **rows: Any) -> Inputs:
-        inputs = self._read(X, y, sample_weight, offset, **rows).with_offset_from(
-            self.offset_column
-        )
-        return inputs.with_penalty(self._penalty())
+        inputs = self._read(X, y, sample_weight, offset, **rows)
+        return inputs.with_offset_from(self.offset_column).with_penalty(self._penalty())
 
 
 def for_each_model(values: Array, inputs: Inputs) -> Any:
@@ -70,8 +68,10 @@ class AtOneAlpha(PathModel):
 
     def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None, **rows: Any) -> Posed:
         check_parameters(self._parameters())
-        grid = self._grid()
-        return Posed(PathProblem, self._inputs(X, y, sample_weight, offset, **rows), grid)
+        grid, inputs = self._grid(), self._inputs(X, y, sample_weight, offset, **rows)
+        if inputs.encoding and not grid.alphas.any():
+            inputs = inputs.unpenalised(self._parameters()).with_penalty(self._penalty())
+        return Posed(PathProblem, inputs, grid)
 
     def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
         """Give the attributes the form that scikit-learn's estimator of this name has."""

@@ -1,11 +1,13 @@
 """Check all the arguments of `fit` together."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg._inputs.encoding import Encoding
 from jaxreg._inputs.faults import refuse_tracers
-from jaxreg._inputs.features import check_features
+from jaxreg._inputs.features import features_to_fit
 from jaxreg._inputs.labels import check_labels, check_weighted_classes, class_weights
 from jaxreg._inputs.objective import ColumnPenalty, read_penalty
 from jaxreg._inputs.per_feature import Header
@@ -24,7 +26,7 @@ class Inputs(NamedTuple):
     """The checked arguments of `fit`."""
 
     X: Array
-    names: np.ndarray | None
+    names: np.ndarray | None  # one for each column of `X`, in which factors are indicators
     y: Array  # (rows,) or (rows, targets), as the loss sees it
     weight: np.ndarray | None  # what a row counts for in the loss
     test_weight: np.ndarray | None  # and in a score
@@ -38,6 +40,7 @@ class Inputs(NamedTuple):
     offset_column: int | None = None  # where X held the offset, and now holds zeros
     X_with_offset: Array = None
     outcomes: Any = None  # y as a scorer takes it, if the loss sees something else
+    encoding: Encoding | None = None  # if the table has factors
 
     @property
     def multilabel(self) -> bool:
@@ -45,7 +48,7 @@ class Inputs(NamedTuple):
 
     @property
     def header(self) -> Header:
-        return Header(self.X.shape[1], self.names, self.offset_column)
+        return Header(self.X.shape[1], self.names, self.offset_column, self.encoding)
 
     @property
     def joint(self) -> bool:
@@ -61,7 +64,33 @@ class Inputs(NamedTuple):
         return self._replace(y=y, outcomes=self.y)
 
     def with_penalty(self, penalty: Penalty) -> Inputs:
-        return self._replace(penalty=read_penalty(penalty, self.header))
+        # A multi-task model groups a coefficient's targets, and not a factor's levels.
+        header = self.header._replace(encoding=None) if self.multi_task else self.header
+        return self._replace(penalty=read_penalty(penalty, header))
+
+    def unpenalised(self, parameters: Mapping[str, Any]) -> Inputs:
+        """Drop a reference level of each factor, without which there is no one optimum.
+
+        The penalty is dropped too, since its groups count the columns.
+        """
+        if self.encoding is None or self.encoding.references:
+            return self
+        weight = np.ones(len(self.y)) if self.weight is None else self.weight
+        factor = self.header.penalty_factor(parameters.get("penalty_factor"))
+        encoding = self.encoding.with_references(
+            occurs=weight @ self.X > 0,
+            left_out=np.isinf(np.ones(self.X.shape[1]) if factor is None else factor),
+            has_intercept=bool(parameters.get("fit_intercept")) or self.datafit.couples_rows,
+        )
+        kept, offset = encoding.has_coefficient, self.offset_column
+        return self._replace(
+            X=self.X[:, kept],
+            names=encoding.names,
+            encoding=encoding,
+            penalty=ColumnPenalty(),
+            offset_column=None if offset is None else int(kept[:offset].sum()),
+            X_with_offset=None if offset is None else self.X_with_offset[:, kept],
+        )
 
     def with_offset_from(self, column: Any) -> Inputs:
         """Take the offset out of the column of X that `offset_column` gives, if it gives one."""
@@ -85,6 +114,12 @@ class Inputs(NamedTuple):
         apart = self.offset is not None and self.offset_column is None
         return {"needs_offset_": apart or None, "offset_column_": self.offset_column}
 
+    @property
+    def column_attributes(self) -> dict[str, Any]:
+        """Return the attributes that describe the columns of X, and name the coefficients."""
+        plain = {"n_features_in_": self.X.shape[1], "feature_names_in_": self.names}
+        return {"coef_names_": self.names} | (self.encoding.attributes if self.encoding else plain)
+
     def attributes(self, model: Fitted, fit_intercept: bool) -> dict[str, Any]:
         """Return the attributes that prediction needs, from one model for each target."""
         coef, intercept = self.reported(model.coef), model.intercept
@@ -96,8 +131,7 @@ class Inputs(NamedTuple):
             "intercept_": like(self.X, intercept)[()]
             if fit_intercept or self.datafit.classifies
             else 0.0,
-            "n_features_in_": self.X.shape[1],
-            "feature_names_in_": self.names,
+            **self.column_attributes,
             "classes_": self.classes,
             "multilabel_": self.multilabel or None,
             **self.offset_attributes,
@@ -127,11 +161,12 @@ def regression_inputs(
 ) -> Inputs:
     """Check the arguments, of which y holds numbers."""
     refuse_tracers({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
-    values, names = check_features(X)
+    values, names, encoding = features_to_fit(X)
     n_rows = values.shape[0]
     y = check_targets(y, n_rows, multi_output=multi_output)
     weight = check_weights(sample_weight, n_rows)
-    return Inputs(values, names, y, weight, weight, check_offset(offset, n_rows, y.shape[1:]))
+    offset = check_offset(offset, n_rows, y.shape[1:])
+    return Inputs(values, names, y, weight, weight, offset, encoding=encoding)
 
 
 def classification_inputs(
@@ -139,7 +174,7 @@ def classification_inputs(
 ) -> Inputs:
     """Check the arguments, and code y as 0 and 1: one column for each class if there are more."""
     refuse_tracers({"X": X, "y": y, "sample_weight": sample_weight, "offset": offset})
-    values, names = check_features(X)
+    values, names, encoding = features_to_fit(X)
     n_rows = values.shape[0]
     classes, codes = check_labels(y, n_rows)
     test_weight = check_weights(sample_weight, n_rows)
@@ -147,4 +182,4 @@ def classification_inputs(
     check_weighted_classes(classes, codes, weight)
     y = codes.astype(np.float64) if len(classes) == 2 else np.eye(len(classes))[codes]
     offset = check_offset(offset, n_rows, y.shape[1:])
-    return Inputs(values, names, y, weight, test_weight, offset, classes, codes)
+    return Inputs(values, names, y, weight, test_weight, offset, classes, codes, encoding=encoding)

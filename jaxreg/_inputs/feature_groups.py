@@ -17,16 +17,21 @@ class FeatureGroups(NamedTuple):
 
 
 def read_feature_groups(given: Any, header: Header) -> FeatureGroups:
-    """Check one label for each column. None puts each in a group of its own.
+    """Check one label for each column. A column without one is a group of its own.
 
     The codes leave out the offset's column.
     """
     n_features = header.n_features
-    given = range(n_features) if given is None else header.in_order(given, "feature_groups")
+    if given is None:
+        sources = header.sources[np.arange(n_features) != header.offset]
+        positions, codes = np.unique(sources, return_inverse=True)
+        return FeatureGroups(positions.tolist(), codes)
+    given = header.in_order(given, "feature_groups", header.columns[header.sources].tolist())
     try:
         if isinstance(given, str | set):
             raise TypeError
         labels = list(given.tolist() if hasattr(given, "tolist") else given)
+        labels = [labels[at] for at in header.spread(len(labels))]
         n_labels = len(labels)
         labels = [label for column, label in enumerate(labels) if column != header.offset]
         distinct = list(dict.fromkeys(labels))
@@ -37,7 +42,7 @@ def read_feature_groups(given: Any, header: Header) -> FeatureGroups:
         ) from None
     if n_labels != n_features:
         raise ValueError(
-            f"feature_groups has {n_labels} labels, but X has {n_features} features. "
+            f"feature_groups has {n_labels} labels, but X has {header.width}. "
             "Pass one label for each."
         )
     # NaN differs from itself, and pandas' NA does not say.

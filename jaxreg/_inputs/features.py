@@ -1,6 +1,6 @@
 """Check X."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,9 +8,12 @@ import numpy as np
 lazy from scipy.sparse import csr_array
 
 from jaxreg._inputs.convert import are_integers_for_float32, as_float, is_sparse
+from jaxreg._inputs.encoding import Encoding
+from jaxreg._inputs.factors import Factor, factor_columns, read_factor
 from jaxreg._inputs.finite import check_finite
-from jaxreg._inputs.frames import read_table
+from jaxreg._inputs.frames import as_frame, read_table
 from jaxreg._inputs.jax_sparse import back_on_accelerator, is_jax_sparse, read_jax_sparse
+from jaxreg._inputs.misreads import about_gaps, check_first_column
 from jaxreg._inputs.streaming import as_streamed
 from jaxreg._runtime.arrays import Array
 from jaxreg.exceptions import warn
@@ -32,9 +35,7 @@ def check_features(
     if is_jax_sparse(X):
         return _check_jax_sparse(X, check_names)
     values, columns = (X, None) if is_sparse(X) else read_table(X, "X")
-    # One label that is not a string, as `concat` leaves, must not switch off the check of names.
-    named = any(isinstance(column, str) for column in columns or ())
-    names = np.array(list(map(str, columns or ())), dtype=object) if named else None
+    names = _names(columns or ())
     if check_names is not None:
         check_names(names)
     _check_shape(values.shape)
@@ -44,20 +45,89 @@ def check_features(
         single = are_integers_for_float32(values)
         streamed = as_streamed(values, single)
         values = as_float(values, "X", single) if streamed is None else streamed
-    check_finite(values, "X", columns)
+    try:
+        check_finite(values, "X", columns)
+    except ValueError as error:
+        raise ValueError(f"{error}{about_gaps(values, columns)}") from None
     return Features(values, names)
 
 
-def features_to_predict(X: Any, model: str, expected: int, fitted: Mapping[str, Any]) -> Array:
-    """Check X against the `fitted` attributes of a model of `expected` features."""
-    check_names = partial(check_same_names, model, fitted.get("feature_names_in_"))
-    values, _ = check_features(X, check_names=check_names)
-    if values.shape[1] != expected:
+def features_to_fit(X: Any) -> tuple[Array, np.ndarray | None, Encoding | None]:
+    """Return X with its factors as indicators, a name for each column, and any encoding."""
+    if (frame := as_frame(X, "X")) is None:
+        return *check_features(X), None
+    check_first_column(frame)
+    if not (positions := factor_columns(frame)):
+        return *check_features(X), None
+    _check_shape(frame.shape)
+    columns = list(map(str, frame.columns))
+    factors = {columns[at]: read_factor(frame, at) for at in positions}
+    levels = {column: factor.learnt(column) for column, factor in factors.items()}
+    encoding = Encoding(columns, _names(frame.columns) is not None, levels)
+    return _encoded(frame, encoding, factors), encoding.names, encoding
+
+
+def refuse_factors(X: Any) -> None:
+    """Refuse categories for a result that is only arrays, and so cannot hold their levels."""
+    if (frame := as_frame(X, "X")) is not None and (positions := factor_columns(frame)):
         raise ValueError(
-            f"X has {values.shape[1]} features, but {model} is expecting "
+            f"X, column {frame.columns[positions[0]]!r}, holds text or categories, which "
+            "`jaxreg.functional` does not encode. Use an estimator, or pass indicator columns."
+        )
+
+
+def features_to_predict(X: Any, model: str, expected: int, fitted: Mapping[str, Any]) -> Array:
+    """Check X against the `fitted` attributes of a model of `expected` coefficients."""
+    check_names = partial(check_same_names, model, fitted.get("feature_names_in_"))
+    if "levels_" not in fitted:
+        values, _ = check_features(X, check_names=check_names)
+        _check_width(model, values.shape[1], expected)
+        return values
+    levels, frame = fitted["levels_"], as_frame(X, "X")
+    if frame is not None:
+        check_names(_names(frame.columns))
+        _check_shape(frame.shape)
+        _check_width(model, frame.shape[1], fitted["n_features_in_"])
+    columns = [] if frame is None else list(map(str, frame.columns))
+    if absent := [column for column in levels if column not in columns]:
+        raise ValueError(
+            f"{model} was fitted on a data frame whose column {absent[0]!r} holds categories, but "
+            "X has no such column. Pass a data frame with the same columns."
+        )
+    factors = {one: read_factor(frame, at) for at, one in enumerate(columns) if one in levels}
+    return _encoded(
+        frame, Encoding(columns, True, levels), factors, fitted.get("reference_levels_")
+    )
+
+
+def _encoded(
+    frame: Any,
+    encoding: Encoding,
+    factors: Mapping[str, Factor],
+    references: Mapping[str, str] | None = None,
+) -> Array:
+    codes = [
+        factor.among(column, encoding.levels[column], (references or {}).get(column))
+        for column, factor in factors.items()
+    ]
+    numbers: Array = np.zeros((len(frame), 0))
+    if others := np.flatnonzero(~encoding.is_factor).tolist():
+        numbers = check_features(frame[:, others].to_native()).values
+    return encoding.matrix(numbers if is_sparse(numbers) else np.asarray(numbers), np.c_[*codes])
+
+
+def _names(columns: Sequence[Any]) -> np.ndarray | None:
+    # One label that is not a string, as `concat` leaves, must not switch off the check of names.
+    named = any(isinstance(column, str) for column in columns)
+    return np.array(list(map(str, columns)), dtype=object) if named else None
+
+
+def _check_width(model: str, width: int, expected: int) -> None:
+    if width != expected:
+        raise ValueError(
+            f"X has {width} features, but {model} is expecting "
             f"{expected} features as input. Pass the columns that it was fitted on."
         )
-    return values
 
 
 def _check_jax_sparse(X: Any, check_names: Callable[..., None] | None) -> Features:

@@ -8,6 +8,18 @@ lazy from scipy.sparse import csc_array
 
 from jaxreg._inputs.convert import as_array, as_float
 from jaxreg._inputs.faults import Columns, is_missing, refuse_type
+from jaxreg._inputs.text import refuse_text
+
+
+def as_frame(data: Any, name: str) -> Any:
+    """Return a data frame of any library as narwhals', and None for anything else."""
+    # Asking the type keeps a lazy frame from running its query.
+    if not hasattr(type(data), "columns"):
+        return None
+    frame = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError(f"{name} is a lazy frame. Collect it first.")
+    return frame if isinstance(frame, nw.DataFrame) else None
 
 
 def read_table(data: Any, name: str) -> tuple[Any, Columns]:
@@ -15,16 +27,8 @@ def read_table(data: Any, name: str) -> tuple[Any, Columns]:
 
     An X of which at least half the columns are pandas' sparse ones comes as a sparse array.
     """
-    # Asking the type keeps a lazy frame from running its query.
-    if not hasattr(type(data), "columns"):
+    if (frame := as_frame(data, name)) is None:
         return as_array(data, name), None
-
-    frame = nw.from_native(data, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise ValueError(f"{name} is a lazy frame. Collect it first.")
-    if not isinstance(frame, nw.DataFrame):
-        return as_array(data, name), None
-
     pandas = frame.implementation.is_pandas_like()
     if pandas and name == "X" and 0 < data.shape[1] <= 2 * sum(map(_omits_zeros, data.dtypes)):
         return _sparse_values(data), frame.columns
@@ -65,8 +69,8 @@ def _pandas_values(frame: Any, name: str) -> Any:
     if any(dtype.kind not in "biuf" for dtype in distinct):
         for column, dtype in zip(frame.columns, dtypes, strict=True):
             where = f"{name}, column {column!r}"
-            if dtype.name in ("str", "string"):
-                refuse_type(f"{where},", "text")
+            if dtype.name in ("str", "string") and frame[column].notna().any():
+                refuse_text(f"{where},", frame[column].tolist())
             if dtype.kind == "M":
                 refuse_type(f"{where},", "dates")
             if dtype.kind not in "biuf":  # object and categorical columns may hold numbers
@@ -76,10 +80,18 @@ def _pandas_values(frame: Any, name: str) -> Any:
 
 def _narwhals_values(frame: Any, name: str) -> Any:
     schema = frame.schema
+    # A column without a value has no type either, and is refused later as missing.
+    untyped = (nw.String, nw.Unknown)
+    empty = [one for one in schema if schema[one] in untyped and frame[one].is_null().all()]
+    if empty:
+        frame = frame.with_columns(nw.col(empty).cast(nw.Float64))
+        schema = frame.schema
     distinct = set(schema.values())
     if others := {dtype for dtype in distinct if not (dtype.is_numeric() or dtype == nw.Boolean)}:
         column, dtype = next(item for item in schema.items() if item[1] in others)
-        refuse_type(f"{name}, column {column!r},", "text" if dtype == nw.String else dtype)
+        if dtype == nw.String:
+            refuse_text(f"{name}, column {column!r},", frame[column].to_list())
+        refuse_type(f"{name}, column {column!r},", dtype)
     if distinct not in ({nw.Float32()}, {nw.Float64()}):
         frame = frame.select(nw.all().cast(nw.Float32 if _is_single(distinct) else nw.Float64))
     return frame.to_numpy()

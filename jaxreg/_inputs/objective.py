@@ -58,6 +58,9 @@ def read_penalty(given: Penalty, header: Header) -> ColumnPenalty:
     if given.separable:
         return ColumnPenalty(penalty)
     groups = read_feature_groups(given.feature_groups, header)
+    keys = given.weights.keys() if hasattr(given.weights, "keys") else ()
+    if given.feature_groups is None and any(isinstance(key, str) for key in keys):
+        groups = groups._replace(labels=header.columns[groups.labels].tolist())
     factor = read_group_weights(given.weights, groups)[groups.codes]
     labels = groups.codes
     if header.offset is not None:  # Its column belongs to no group.

@@ -103,11 +103,8 @@ def _without_extremes(values: Array, extreme: float) -> Array:
 
 
 def _penalty_factor(given: Any, header: Header) -> Array | None:
-    if given is None:
-        return None
-    factor = header.numbers(given, "penalty_factor")
-    header.refuse(~(factor >= 0), "penalty_factor must not be negative or NaN")
-    return _without_extremes(factor, _EXTREME_FACTOR)
+    factor = header.penalty_factor(given)
+    return None if factor is None else _without_extremes(factor, _EXTREME_FACTOR)
 
 
 def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
@@ -121,8 +118,10 @@ def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
         raise ValueError(
             f"bounds must be a pair (lower, upper); got {reprlib.repr(given)}."
         ) from None
-    lower = header.numbers(-np.inf if lower is None else lower, "bounds[0]", allow_scalar=True)
-    upper = header.numbers(np.inf if upper is None else upper, "bounds[1]", allow_scalar=True)
+    lower, upper = (
+        header.numbers(free if side is None else side, name, free, allow_scalar=True)
+        for side, name, free in [(lower, "bounds[0]", -np.inf), (upper, "bounds[1]", np.inf)]
+    )
     lower = namespace(lower).maximum(lower, 0) if positive else lower
     header.refuse(
         ~((lower <= upper) & (lower < np.inf) & (upper > -np.inf)),

@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg._inputs.arguments import Inputs
 from jaxreg._inputs.convert import as_array
 from jaxreg._inputs.faults import is_missing, locate, refuse_missing
-from jaxreg._inputs.features import check_features
+from jaxreg._inputs.features import features_to_fit
 from jaxreg._inputs.rows import check_offset, check_targets, check_weights
 from jaxreg._runtime.arrays import Array, is_traced, namespace
 from jaxreg._runtime.sharding import to_host
@@ -78,7 +78,7 @@ def survival_inputs(
     X: Any, y: Any, sample_weight: Any, offset: Any, cox: Any, strata: Any
 ) -> Inputs:
     """Check the arguments, and sort the rows into risk sets. The loss's y is the event."""
-    values, names = check_features(X)
+    values, names, encoding = features_to_fit(X)
     n_rows = values.shape[0]
     (start, stop, event), weight = read_survival(y, n_rows), check_weights(sample_weight, n_rows)
     if not is_traced(event, weight) and not (event if weight is None else event * weight).any():
@@ -91,4 +91,4 @@ def survival_inputs(
     )
     inputs = Inputs(values, names, event, weight, weight, check_offset(offset, n_rows))
     event = namespace(event, sets.order).asarray(event)
-    return inputs._replace(datafit=cox.on(sets, event), outcomes=outcomes)
+    return inputs._replace(datafit=cox.on(sets, event), outcomes=outcomes, encoding=encoding)

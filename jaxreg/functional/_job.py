@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxreg._design.data import Data
 from jaxreg._inputs import Inputs, check_features, check_offset, check_targets, check_weights
+from jaxreg._inputs.features import refuse_factors
 from jaxreg._inputs.objective import check_penalty, read_datafit
 from jaxreg._inputs.parameters import check_parameters, check_scalar
 from jaxreg._inputs.placing import check_start, placed
@@ -86,6 +87,7 @@ def _checked_strengths(name: str, strengths: Any) -> Array:
 
 
 def _checked_inputs(given: Arguments, datafit: Datafit, penalty: Penalty) -> Inputs:
+    refuse_factors(given["X"])
     if datafit.couples_rows:
         rows = given["y"], given["sample_weight"], given["offset"]
         return survival_inputs(given["X"], *rows, datafit, given["strata"]).with_penalty(penalty)
