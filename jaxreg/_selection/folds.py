@@ -1,7 +1,7 @@
 """Cross-validation folds as counts over the rows, so that X is never copied for a fold."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -75,7 +75,7 @@ def make_folds(
     groups: Any = None,
     stratify: Array | None = None,
 ) -> Folds:
-    """Build folds from None, a number, a splitter or an iterable of (train, test) pairs.
+    """Build folds from None, a number, a splitter, (train, test) pairs or each row's fold number.
 
     A number gives consecutive blocks, taken within each class if `stratify` holds class codes.
     `X`, `y` and `groups` are only handed to a splitter.
@@ -84,6 +84,8 @@ def make_folds(
         _check_groups(cv, groups, n_rows)
     if cv is None or isinstance(cv, Integral):
         return _blocks(DEFAULT_FOLDS if cv is None else int(cv), n_rows, stratify)
+    if numbers_rows(cv):
+        return _numbered(_check_numbers(cv, n_rows))
     if hasattr(cv, "split"):
         X = np.empty((n_rows, 1)) if X is None else X
         y = stratify if y is None else y
@@ -117,11 +119,44 @@ def _blocks(n_folds: int, n_rows: int, stratify: Array | None) -> Folds:
         fold = np.repeat(np.arange(n_folds), np.bincount(dealt))
     else:
         fold = _within_classes(dealt, stratify)
-    tests = ((fold == one).astype(np.uint8) for one in range(n_folds))
     if is_traced(fold):
-        test = stack(list(tests))
+        test = stack([(fold == one).astype(np.uint8) for one in range(n_folds)])
         return Folds(1 - test, test)
-    return _collected(((1 - test, test) for test in tests), n_rows)
+    return _numbered(fold)
+
+
+def numbers_rows(cv: Any) -> bool:
+    """Tell whether `cv` is a sequence of scalars, and so gives each row its fold."""
+    first = next(iter(cv), ()) if isinstance(cv, Collection) else ()
+    return np.isscalar(first) or getattr(first, "ndim", None) == 0
+
+
+def _check_numbers(cv: Any, n_rows: int) -> np.ndarray:
+    numbers = np.asarray(cv)
+    if numbers.shape != (n_rows,):
+        raise ValueError(
+            f"cv has {len(numbers)} entries, but X has {n_rows} rows. Pass a fold number for each "
+            "row, or a list of (train, test) pairs."
+        )
+    if numbers.dtype.kind not in "biuf":
+        raise ValueError(
+            f"cv must hold fold numbers, but has {numbers.dtype} entries. To hold out each label "
+            "in turn, pass them as `groups`, with `cv=LeaveOneGroupOut()`."
+        )
+    if (wrong := ~(numbers >= 0) | (numbers != np.floor(numbers))).any():
+        raise ValueError(
+            f"cv has the fold number {numbers[wrong][0]} in row {wrong.argmax()}. Use whole "
+            "numbers from 0 up. For rows that no fold tests, pass scikit-learn's `PredefinedSplit`."
+        )
+    if numbers.min() == numbers.max():
+        raise ValueError("cv puts every row in one fold, which leaves no rows to train on.")
+    return numbers
+
+
+def _numbered(fold: np.ndarray) -> Folds:
+    """Hold out the rows of each number in turn, from the least up."""
+    tests = ((fold == one).astype(np.uint8) for one in np.unique(fold))
+    return _collected(((1 - test, test) for test in tests), len(fold))
 
 
 def _within_classes(dealt: np.ndarray, codes: Array) -> Array:

@@ -68,7 +68,7 @@ def _folds(folds: Any, data: Data) -> Folds:
         return make_folds(folds, n_rows, stratify=_classes(data))
     test = folds if is_traced(folds) else np.asarray(folds)
     if test.shape == (n_rows,) and not is_traced(test):
-        test = np.unique(test)[:, None] == test
+        return make_folds(np.unique_inverse(test).inverse_indices, n_rows)
     if test.shape[1:] != (n_rows,) or not len(test):
         raise ValueError(
             f"folds must be a mask of shape (folds, {n_rows}), or (static under jit) a number or a "
