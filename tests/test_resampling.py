@@ -261,3 +261,66 @@ def test_a_bootstrap_of_rare_counts_always_draws_one():
     models = bootstrap(jaxreg.PoissonRegressor(), X, y, n_resamples=16, random_state=0)
     assert models.counts[:, 4].all()
     assert models.intercept.min() > -5
+
+
+PATIENTS = np.random.default_rng(0).permutation(np.repeat(list("abcdefghijkl"), [2, 8] * 6))
+
+
+def counts_of_patients(result):
+    by_patient = [result.counts[:, name == PATIENTS] for name in np.unique(PATIENTS)]
+    assert all((own == own[:, :1]).all() for own in by_patient)
+    return np.stack([own[:, 0] for own in by_patient], axis=1)
+
+
+def test_groups_are_drawn_whole():
+    result = bootstrap(Ridge(), X, y, groups=pd.Series(PATIENTS), **FEW)
+    drawn = counts_of_patients(result)
+    assert (drawn.sum(axis=1) == 12).all()
+    assert drawn.max() > 1
+    assert_bootstrap_equals(result, refits(linear_model.Ridge(), X, y, result))
+    result = stability_selection(Lasso(), X, y, alphas=[0.1], groups=PATIENTS, **FEW)
+    assert (np.sort(counts_of_patients(result)) == [0] * 6 + [1] * 6).all()
+    assert_close(result.frequency, frequencies([linear_model.Lasso(0.1, **TIGHT)], X, y, result))
+
+
+def test_subsets_of_groups_hold_every_class():
+    model, options = LogisticRegression(l1_ratio=1), {"alphas": [1.0], "groups": PATIENTS, **FEW}
+    ill = np.isin(PATIENTS, list("abcd"))
+    drawn = counts_of_patients(stability_selection(model, X, ill, **options))
+    assert (drawn[:, :4].sum(axis=1) == 2).all()
+    assert stability_selection(model, X, np.arange(60) == 0, **options).counts[:, 0].all()
+
+
+def test_a_bootstrap_of_groups_shows_the_spread_that_one_of_rows_hides():
+    rng, groups = np.random.default_rng(0), np.arange(1000) // 10
+    x, noise = rng.normal(size=(2, 100))[:, groups]
+    by_row, by_group = (
+        bootstrap(Ridge(), x[:, None], noise, groups=one, random_state=0).coef.std()
+        for one in (None, groups)
+    )
+    assert by_group == pytest.approx(100**-0.5, rel=0.25)
+    assert by_row == pytest.approx(1000**-0.5, rel=0.25)
+
+
+def test_strata_hold_in_every_resample():
+    model, strata = jaxreg.CoxRegressor(alpha=0.05, ties="breslow"), np.arange(60) % 2
+    times = np.c_[np.exp(y / 10 + strata), np.arange(60) % 5 > 0]
+    result = bootstrap(model, X, times, strata=strata, **FEW)
+    expected = [one.coef_ for one in refits(model, X, times, result, strata=strata)]
+    assert_close(result.coef, np.array(expected), 1e-6)
+    result = stability_selection(model, X, times, alphas=[0.05], strata=strata, **FEW)
+    assert_close(result.frequency, frequencies([model], X, times, result, strata=strata))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"groups": [0, 1]}, "groups has shape"),
+        ({"groups": np.zeros(60)}, "one group"),
+        ({"groups": [*range(59), None]}, "groups, row 59, contains NaN"),
+        ({"strata": PATIENTS}, "baseline hazard"),
+    ],
+)
+def test_bad_labels_of_rows_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        bootstrap(Ridge(), X, y, **arguments)

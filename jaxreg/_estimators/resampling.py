@@ -1,5 +1,6 @@
 """The bootstrap and stability selection, for the estimators that have one penalty."""
 
+import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,12 +10,13 @@ from jaxreg._estimators.fitting import Posed, report_convergence
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.placing import placed
+from jaxreg._inputs.row_labels import number_labels
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
 from jaxreg._runtime.arrays import Array, select
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
-from jaxreg._selection.draws import bootstrap_counts, generator, subsample_counts
+from jaxreg._selection.draws import Population, bootstrap_counts, generator, subsample_counts
 from jaxreg._selection.grids import is_count
 from jaxreg._selection.resampling import count_selections, resampled_models, selection_alphas
 
@@ -70,6 +72,8 @@ def bootstrap(
     random_state: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
+    groups: Any = None,
+    strata: Any = None,
 ) -> Bootstrap:
     """Fit an estimator on many resamples of the rows, drawn with replacement.
 
@@ -81,8 +85,10 @@ def bootstrap(
     ----------
     estimator : estimator with one penalty, such as `Lasso`, `Ridge` or `LogisticRegression`
         Only its parameters are used. It is neither fitted nor changed.
-    X, y, sample_weight, offset
+    X, y, sample_weight, offset, strata
         As in the estimator's `fit`. Rows of weight zero are never drawn.
+    groups : array of shape (rows,), optional
+        A label for each row, such as its patient. Whole groups are then drawn in place of rows.
     n_resamples : int, default=200
         A resample that lacks one of a classifier's classes, or has only zeros or no event, is drawn
         again.
@@ -103,14 +109,8 @@ def bootstrap(
     ((200, 2), array([0.05, 0.05]))
     """
     check_parameters(locals())
-    kind, inputs, grid = _posed(estimator, X, y, sample_weight, offset)
-    usable, codes = _population(inputs)
-    needed = np.zeros((0, len(usable)), bool)
-    if codes is not None:
-        needed = np.unique(codes)[:, None] == codes
-    elif inputs.datafit.saturates or inputs.datafit.couples_rows:
-        needed = np.atleast_2d(to_host(inputs.y).T > 0)
-    counts = bootstrap_counts(generator(random_state), n_resamples, usable, needed)
+    kind, inputs, grid = _posed(estimator, X, y, sample_weight, offset, strata)
+    counts = bootstrap_counts(generator(random_state), n_resamples, _population(inputs, groups))
     with placed(inputs, estimator._parameters(), iterative=kind is PathProblem) as (data, options):
         models = resampled_models(kind, data, counts, grid, options)
         report_convergence(np.where(models.converged, 0, models.gap).max(), options, "A resample")
@@ -136,6 +136,8 @@ def stability_selection(
     eps: float = 0.1,
     sample_weight: Any = None,
     offset: Any = None,
+    groups: Any = None,
+    strata: Any = None,
 ) -> Stability:
     """Count how often a sparse model selects each feature on random subsets of the rows.
 
@@ -147,8 +149,10 @@ def stability_selection(
     ----------
     estimator : estimator with one penalty that has an L1 term, such as `Lasso` or `GroupLasso`
         Only its parameters are used. It is neither fitted nor changed.
-    X, y, sample_weight, offset
+    X, y, sample_weight, offset, strata
         As in the estimator's `fit`. Rows of weight zero are never drawn.
+    groups : array of shape (rows,), optional
+        A label for each row, such as its patient. Whole groups are then drawn in place of rows.
     alphas : array or int
         Values for the estimator's `alpha`, whose order is kept. An integer asks for so many,
         from the least that selects nothing on all rows down to `eps` times it.
@@ -175,7 +179,7 @@ def stability_selection(
     check_parameters(locals())
     if alphas is None:
         raise ValueError("alphas must be the values to select at, or a count of them; got None.")
-    kind, inputs, penalty = _posed(estimator, X, y, sample_weight, offset)
+    kind, inputs, penalty = _posed(estimator, X, y, sample_weight, offset, strata)
     l1_ratios, parameters = penalty.l1_ratios[0], estimator._parameters()
     if not l1_ratios.all():
         raise ValueError(
@@ -183,7 +187,7 @@ def stability_selection(
             "estimator with l1_ratio above 0."
         )
     rng = generator(random_state)
-    counts = subsample_counts(rng, n_resamples, *_population(inputs), float(fraction))
+    counts = subsample_counts(rng, n_resamples, _population(inputs, groups), float(fraction))
     with placed(inputs, parameters) as (data, options):
         if is_count(alphas):
             alphas = selection_alphas(kind, data, counts, penalty, options, eps, alphas)
@@ -196,17 +200,36 @@ def stability_selection(
     return Stability(found.frequency, alphas, found.n_selected, inputs.names, counts)
 
 
-def _posed(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Posed:
+def _posed(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any, strata: Any) -> Posed:
     if isinstance(estimator, type) or not hasattr(estimator, "_posed"):
         raise ValueError(
             f"estimator must be a jaxreg estimator with one penalty, such as `Lasso(alpha=0.1)`; "
             f"got {estimator!r}. To use a penalty that cross-validation chose, pass it on, as in "
             "`Lasso(alpha=tuned.alpha_)`. In place of a pipeline's scaler, use `standardize=True`."
         )
-    return estimator._posed(X, y, sample_weight, offset)
+    return estimator._posed(X, y, sample_weight, offset, **strata_for(estimator, strata))
 
 
-def _population(inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return which rows may be drawn, and their classes if each has one."""
-    usable = np.ones(len(inputs.y), bool) if inputs.weight is None else inputs.weight > 0
-    return usable, None if inputs.multilabel else inputs.codes
+def strata_for(estimator: Any, strata: Any) -> dict[str, Any]:
+    """Return `strata` as a keyword for `fit`, if they are given."""
+    if strata is None:
+        return {}
+    if "strata" not in inspect.signature(estimator.fit).parameters:
+        raise ValueError(
+            f"strata give each set of rows its own baseline hazard, which {estimator!r} does not "
+            "have. Use CoxRegressor, or to keep rows together, pass `groups`."
+        )
+    return {"strata": strata}
+
+
+def _population(inputs: Inputs, groups: Any) -> Population:
+    n_rows, codes = len(inputs.y), None if inputs.multilabel else inputs.codes
+    usable = np.ones(n_rows, bool) if inputs.weight is None else inputs.weight > 0
+    groups, needed = number_labels(groups, "groups", n_rows), np.zeros((0, n_rows), bool)
+    if groups is not None and not np.ptp(groups[usable]):
+        raise ValueError("groups puts every row in one group, so all resamples would be the same.")
+    if codes is not None:
+        needed = np.unique(codes)[:, None] == codes
+    elif inputs.datafit.saturates or inputs.datafit.couples_rows:
+        needed = np.atleast_2d(to_host(inputs.y).T > 0)
+    return Population.of(usable, groups, codes, needed)

@@ -1,6 +1,7 @@
 """Random resamples as counts over the rows, so that X is never copied for a resample."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,51 +16,75 @@ def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
+class Population(NamedTuple):
+    """What is drawn: units, each of which is a row or a group of rows."""
+
+    units: np.ndarray  # (rows,) numbered from 0, or -1 for a row that is never drawn
+    codes: np.ndarray  # (units,) their classes, or zeros unless each has a single one
+    needed: np.ndarray  # (sets, units) a resample that misses one of these sets has no model
+
+    @classmethod
+    def of(
+        cls,
+        usable: np.ndarray,
+        groups: np.ndarray | None,
+        codes: np.ndarray | None,
+        needed: np.ndarray,
+    ) -> Population:
+        """Gather what is known of the rows. `needed` is (sets, rows)."""
+        rows, units = np.flatnonzero(usable), np.full(len(usable), -1)
+        _, first, units[rows], _ = np.unique_all(rows if groups is None else groups[rows])
+        codes = np.zeros(len(rows), np.intp) if codes is None else codes[rows]
+        is_pure = (codes[first][units[rows]] == codes).all()
+        held = np.zeros((len(needed), len(first)), bool)
+        sets, members = np.nonzero(needed[:, rows])
+        held[sets, units[rows][members]] = True
+        return cls(units, codes[first] * is_pure, held[held.any(axis=1)])
+
+    def counts(self, n_resamples: int, draw: Callable[[], np.ndarray]) -> np.ndarray:
+        """Count the rows of the units that `draw` returns, (resamples, rows)."""
+
+        def resample() -> np.ndarray:
+            for _ in range(_ATTEMPTS):
+                if self.needed[:, drawn := draw()].any(axis=1).all():
+                    # The spare place at the end stays zero, for the rows that are never drawn.
+                    return np.bincount(drawn, minlength=len(self.codes) + 1)[self.units]
+            raise ValueError(
+                "y has so many rare classes that hardly any resample holds them all. "
+                "Merge or drop the classes that have only one or two rows."
+            )
+
+        return np.stack([resample().astype(np.uint8) for _ in range(n_resamples)])
+
+
 def bootstrap_counts(
-    rng: np.random.Generator, n_resamples: int, usable: np.ndarray, needed: np.ndarray
+    rng: np.random.Generator, n_resamples: int, population: Population
 ) -> np.ndarray:
-    """Draw as many of the `usable` rows as there are, with replacement: (resamples, rows).
-
-    A resample that misses one of the `needed` sets, (sets, rows), has no model and is drawn again.
-    """
-    rows = np.flatnonzero(usable)
-    needed = needed[needed[:, rows].any(axis=1)]
-
-    def draw() -> np.ndarray:
-        for _ in range(_ATTEMPTS):
-            drawn = rows[rng.integers(len(rows), size=len(rows))]
-            if needed[:, drawn].any(axis=1).all():
-                return np.bincount(drawn, minlength=len(usable)).astype(np.uint8)
-        raise ValueError(
-            "y has so many rare classes that hardly any resample holds them all. "
-            "Merge or drop the classes that have only one or two rows."
-        )
-
-    return np.stack([draw() for _ in range(n_resamples)])
+    """Draw as many units as there are, with replacement: (resamples, rows)."""
+    n_units = len(population.codes)
+    return population.counts(n_resamples, lambda: rng.integers(n_units, size=n_units))
 
 
 def subsample_counts(
-    rng: np.random.Generator,
-    n_resamples: int,
-    usable: np.ndarray,
-    codes: np.ndarray | None,
-    fraction: float,
+    rng: np.random.Generator, n_resamples: int, population: Population, fraction: float
 ) -> np.ndarray:
-    """Draw a fraction of the `usable` rows, without replacement: (resamples, rows).
+    """Draw a fraction of the units, without replacement: (resamples, rows).
 
-    Each class in `codes` gives that fraction of its rows, rounded down, and at least one.
+    Each class gives that fraction of its units, rounded down, and at least one.
     """
-    codes = np.zeros(len(usable), np.intp) if codes is None else codes
-    strata = [np.flatnonzero(usable & (codes == code)) for code in np.unique(codes[usable])]
+    codes = population.codes
+    classes = [np.flatnonzero(codes == code) for code in np.unique(codes)]
     # In floating point 0.29 × 100 falls just short of 29.
-    sizes = [max(int(round(fraction * len(rows), 6)), 1) for rows in strata]
+    sizes = [max(int(round(fraction * len(units), 6)), 1) for units in classes]
     if sum(sizes) < 2:
+        units = "rows" if len(codes) == (population.units >= 0).sum() else "groups"
         raise ValueError(
-            f"fraction={fraction} of {usable.sum()} rows leaves fewer than 2 in a resample. "
-            "Raise it, or pass more rows."
+            f"fraction={fraction} of {len(codes)} {units} leaves fewer than 2 in a resample. "
+            f"Raise it, or pass more {units}."
         )
-    counts = np.zeros((n_resamples, len(usable)), np.uint8)
-    for count in counts:
-        for rows, size in zip(strata, sizes, strict=True):
-            count[rng.permutation(rows)[:size]] = 1
-    return counts
+
+    def draw() -> np.ndarray:
+        pairs = zip(classes, sizes, strict=True)
+        return np.concatenate([rng.permutation(units)[:size] for units, size in pairs])
+
+    return population.counts(n_resamples, draw)
