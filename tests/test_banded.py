@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.optimize import minimize
+from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, ShuffleSplit
 
 from jaxreg import BandedRidgeCV, RidgeCV
@@ -174,3 +175,25 @@ def test_a_column_that_dwarfs_its_band_is_refused(shape):
         BandedRidgeCV().fit(X, y)
     BandedRidgeCV(standardize=True).fit(X, y)
     BandedRidgeCV([0] * shape[1] + [1]).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array, pd.DataFrame, jnp.asarray])
+@pytest.mark.parametrize("targets", [0, slice(None)])
+def test_predictions_and_r2_split_by_band(kind, targets):
+    X, y, groups = banded(TALL)
+    y, weight = y[:, targets], counts(20)
+    model = BandedRidgeCV(groups).fit(X[:40], y[:40])
+    X, y = X[40:], y[40:] + 0.5
+    parts = np.array([X * (groups == band) @ model.coef_.T for band in range(3)])
+    assert_close(np.asarray(model.predict_by_band(kind(X))), parts, 1e-6)
+    r2 = r2_score(y, model.predict(X), sample_weight=weight, multioutput="raw_values")
+    assert_close(model.score_by_band(kind(X), y, weight).sum(axis=0), r2[targets], 1e-5)
+
+
+def test_independent_bands_get_the_variance_that_they_explain():
+    *X, noise = np.random.default_rng(0).normal(size=(4, 20_000))
+    X, y = np.transpose(X) + 5, 2 * X[0] + X[1] + noise
+    model = BandedRidgeCV([0, 1, 2]).fit(X, y)
+    assert_close(model.score_by_band(X, y), np.array([4, 1, 0]) / 6, 0.02)
+    with pytest.raises(ValueError, match="2 targets"):
+        model.score_by_band(X, np.c_[y, y])

@@ -35,6 +35,15 @@ def _r2(y: Array, error: Array, weight: Array) -> Array:
     return unless(_too_few(weight), _explained(error, _variance(y, weight)))
 
 
+def split_r2(y: Array, parts: Array, weight: Array) -> Array:
+    """Split the R² of a sum of predictions, (parts, targets, rows), among them, on the host."""
+    y, parts, weight = (array.compress(weight > 0, -1) for array in (y, parts, weight))
+    whole, sizes, variance = parts.sum(axis=0), _variance(parts, weight), _variance(y, weight)
+    gained = mean(_centre(parts, weight) * _centre(2 * y - whole, weight), weight)
+    lost = mean(y - whole, weight) ** 2 * ratio(sizes, sizes.sum(axis=0), 1 / len(parts))
+    return ratio(gained - lost, variance, np.nan)
+
+
 def _through_squared_error(formula: Score) -> Score:
     return lambda y, predicted, weight: formula(y, _squared_error(y, predicted, weight), weight)
 
