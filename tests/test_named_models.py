@@ -129,3 +129,26 @@ def test_a_fold_that_trains_on_zeros_does_not_decide_alpha():
     X, y = np.random.default_rng(0).normal(size=(300, 3)), np.r_[1:4, np.zeros(297)]
     X[:3, 0] += 4
     assert jaxreg.TweedieRegressorCV(power=1.5, alphas=[10, 1, 0.1, 0.01]).fit(X, y).alpha_ == 0.01
+
+
+@pytest.mark.parametrize("kind", ["continuous", "tied", "outlier"])
+def test_a_tall_quantile_path_reaches_the_linear_programs_optima(kind):
+    """Here most rows are pooled, and the weights are far from equal."""
+    X, y = regression((700, 4))
+    X, y = (X.round(), y.round()) if kind == "tied" else (X, y)
+    y[0] += 1e3 * (kind == "outlier")
+    weight, alphas = np.random.default_rng(0).lognormal(0, 2, len(y)), np.geomspace(0.5, 1e-3, 8)
+    model = jaxreg.QuantileRegressorCV(quantile=0.8, alphas=alphas, cv=2, store_path=True)
+    path = model.fit(X, y, weight).coef_path_
+
+    def objective(coef, alpha):
+        level = np.quantile(y - X @ coef, 0.8, weights=weight, method="inverted_cdf")
+        residual = y - X @ coef - level
+        return np.average(residual * (0.8 - (residual < 0)), weights=weight) + alpha * sum(
+            abs(coef)
+        )
+
+    for coef, alpha in zip(path[1::3], alphas[1::3], strict=True):
+        theirs = linear_model.QuantileRegressor(quantile=0.8, alpha=alpha)
+        best = theirs.fit(X, y, weight / weight.mean()).coef_
+        assert objective(coef, alpha) == pytest.approx(objective(best, alpha), rel=1e-7)

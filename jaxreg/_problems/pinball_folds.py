@@ -23,10 +23,11 @@ from jaxreg._runtime.arrays import (
     select,
     staged,
 )
-from jaxreg._runtime.parallel import CACHED_ENTRIES, matmul, parallel_map
+from jaxreg._runtime.parallel import matmul, parallel_map
 from jaxreg._runtime.progress import advance
 from jaxreg._runtime.shapes import PerPath
-from jaxreg._solvers.interior_point import Pinball, interior_point
+from jaxreg._solvers.interior_point import Pinball, interior_point, typical_size
+from jaxreg._solvers.near_rows import on_near_rows
 from jaxreg._terms.smooth_dual import Baseline
 from jaxreg.datafits import Quantile
 from jaxreg.penalties._bounds import clip, unblocked
@@ -35,9 +36,9 @@ from jaxreg.penalties._weighted import OWN, Weighted
 # The share of `tol` that is aimed at, so that zeros can be told from small coefficients.
 _AIM = 1e-4
 # A working set takes at least this many more columns at a time, and those this near to entering.
-_LEAST_GROWTH, _NEARLY = 32, 0.9
+_LEAST_GROWTH, _NEARLY = 32, 0.94
 # The most alphas that share a working set, and the entries of X's weighted copies on a device.
-_MOST_ALPHAS, _DEVICE_ENTRIES = 8, 2**24
+_MOST_ALPHAS, _DEVICE_ENTRIES = 3, 2**24
 
 
 class _Solved(NamedTuple):
@@ -50,16 +51,18 @@ class _Solved(NamedTuple):
 def _along_path(loss: SmoothLoss, problem: Pinball, max_steps: int) -> _Solved:
     """Solve one fold's descending alphas on the host, a few at a time on a working set."""
     rows, n_columns = np.flatnonzero(problem.share[0]), loss.design.shape[1]
-    coef, gradient = (
-        np.zeros(n_columns),
-        -(problem.share * (problem.quantile - (problem.y < 0)))[:1],
-    )
-    gradient, found = (gradient @ loss.design)[0], []
+    slope = -(problem.share * (problem.quantile - (problem.y < 0)))[:1]
+    coef, gradient, found = np.zeros((1, n_columns)), slope @ loss.design, []
     # On wide data, alphas that share a working set make its factorisations much dearer.
-    most = _MOST_ALPHAS if n_columns <= len(rows) else 2
-    for part in chunks(len(problem.y), min(CACHED_ENTRIES // 2 // len(rows), most)):
+    most = _MOST_ALPHAS if n_columns <= len(rows) else 1
+    for part in chunks(len(problem.y), most):
         own = select(problem, part)
-        penalty, gradient = own.penalty, gradient[None]
+        penalty, coef, gradient = own.penalty, coef[-1:], gradient[-1:]
+        if part.start >= 2:  # Continue the line through the last two.
+            path = np.vstack([one.coef for one in found[-2:]])
+            coef = coef + (path[-1] - path[-2]) * np.arange(1, len(own.y) + 1)[:, None] * (
+                coef != 0
+            )
         needed = (coef != 0) | (penalty.l1 == 0) | (clip(0 * penalty.l1, penalty.bounds) != 0)
         used, near = (needed & ~penalty.barred).any(axis=0), _NEARLY
         while True:
@@ -70,23 +73,23 @@ def _along_path(loss: SmoothLoss, problem: Pinball, max_steps: int) -> _Solved:
             newcomers = np.argsort(-priority)[: max(used.sum() // 2, _LEAST_GROWTH)]
             used[newcomers] |= (priority[newcomers] > _NEARLY) | (n_columns <= _LEAST_GROWTH)
             used[0], near = True, 1
-            solved = _on_columns(loss, own, rows, np.flatnonzero(used), max_steps)
-            gradient = solved.gradient
+            solved = _on_columns(loss, own, rows, np.flatnonzero(used), coef, max_steps)
+            coef, gradient = solved.coef, solved.gradient
         found.append(solved)
-        coef, gradient = solved.coef[-1], solved.gradient[-1]
         advance(len(solved.coef))
     return concatenate(found)
 
 
 def _on_columns(
-    loss: SmoothLoss, problem: Pinball, rows: Array, columns: Array, max_steps: int
+    loss: SmoothLoss, problem: Pinball, rows: Array, columns: Array, guess: Array, max_steps: int
 ) -> _Solved:
     _check_size(len(columns))
     penalty = problem.penalty.map(lambda array: array[:, columns])
     own = problem._replace(y=problem.y[:, rows], share=problem.share[:, rows], penalty=penalty)
     design = loss.dense_columns(columns).take(rows, axis=1)
     coef, slope = np.zeros(problem.penalty.l1.shape), np.zeros(problem.y.shape)
-    coef[:, columns], slope[:, rows], steps = interior_point(design, own, max_steps)
+    found = on_near_rows(design, own, max_steps, guess[:, columns])
+    coef[:, columns], slope[:, rows], steps = found
     return _Solved(coef, slope, steps, matmul(slope, loss.design))
 
 
@@ -153,7 +156,8 @@ class PinballBatch(StandardisedBatch):
         # A constant model's loss is at least the mean size of y times the quantile's shorter side.
         aim = xp.maximum(_AIM * tol, least_tol(y.dtype) / 100).astype(y.dtype)
         aim = aim * 2 * xp.minimum(quantile, 1 - quantile)[:, 0].astype(y.dtype)
-        problem = Pinball(y, loss.share[fold], quantile, penalty, aim)
+        share = loss.share[fold]
+        problem = Pinball(y, share, quantile, penalty, aim, typical_size(y, share))
         if on_host(l1):
             paths = [select(problem, part) for part in chunks(l1.size, l1.shape[2])]
             found = parallel_map(lambda own: _along_path(loss, own, max_iter), paths, math.inf)

@@ -22,6 +22,8 @@ _MOST_STEPS = 150
 _OUTLYING = 4
 # Roundings added to a unit diagonal, so that dependent columns can be factorised.
 _JITTER = 16
+# The first slack of a row, as a share of the mean residual, and at least of y's typical size.
+_SLACK, _LEAST_SLACK = 0.3, 1e-3
 
 
 class Pinball(NamedTuple):
@@ -31,7 +33,8 @@ class Pinball(NamedTuple):
     share: Array  # (problems, rows)
     quantile: Array  # (problems, 1)
     penalty: Weighted  # whose arrays are (problems, columns)
-    aim: Array  # (problems,) the duality gap to reach, over the typical size of y
+    aim: Array  # (problems,) the duality gap to reach, over `typical`
+    typical: Array  # (problems, 1) the size of y, outliers aside
 
 
 class _Iterate(NamedTuple):
@@ -49,6 +52,8 @@ class _Rows(NamedTuple):
     target: Array
     low: Array  # the least dual value
     width: Array  # of the range of dual values
+    # How far from its kink a row is kept. Heavy rows that were kept as far would block the steps.
+    room: Array
 
     def predict(self, coef: Array) -> Array:
         n_more = (self.target.shape[1] - self.columns.shape[1]) // coef.shape[1]
@@ -64,7 +69,7 @@ class _Rows(NamedTuple):
 
 def _rows(columns: Array, problem: Pinball) -> tuple[_Rows, Array]:
     """Also returns where each dual value starts."""
-    xp, (y, share, quantile, penalty, _) = namespace(problem.y), problem
+    xp, (y, share, quantile, penalty, *_) = namespace(problem.y), problem
     # No slope of the loss exceeds this, so a higher L1 weight changes nothing.
     steep = 2 * share @ abs(columns).T + 1
     l1 = xp.minimum(penalty.l1 * ~penalty.barred, steep + (0 if penalty.bounds is None else np.inf))
@@ -75,7 +80,8 @@ def _rows(columns: Array, problem: Pinball) -> tuple[_Rows, Array]:
         parts.append((side, -slope * is_upper, slope, 0.95 if is_upper else 0.05))
     filled = [[one + 0 * part[2] for one in part] for part in parts]
     *arrays, start = (xp.concatenate(kind, axis=1) for kind in zip(*filled, strict=True))
-    return _Rows(columns, *arrays), start
+    room = divide(1, (arrays[-1] * (share > 0).sum(axis=1, keepdims=True).astype(y.dtype)) ** 0.5)
+    return _Rows(columns, *arrays, room), start  # type: ignore[call-arg]
 
 
 def _complementarity(rows: _Rows, at: _Iterate) -> Array:
@@ -120,29 +126,34 @@ def _step(rows: _Rows, penalty: Weighted, at: _Iterate) -> _Iterate:
 
     first, now = towards(0, 0), _complementarity(rows, at)
     centre = now * divide(_complementarity(rows, moved(*first)), now) ** 3
-    centre, move = (centre / (2 * rows.width.sum(axis=1)))[:, None], first[0]
+    centre, move = (centre / (2 * xp.vecdot(rows.width, rows.room)))[:, None] * rows.room, first[0]
     trust = first[1] * first[2]  # The second-order terms mislead after a short first step.
     trust = xp.minimum(10 * trust, 1)
     aims = centre + trust * move.upper * move.above, centre - trust * move.upper * move.below
     return moved(*towards(*aims))
 
 
-def _median_size(problem: Pinball) -> Array:
-    """Return that of the training rows whose y is not zero, (problems, 1), or infinity."""
-    xp, counted = namespace(problem.y), (problem.y != 0) & (problem.share > 0)
-    sizes = xp.sort(xp.where(counted, abs(problem.y), xp.inf), axis=1)
-    return xp.take_along_axis(sizes, counted.sum(axis=1, keepdims=True) // 2, axis=1)
+def typical_size(y: Array, share: Array) -> Array:
+    """Return the mean size of y, (problems, 1), or less if outliers have inflated that."""
+    xp, counted = namespace(y), (y != 0) & (share > 0)
+    sizes = xp.sort(xp.where(counted, abs(y), xp.inf), axis=1)
+    median = xp.take_along_axis(sizes, counted.sum(axis=1, keepdims=True) // 2, axis=1)
+    mean = xp.vecdot(abs(y), share)[:, None]
+    return xp.minimum(xp.where(mean > 0, mean, 1), _OUTLYING * median)
 
 
 @np.errstate(all="ignore")  # A step that is not finite ends its problem.
-def interior_point(columns: Array, problem: Pinball, max_steps: Array) -> tuple[Array, ...]:
+def interior_point(
+    columns: Array, problem: Pinball, max_steps: Array, guess: Array = 0.0
+) -> tuple[Array, ...]:
     """Return the coefficients, the mean loss's slope in each row's predictor, and the steps."""
     xp, (rows, upper), penalty = namespace(problem.y), _rows(columns, problem), problem.penalty
-    spread = xp.vecdot(abs(problem.y), problem.share)[:, None]
-    spread = xp.where(spread > 0, spread, 1)
-    typical = xp.minimum(spread, _OUTLYING * _median_size(problem))
-    above, below = xp.maximum(rows.target, 0) + spread, xp.maximum(-rows.target, 0) + spread
-    start = _Iterate(xp.zeros_like(penalty.l2), above, below, upper, 1 - upper)
+    coef, typical = (xp.zeros_like(penalty.l2) + guess) * ~penalty.barred, problem.typical
+    residual = rows.target - rows.predict(coef)
+    spread = xp.vecdot(abs(residual[:, : columns.shape[1]]), problem.share)[:, None]
+    slack = xp.maximum(_SLACK * spread, _LEAST_SLACK * typical) * (rows.room + (rows.room == 0))
+    above, below = xp.maximum(residual, 0) + slack, xp.maximum(-residual, 0) + slack
+    start = _Iterate(coef, above, below, upper, 1 - upper)
 
     def advance(state: tuple[_Iterate, Array, Array]) -> tuple[_Iterate, Array, Array]:
         stop_if_abandoned()
