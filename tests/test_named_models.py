@@ -8,7 +8,7 @@ from sklearn import linear_model
 import jaxreg
 from jaxreg import GeneralizedLinearEstimator, datafits, penalties
 from tests.objectives import draw
-from tests.support import assert_close, assert_same_model, counts
+from tests.support import assert_close, assert_same_model, counts, regression
 
 TIGHT = {"solver": "newton-cholesky", "tol": 1e-12}
 

@@ -11,7 +11,7 @@ from jaxreg._solvers.minimise import Budget, minimise
 from jaxreg.penalties._weighted import OWN, Weighted
 
 # Lassos before the working set is renewed, and the share of the violation that each leaves.
-_MOST_TANGENTS, _FORCING = 30, 0.1
+_MOST_TANGENTS, _FORCING = 5, 0.1
 # How many times its own length a move may be continued.
 _FURTHEST = 16
 
