@@ -13,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import jaxreg
 from jaxreg import GroupLasso, Lasso, LogisticRegression, PoissonRegressor, Ridge, functional
+from jaxreg._inputs.features import features_to_extend, features_to_fit
 from tests.support import TIGHT, assert_close, assert_same_model, reference
 
 N = 60
@@ -254,3 +255,13 @@ def test_ten_thousand_levels_stay_sparse():
     assert_same_model(model, exact, 1e-6)
     assert_close(predicted, exact.predict(indicators), 1e-6)
     assert_close(model.predict(table[:1]), predicted[:1])
+
+
+@pytest.mark.parametrize("dtype", [str, "category", pd.CategoricalDtype(["III", "I", "II"])])
+def test_later_rows_add_their_levels_in_the_order_of_one_fit(dtype):
+    table = TABLE.sort_values("stage", ascending=False)
+    first, rest = (part.astype({"stage": dtype}) for part in (table[:8], table[8:]))
+    extended = features_to_extend(rest, "Ridge", features_to_fit(first))
+    whole = features_to_fit(table.astype({"stage": dtype}))
+    assert extended.names.tolist() == whole.names.tolist()
+    assert_close(extended.values, DUMMIES.loc[rest.index, whole.names].to_numpy(float))

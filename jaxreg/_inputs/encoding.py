@@ -67,9 +67,9 @@ class Encoding:
         """Mark all but the reference levels, among the coefficients of a penalised fit."""
         return np.array(
             [
-                level is None or level != self.references.get(column)
+                level != self.references.get(column)
                 for column in self.columns
-                for level in self.levels.get(column) or [None]
+                for level in self.levels.get(column, [column])
             ]
         )
 

@@ -22,6 +22,7 @@ class Factor(NamedTuple):
     levels: list[str]  # those that occur: in the order of the dtype's categories, or else sorted
     codes: np.ndarray  # (rows,) positions in `levels`, and -1 where a cell is missing
     is_text: bool  # as opposed to categories that were declared, or numbers
+    declared: Sequence[Any] = ()  # the dtype's categories, whether they occur or not
 
     def learnt(self, column: Any) -> list[str]:
         """Return the levels that a fit gives a coefficient."""
@@ -29,18 +30,31 @@ class Factor(NamedTuple):
             check_categories(column, self.levels, self.codes)
         return self.levels + [MISSING] * bool((self.codes < 0).any())
 
+    def added_to(self, column: Any, earlier: Sequence[str]) -> list[str]:
+        """Return the levels of these rows and of earlier ones, in the order of one fit to all."""
+        levels = {*earlier, *self._spelt_as(column, earlier)} - {MISSING}
+        ordered = [level for level in dict.fromkeys(map(_level, self.declared)) if level in levels]
+        if len(ordered) < len(levels):
+            numeric = all(map(is_number, levels))
+            ordered = sorted(sorted(levels), key=float) if numeric else sorted(levels)
+        return ordered + [MISSING] * bool(MISSING in earlier or (self.codes < 0).any())
+
     def among(self, column: Any, levels: Sequence[str], reference: str | None) -> np.ndarray:
         """Return each row's position in a model's levels, or -1 if it has none."""
-        known = [*levels, *filter(None, [reference])]
-        spelt = {level: level for level in known}
+        spelt = self._spelt_as(column, [*levels, reference] if reference else levels)
+        position = {level: code for code, level in enumerate(levels)}
+        found = [position.get(level, -1) for level in [*spelt, MISSING]]
+        return np.array(found, np.int32)[self.codes]
+
+    def _spelt_as(self, column: Any, known: Sequence[str]) -> list[str]:
+        if not (unseen := set(self.levels).difference(known)):
+            return self.levels
         if self.is_text:
             check_spelling(column, self.levels, known)
-        elif any(level not in spelt and is_number(level) for level in self.levels):
-            # A reader that takes the code "01234" for a number drops its zero.
-            spelt = {_level(float(level)): level for level in known if is_number(level)} | spelt
-        position: dict[Any, int] = {level: code for code, level in enumerate(levels)}
-        found = [position.get(spelt.get(level), -1) for level in [*self.levels, MISSING]]
-        return np.array(found, np.int32)[self.codes]
+            return self.levels
+        # A reader that takes the code "01234" for a number drops its zero.
+        padded = {_level(float(level)): level for level in known if is_number(level)}
+        return [padded.get(level, level) if level in unseen else level for level in self.levels]
 
 
 def factor_columns(frame: Any) -> list[int]:
@@ -70,7 +84,7 @@ def read_factor(frame: Any, position: int) -> Factor:
     code = {level: code for code, level in enumerate(levels)}
     recoded = np.array([code.get(level, -1) for level in [*spelt, MISSING]], np.int32)
     is_text = not declared and any(isinstance(value, str) for value in values)
-    return Factor(levels, recoded[codes], is_text)
+    return Factor(levels, recoded[codes], is_text, values if declared else ())
 
 
 def _level(value: Any) -> str:

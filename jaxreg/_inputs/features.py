@@ -24,6 +24,14 @@ class Features(NamedTuple):
     names: np.ndarray | None  # (features,) objects, if any column is named by a string
 
 
+class Encoded(NamedTuple):
+    """A checked X, which `fit` takes as it is."""
+
+    values: Array
+    names: np.ndarray | None  # one for each coefficient
+    encoding: Encoding | None  # if the table has factors
+
+
 def check_features(
     X: Any, *, check_names: Callable[[np.ndarray | None], None] | None = None
 ) -> Features:
@@ -52,19 +60,44 @@ def check_features(
     return Features(values, names)
 
 
-def features_to_fit(X: Any) -> tuple[Array, np.ndarray | None, Encoding | None]:
+def features_to_fit(X: Any) -> Encoded:
     """Return X with its factors as indicators, a name for each column, and any encoding."""
+    if isinstance(X, Encoded):
+        return X
     if (frame := as_frame(X, "X")) is None:
-        return *check_features(X), None
+        return Encoded(*check_features(X), None)
     check_first_column(frame)
     if not (positions := factor_columns(frame)):
-        return *check_features(X), None
+        return Encoded(*check_features(X), None)
     _check_shape(frame.shape)
     columns = list(map(str, frame.columns))
     factors = {columns[at]: read_factor(frame, at) for at in positions}
     levels = {column: factor.learnt(column) for column, factor in factors.items()}
     encoding = Encoding(columns, _names(frame.columns) is not None, levels)
-    return _encoded(frame, encoding, factors), encoding.names, encoding
+    return Encoded(_indicators(frame, encoding, factors), encoding.names, encoding)
+
+
+def features_to_extend(X: Any, model: str, earlier: Encoded) -> Encoded:
+    """Check further rows of a table, and encode them by its earlier levels and any new ones."""
+    if (encoding := earlier.encoding) is None:
+        check_names = partial(check_same_names, model, earlier.names)
+        return Encoded(check_features(X, check_names=check_names).values, earlier.names, None)
+    frame, factors = _same_factors(X, model, encoding.attributes)
+    levels = {one: factor.added_to(one, encoding.levels[one]) for one, factor in factors.items()}
+    encoding = Encoding(encoding.columns, encoding.named, levels)
+    return Encoded(_indicators(frame, encoding, factors), encoding.names, encoding)
+
+
+def features_to_predict(X: Any, model: str, expected: int, fitted: Mapping[str, Any]) -> Array:
+    """Check X against the `fitted` attributes of a model of `expected` coefficients."""
+    if "levels_" in fitted:
+        frame, factors = _same_factors(X, model, fitted)
+        encoding = Encoding(list(map(str, frame.columns)), True, fitted["levels_"])
+        return _indicators(frame, encoding, factors, fitted.get("reference_levels_"))
+    check_names = partial(check_same_names, model, fitted.get("feature_names_in_"))
+    values, _ = check_features(X, check_names=check_names)
+    _check_width(model, values.shape[1], expected)
+    return values
 
 
 def refuse_factors(X: Any) -> None:
@@ -76,16 +109,11 @@ def refuse_factors(X: Any) -> None:
         )
 
 
-def features_to_predict(X: Any, model: str, expected: int, fitted: Mapping[str, Any]) -> Array:
-    """Check X against the `fitted` attributes of a model of `expected` coefficients."""
-    check_names = partial(check_same_names, model, fitted.get("feature_names_in_"))
-    if "levels_" not in fitted:
-        values, _ = check_features(X, check_names=check_names)
-        _check_width(model, values.shape[1], expected)
-        return values
+def _same_factors(X: Any, model: str, fitted: Mapping[str, Any]) -> tuple[Any, dict[str, Factor]]:
+    """Return X as a frame, and the columns that were factors in a fit, whatever they are now."""
     levels, frame = fitted["levels_"], as_frame(X, "X")
     if frame is not None:
-        check_names(_names(frame.columns))
+        check_same_names(model, fitted.get("feature_names_in_"), _names(frame.columns))
         _check_shape(frame.shape)
         _check_width(model, frame.shape[1], fitted["n_features_in_"])
     columns = [] if frame is None else list(map(str, frame.columns))
@@ -94,13 +122,10 @@ def features_to_predict(X: Any, model: str, expected: int, fitted: Mapping[str, 
             f"{model} was fitted on a data frame whose column {absent[0]!r} holds categories, but "
             "X has no such column. Pass a data frame with the same columns."
         )
-    factors = {one: read_factor(frame, at) for at, one in enumerate(columns) if one in levels}
-    return _encoded(
-        frame, Encoding(columns, True, levels), factors, fitted.get("reference_levels_")
-    )
+    return frame, {one: read_factor(frame, at) for at, one in enumerate(columns) if one in levels}
 
 
-def _encoded(
+def _indicators(
     frame: Any,
     encoding: Encoding,
     factors: Mapping[str, Factor],

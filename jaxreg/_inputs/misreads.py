@@ -40,10 +40,10 @@ def about_gaps(values: Array, columns: Columns) -> str:
         return ""
     if not columns:
         return f" To impute missing numbers, use {_IMPUTING_AN_ARRAY}"
-    empty = [columns[at] for at in np.flatnonzero(counts == values.shape[0])]
+    empty = [columns[at] for at in np.flatnonzero(counts == values.shape[0]).tolist()]
     if empty and values.shape[0] > 1:
         return f" The columns {_listing.repr(empty)} are empty: drop them, or fill them in."
-    gaps = _listing.repr([columns[at] for at in np.flatnonzero(counts)])
+    gaps = _listing.repr([columns[at] for at in np.flatnonzero(counts).tolist()])
     advice = f" Numbers are missing in the columns {gaps}."
     dense = len(columns) > 1 and isinstance(values, np.ndarray)
     if dense and (blank := np.isnan(values).all(axis=1)).any():
@@ -57,7 +57,9 @@ def check_first_column(frame: Any) -> None:
         return
     label = frame.columns[0]
     for separator in ";\t|,":
-        if frame.shape[1] == 1 and separator in str(label) and separator in str(frame.item(0, 0)):
+        # A name may well hold one comma, but then its first cell does not.
+        times = str(label).count(separator) if frame.shape[1] == 1 else 0
+        if times > 2 or (times and separator in str(frame.item(0, 0))):
             raise ValueError(
                 f"X has only one column, {label!r}, which looks like whole lines of a file. Read "
                 f"the file with the separator {separator!r}."

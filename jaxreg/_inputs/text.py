@@ -1,6 +1,7 @@
 """Tell text that names categories from numbers, dates, identifiers and misread files."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -20,6 +21,8 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+# A terminal's colours, characters without width, and a full stop.
+_STRAY = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\u200b-\u200f\ufeff]|\.$")
 
 # "10 mg" and "20 mg" are the arms of a trial. With more values than this they are measurements.
 _MOST_DOSES = 12
@@ -60,6 +63,11 @@ def check_categories(column: Any, levels: Sequence[str], codes: np.ndarray) -> N
             "values, decimals and thousands, and to skip a title or a row of units. If the values "
             f"name categories, {_AS_CATEGORIES}."
         )
+    if levels and {level.casefold() for level in levels} <= {"true", "false"}:
+        raise ValueError(
+            f"{where} holds true and false as text: {first([])}. Spaces after a file's separators "
+            f"cause this. Convert it to booleans, or {_AS_CATEGORIES}."
+        )
     enough = np.clip(len(codes), 3, _FEW_VALUES)
     if len(levels) >= enough and len(levels) > _IDENTIFIER_SHARE * counts.sum():
         raise ValueError(
@@ -72,18 +80,23 @@ def check_categories(column: Any, levels: Sequence[str], codes: np.ndarray) -> N
             f"{where} ends in what looks like a row of totals: row {len(codes) - 1} has "
             f"{levels[last]!r}. Drop that row, or if it is data, {_AS_CATEGORIES}."
         )
-    check_spelling(column, [levels[code] for code in np.argsort(-counts, stable=True)])
+    check_spelling(column, [levels[code] for code in np.argsort(-counts, stable=True).tolist()])
 
 
 def check_spelling(column: Any, levels: Sequence[str], known: Sequence[str] = ()) -> None:
-    """Refuse a new level that differs from another only in case, which may or may not matter."""
-    spelling, seen = {level.casefold(): level for level in known}, set(known)
+    """Refuse a new level that differs from another only as a typing slip does, which may matter."""
+    spelling, seen = {_plain(level): level for level in known}, set(known)
     for level in levels:
-        if level not in seen and (other := spelling.setdefault(level.casefold(), level)) != level:
+        if level not in seen and (other := spelling.setdefault(_plain(level), level)) != level:
             raise ValueError(
                 f"X, column {column!r}, has {level!r}, which differs from the level {other!r} only "
-                f"in case. Spell them alike, or to keep them apart, {_AS_CATEGORIES}."
+                "in case or in stray characters. Spell them alike, or to keep them apart, "
+                f"{_AS_CATEGORIES}."
             )
+
+
+def _plain(level: str) -> str:
+    return _STRAY.sub("", unicodedata.normalize("NFKC", level).casefold())
 
 
 def _in_one_unit(levels: Sequence[str]) -> list[bool]:
