@@ -1,0 +1,1 @@
+"""Standard errors and p-values of coefficients, on host arrays in float64."""
