@@ -7,6 +7,7 @@ from jaxreg._estimators.elastic_net import ElasticNet, Lasso
 from jaxreg._estimators.elastic_net_cv import ElasticNetCV, LassoCV
 from jaxreg._estimators.general import GeneralizedLinearEstimator, GeneralizedLinearEstimatorCV
 from jaxreg._estimators.group_lasso import GroupLasso, GroupLassoCV
+from jaxreg._estimators.intervals import confidence_intervals
 from jaxreg._estimators.least_squares import LinearRegression
 from jaxreg._estimators.logistic import LogisticRegression
 from jaxreg._estimators.logistic_cv import LogisticRegressionCV
@@ -67,6 +68,7 @@ __all__ = [
     "TweedieRegressor",
     "TweedieRegressorCV",
     "bootstrap",
+    "confidence_intervals",
     "datafits",
     "enet_path",
     "functional",

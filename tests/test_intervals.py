@@ -188,7 +188,7 @@ def test_nodewise_residuals_meet_the_conditions_of_a_scaled_lasso(monkeypatch):
         (
             jaxreg.LogisticRegressionCV(Cs=[0.5], l1_ratios=[0.5], cv=2),
             LogisticRegression(C=0.5, l1_ratio=0.5),
-            WIDE_Y > np.median(WIDE_Y),
+            np.median(WIDE_Y) < WIDE_Y,
         ),
     ],
 )

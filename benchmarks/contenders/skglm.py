@@ -46,13 +46,16 @@ def _general_path(
 ) -> tuple[np.ndarray, np.ndarray]:
     options = {"max_iter": MAX_ITER, "fit_intercept": True, "warm_start": True}
     datafit, solver = datafits.Quadratic(), solvers.AndersonCD(**options)
+    x_mean, y_mean = np.zeros(X.shape[1]), 0.0
     match problem.penalty:
-        case ["SparseGroup", ratio]:
+        case ["SparseGroup", ratio]:  # This penalty fails with an intercept, so we centre.
+            x_mean, y_mean = X.mean(axis=0), y.mean()
+            X, y = X - x_mean, y - y_mean
             sizes, columns = problem.group_sizes, np.arange(X.shape[1], dtype=np.int32)
             groups = np.r_[problem.group_starts, X.shape[1]].astype(np.int32), columns
             weights = (1 - ratio) * np.sqrt(sizes), np.full(X.shape[1], ratio)
             datafit = datafits.QuadraticGroup(*groups)
-            solver = solvers.GroupBCD(ws_strategy="fixpoint", **options)
+            solver = solvers.GroupBCD(ws_strategy="fixpoint", **options | {"fit_intercept": False})
             penalty = penalties.WeightedL1GroupL2(1.0, *weights, *groups)
         case ["MCP", gamma]:
             penalty = penalties.MCPenalty(1.0, gamma)
@@ -63,5 +66,6 @@ def _general_path(
     model, path = skglm.GeneralizedLinearEstimator(datafit, penalty, solver), []
     for alpha in alphas:
         penalty.alpha = alpha
-        path.append(np.r_[model.fit(X, y).coef_, model.intercept_])
+        coef = model.fit(X, y).coef_
+        path.append(np.r_[coef, model.intercept_ + y_mean - coef @ x_mean])
     return np.array(path)[:, :-1], np.array(path)[:, -1]
