@@ -37,6 +37,14 @@ def check_unpenalised(data: Data, alphas: Array, factor: Array | None) -> None:
         )
 
 
-def penalty_scale(data: Data, train: Array, x_scale: Array, standardize: bool) -> Array:
-    """Return the columns' scales in each fold, (folds, features), as the penalty sees them."""
-    return x_scale / deviations(data, train, x_scale) if standardize else x_scale
+def penalty_scale(
+    data: Data, train: Array, x_scale: Array, standardize: bool, stretch: Array | None = None
+) -> Array:
+    """Return the columns' scales in each fold, (folds, features), as the penalty sees them.
+
+    `x_scale` is each fold's, or (features,) for all. `stretch` is the adaptive lasso's.
+    """
+    scale = namespace(x_scale).broadcast_to(x_scale, (len(train), x_scale.shape[-1]))
+    if standardize:
+        return scale / deviations(data, train, x_scale if x_scale.ndim > 1 else None)
+    return scale if stretch is None else scale * stretch[: len(train)]

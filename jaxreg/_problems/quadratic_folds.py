@@ -52,11 +52,10 @@ class QuadraticFolds:
             self.loss, self.units = gram_loss(self.sums)
         else:
             self.loss, self.units = rows_loss(data, train)
-        self.scale = penalty_scale(data, train, self.units.x_scale, options.standardize)
-        self.scale = self.scale if options.stretch is None else self.scale * options.stretch
-        if (
-            data.joint
-        ):  # The outputs of one model share a unit, in which their variances sum to one.
+        weighing = options.standardize, options.stretch
+        self.scale = penalty_scale(data, train, self.units.x_scale, *weighing)
+        # The outputs of one model share a unit, in which their variances sum to one.
+        if data.joint:
             xp, own = namespace(self.scale), self.units.y_scale
             common = xp.broadcast_to(xp.linalg.norm(own, axis=1, keepdims=True), own.shape)
             self.loss = self.loss.with_targets_times(divide(own, common))

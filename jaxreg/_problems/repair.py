@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxreg._design.data import Data
 from jaxreg._design.duplicates import is_discrete_or_copy
-from jaxreg._design.scales import deviations
+from jaxreg._design.scales import deviations, penalty_scale
 from jaxreg._design.units import fold_units
 from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._objective.gaps import SATURATED, is_certified
@@ -162,9 +162,8 @@ def _or_unpenalised(
     plain, unit = _solved_again(
         path, pending, data, train, grid._replace(alphas=0 * grid.alphas), options
     )
-    scale = xp.ones((len(train), n_features), path.gap.dtype)
-    scale = scale / deviations(data, train) if options.standardize else scale
-    scale = scale if options.stretch is None else scale * options.stretch
+    ones = xp.ones(n_features, path.gap.dtype)
+    scale = penalty_scale(data, train, ones, options.standardize, options.stretch)
     weights = FeatureWeights.of(scale, options.penalty_factor, options.penalty, options.blocks)
 
     def by_model(array: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxreg._design.data import Data
 from jaxreg._design.duplicates import later_duplicates
 from jaxreg._design.memory import ADVICE, require_memory
-from jaxreg._design.scales import deviations
+from jaxreg._design.scales import penalty_scale
 from jaxreg._design.tails import UNCENTRED_SQUARE
 from jaxreg._design.units import Units
 from jaxreg._objective.feature_weights import FeatureWeights
@@ -138,9 +138,7 @@ class SmoothFolds:
 
     def _weights(self) -> FeatureWeights:
         xp, data, options = namespace(self.total), self.data, self.options
-        scale = xp.broadcast_to(self.x_scale, (len(self.total), len(self.x_scale)))
-        scale = scale / deviations(data, self.train) if options.standardize else scale
-        scale = scale if options.stretch is None else scale * options.stretch[: len(scale)]
+        scale = penalty_scale(data, self.train, self.x_scale, options.standardize, options.stretch)
         omits_rows = is_traced(self.train) or not self.train.all()
         if data.fit_intercept and options.bounds is None and omits_rows:
             scale = scale * self._varies()  # The intercept does a constant column's work.
