@@ -20,9 +20,9 @@ def require_memory(needed: int, data: Data, advice: str) -> None:
     _require(needed, room, data.design.shape, advice)
 
 
-def require_host_memory(needed: int, shape: tuple[int, int]) -> None:
+def require_host_memory(needed: int, shape: tuple[int, int], advice: str = ADVICE) -> None:
     if needed >= WORTH_ASKING:
-        _require(needed, host_room(), shape, ADVICE)
+        _require(needed, host_room(), shape, advice)
 
 
 def _require(

@@ -5,14 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxreg._estimators.linear import Regressor, SparseCoef
+from jaxreg._estimators.incremental import Incremental
+from jaxreg._estimators.linear import SparseCoef
 from jaxreg._estimators.path_functions import enet_path
 from jaxreg._estimators.path_model import AtOneAlpha
 from jaxreg._inputs import Inputs, regression_inputs
 
 
 @dataclass(repr=False, eq=False)
-class _SparseRegressor(AtOneAlpha, SparseCoef, Regressor):
+class _SparseRegressor(AtOneAlpha, SparseCoef, Incremental):
     _multi_output = True
     l1_ratio = 1.0
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.incremental import Incremental
 from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._inputs import Inputs, regression_inputs
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _SparseRegressorCV(PathCV, Regressor):
+class _SparseRegressorCV(PathCV, Incremental):
     _multi_output = True
 
     precompute: Any = "auto"
@@ -35,7 +35,7 @@ class ElasticNetCV(_SparseRegressorCV):
     """The elastic net with alpha and `l1_ratio` chosen by cross-validation.
 
     Minimises ``‖y − Xw − b‖²/2n + alpha l1_ratio ‖w‖₁ + alpha (1 − l1_ratio) ‖w‖²/2``. All folds
-    and `l1_ratio`s are solved together, in blocks of alphas.
+    and ratios are solved together, in blocks of alphas.
 
     Parameters
     ----------
@@ -43,12 +43,16 @@ class ElasticNetCV(_SparseRegressorCV):
     alphas : int or array, default=100
         A count, or the values. `n_alphas` is another name for the count.
     eps : float, default=1e-3
-        The ratio of the last automatic alpha to the first, which zeroes every coefficient.
+        The ratio of the last automatic alpha to the first, which zeroes every coefficient. At its
+        default, the grid reaches further if its edge is best.
     cv : int, splitter or iterable of (train, test), default=5
     scoring : str or callable, optional
         A name, or ``scorer(estimator, X, y)``. By default the mean squared error.
     rule : {"min", "1se"}, default="min"
         Choose the best mean score, or the strongest penalty within one standard error of it.
+    criterion : {"alo", "aic", "aicc", "bic", "ebic"}, optional
+        Choose from one path on all rows, without folds: by approximate leave-one-out, or by an
+        information criterion.
     alpha_per_target : bool, default=False
         Choose a penalty for each column of y. An automatic grid is then made for each too.
     store_path, store_cv_predictions : bool, default=False
@@ -71,6 +75,10 @@ class ElasticNetCV(_SparseRegressorCV):
         The mean over targets, at each position in the grid.
     cv_scores_ : array of shape (folds, [l1_ratios], alphas, [targets])
         Higher is better.
+    best_score_ : float, or array of shape (targets,) with `alpha_per_target`
+        The mean score of the chosen penalty.
+    criterion_path_ : array of shape ([l1_ratios], alphas, [targets])
+        With `criterion`, in place of `cv_scores_` and `mse_path_`. Lower is better.
     coef_path_ : array of shape ([l1_ratios], alphas, [targets], features)
         Fitted on all rows, each within `tol`.
     cv_predictions_ : array of shape (rows, [targets])

@@ -8,7 +8,7 @@ import numpy as np
 from jaxreg._design.data import Data
 from jaxreg._design.dense import DenseDesign
 from jaxreg._estimators.fitting import Posed, fit_one
-from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.incremental import Incremental
 from jaxreg._estimators.ridge import RidgeModel
 from jaxreg._inputs.placing import placed
 from jaxreg._objective.row_loss import RowLoss
@@ -26,13 +26,17 @@ def _spectrum(data: Data) -> dict[str, Any]:
     first, columns = root[:, :1], root[:, 1:]
     if data.fit_intercept:
         columns = columns - first @ (first.T @ columns) / (first**2).sum()
-    singular = np.linalg.svdvals(columns)[: min(data.design.shape)]
-    rounding = max(data.design.shape) * np.finfo(data.design.X.dtype).eps * singular[0]
+    return _with_rank(np.linalg.svdvals(columns), data.design.shape, data.design.X.dtype)
+
+
+def _with_rank(singular: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> dict[str, Any]:
+    singular = singular[: min(shape)]
+    rounding = max(shape) * np.finfo(dtype).eps * singular[0]
     return {"singular_": singular, "rank_": int((singular > rounding).sum())}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class LinearRegression(RidgeModel, Regressor):
+class LinearRegression(RidgeModel, Incremental):
     """Ordinary least squares.
 
     Minimises ``‖y − Xw − b‖²``. Of several solutions it returns the one of least norm.
@@ -68,7 +72,12 @@ class LinearRegression(RidgeModel, Regressor):
     def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Posed:
         grid = Grid.per_target(np.zeros(1), np.zeros(1), summed=True)
         kind = PathProblem if self.positive else RidgeProblem
-        return Posed(kind, self._inputs(X, y, sample_weight, offset), grid)
+        inputs = self._inputs(X, y, sample_weight, offset).unpenalised(self._parameters())
+        return Posed(kind, inputs, grid)
+
+    def _recounted(self, fitted: dict[str, Any], n_fitted: int, n_rows: int) -> dict[str, Any]:
+        coef = fitted["coef_"]
+        return _with_rank(fitted["singular_"], (n_rows, coef.shape[-1]), coef.dtype)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit X (rows, features) to y (rows,) or (rows, targets), and return the estimator."""

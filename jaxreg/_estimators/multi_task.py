@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxreg._estimators.linear import Regressor, SparseCoef
+from jaxreg._estimators.incremental import Incremental
+from jaxreg._estimators.linear import SparseCoef
 from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.path_functions import enet_path, lasso_path
 from jaxreg._estimators.path_model import AtOneAlpha, PathModel
@@ -12,7 +13,7 @@ from jaxreg.penalties import Group
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _MultiTask(PathModel, SparseCoef, Regressor):
+class _MultiTask(PathModel, SparseCoef, Incremental):
     _multi_output = True
 
     copy_X: bool = True
@@ -44,6 +45,9 @@ class _MultiTaskAtOneAlpha(_MultiTask, AtOneAlpha):
 
     def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:
         return attributes | {"eps_": self.tol * total_squares}
+
+    def _recounted(self, fitted: dict[str, Any], n_fitted: int, n_rows: int) -> dict[str, Any]:
+        return {"eps_": fitted["eps_"] * n_rows / n_fitted}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

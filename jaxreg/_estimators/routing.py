@@ -31,6 +31,10 @@ class MetadataRouting:
         """
         return self._request("fit", requests)
 
+    def set_partial_fit_request(self, **requests: bool | str | None) -> Self:
+        """Choose the metadata that is passed on to `partial_fit`; see `set_fit_request`."""
+        return self._request("partial_fit", requests)
+
     def set_score_request(self, **requests: bool | str | None) -> Self:
         """Choose the metadata that is passed on to `score`; see `set_fit_request`."""
         return self._request("score", requests)
@@ -51,7 +55,7 @@ class MetadataRouting:
         """
         routing = MetadataRequest(owner=type(self).__name__)
         weighted = get_config().get("enable_metadata_auto_requests") or None
-        for method in ("fit", "score", *_PREDICTIONS):
+        for method in ("fit", "partial_fit", "score", *_PREDICTIONS):
             for name, alias in self._requested(method, weighted).items():
                 getattr(routing, method).add_request(param=name, alias=alias)
         return routing
@@ -60,7 +64,8 @@ class MetadataRouting:
         taken = inspect.signature(getattr(self, method)).parameters if hasattr(self, method) else ()
         # Groups that are meant for an outer splitter must pass by an inner one that ignores them.
         groups = not hasattr(self, "cv") or uses_groups(self.cv)
-        defaults = {"sample_weight": weighted, "groups": groups, "offset": None, "strata": None}
+        defaults = {"sample_weight": weighted, "groups": groups}
+        defaults |= dict.fromkeys(("offset", "strata", "folds"))
         defaults = {name: alias for name, alias in defaults.items() if name in taken}
         return defaults | getattr(self, "_requests", {}).get(method, {})
 

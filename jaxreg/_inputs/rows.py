@@ -20,8 +20,8 @@ def check_targets(y: Any, n_rows: int, *, multi_output: bool) -> Array:
     return values
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    """Return one float64 weight per row, none negative and not all zero."""
+def check_weights(sample_weight: Any, n_rows: int, *, may_be_zero: bool = False) -> Array | None:
+    """Return one float64 weight per row. None is negative, and all are zero only if they may be."""
     if sample_weight is None:
         return None
     weight = _per_row(sample_weight, "sample_weight", n_rows)
@@ -32,7 +32,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
             f"Negative values in sample_weight: row {weight.argmin()} has {weight.min():g}. "
             "Use a weight of zero to leave a row out."
         )
-    if not weight.any():
+    if not (may_be_zero or weight.any()):
         raise ValueError("sample_weight is zero everywhere. Give some row a positive weight.")
     return weight
 
