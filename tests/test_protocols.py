@@ -34,6 +34,7 @@ from jaxreg import (
 )
 from tests.smooth_support import binary_and_multinomial, classification, tight_logistic
 from tests.support import (
+    SCALE,
     WIDE,
     assert_close,
     assert_same_model,
@@ -42,6 +43,21 @@ from tests.support import (
     regression,
     run_python,
 )
+
+
+class CoxOfTimes(jaxreg.CoxRegressor):
+    """scikit-learn's checks pass one column as y, which this takes for the times of events."""
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, self.outcomes(y), sample_weight)
+
+    def score(self, X, y):
+        return super().score(X, self.outcomes(y))
+
+    @staticmethod
+    def outcomes(y):
+        return y if y is None else np.c_[abs(np.asarray(y)), np.ones(len(np.asarray(y)))]
+
 
 REGRESSORS = [
     Ridge(),
@@ -70,7 +86,13 @@ ESTIMATORS = [
     jaxreg.TweedieRegressor(power=1.5),
     jaxreg.QuantileRegressor(),
     jaxreg.QuantileRegressorCV(alphas=2, cv=2),
+    CoxOfTimes(alpha=0.1, ties="breslow"),  # As in R, Efron's weights are not repeated rows.
 ]
+if SCALE > 1:  # Their twins above share all their code.
+    ESTIMATORS += [
+        jaxreg.GammaRegressorCV(alphas=2, cv=2),
+        jaxreg.TweedieRegressorCV(power=1.5, alphas=2, cv=2),
+    ]
 
 with pytest.warns(UserWarning, match="does not inherit"):
     every_check = parametrize_with_checks(ESTIMATORS)
