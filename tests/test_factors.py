@@ -160,7 +160,7 @@ def test_unpenalised_fits_drop_a_reference_level():
     assert_close(model.predict_proba(TABLE), exact.predict_proba(REDUCED), 1e-6)
     for model in jaxreg.LinearRegression(), Ridge(0), GroupLasso(0):
         assert_same_model(model.fit(TABLE, y), linear_model.LinearRegression().fit(REDUCED, y))
-    assert jaxreg.CoxRegressor(0).fit(TABLE, SURVIVAL).coef_names_.tolist() == list(REDUCED)
+    assert jaxreg.CoxRegressor(alpha=0).fit(TABLE, SURVIVAL).coef_names_.tolist() == list(REDUCED)
 
 
 def test_the_reference_follows_the_dtype_the_weights_and_the_intercept():
