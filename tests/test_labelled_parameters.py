@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxreg import BandedRidgeCV, GroupLasso, Lasso, Ridge, functional
-from tests.support import assert_close, assert_same_model, regression
+from jaxreg import BandedRidgeCV, ElasticNet, ElasticNetCV, GroupLasso, Lasso, Ridge, functional
+from tests.support import assert_close, assert_same_model, reference, regression
 
 X, y = regression()
 NAMES, VALUES = list("hcafbedg"), np.array([1.0, 2, 0.5, 1, 2, 2, 0.5, 1])
@@ -68,3 +68,15 @@ def test_ridge_is_direct_whatever_a_dict_of_factors_holds():
     factors = dict.fromkeys(NAMES, 1.0)
     assert Ridge(penalty_factor=factors | {"unused": 0}).fit(FRAME, y).solver_ == "direct"
     assert Ridge(penalty_factor=factors | {"a": 0}).fit(FRAME, y).solver_ == "direct"
+
+
+def test_each_targets_chosen_penalty_passes_to_the_next_model():
+    Y = regression(targets=(3,))[1] * [1, 30, 0.1]
+    tuned = ElasticNetCV(l1_ratio=[0.2, 1], alphas=8, cv=2, alpha_per_target=True).fit(X, Y)
+    assert_same_model(ElasticNet(tuned.alpha_, l1_ratio=tuned.l1_ratio_).fit(X, Y), tuned, 1e-6)
+    alphas, ratios = [0.1, 3, 0.02], [1, 0.5, 0.1]
+    alone = (reference(ElasticNet(a, l1_ratio=r)) for a, r in zip(alphas, ratios, strict=True))
+    expected = [one.fit(X, target).coef_ for one, target in zip(alone, Y.T, strict=True)]
+    assert_close(ElasticNet(alphas, l1_ratio=ratios).fit(X, Y).coef_, expected)
+    with pytest.raises(ValueError, match=r"alpha must be a single number.*each of 3 targets"):
+        Lasso([1, 2]).fit(X, Y)

@@ -1,5 +1,6 @@
 """What the estimators of any datafit and penalty share. The named ones are presets of these."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 from jaxreg._estimators.fitting import Posed, fit_one, one_or_many
 from jaxreg._estimators.linear import LinearModel
 from jaxreg._inputs import Inputs
-from jaxreg._inputs.parameters import check_parameters, check_ratios, check_scalar
+from jaxreg._inputs.parameters import check_parameters, check_ratios
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
 from jaxreg._runtime.arrays import Array
@@ -62,13 +63,21 @@ class AtOneAlpha(PathModel):
     warm_start: bool = field(default=False, kw_only=True)
 
     def _grid(self) -> Grid:
-        alpha = check_scalar("alpha", self._parameters()["alpha"])
-        check_scalar("l1_ratio", self._l1_ratio())
-        return Grid.per_target(alpha, check_ratios("l1_ratio", self._l1_ratio()))
+        alphas = np.asarray(self._parameters()["alpha"], np.float64)
+        return Grid.per_target(alphas, check_ratios("l1_ratio", self._l1_ratio()))
 
     def _posed(self, X: Any, y: Any, sample_weight: Any, offset: Any = None, **rows: Any) -> Posed:
         check_parameters(self._parameters())
         grid, inputs = self._grid(), self._inputs(X, y, sample_weight, offset, **rows)
+        # One for each target is what `alpha_per_target` chooses.
+        n_models = 1 if inputs.joint else math.prod(inputs.y.shape[1:])
+        for name, values in ("alpha", grid.alphas), ("l1_ratio", grid.l1_ratios):
+            if len(values) not in (1, n_models):
+                raise ValueError(
+                    f"{name} must be a single number here"
+                    f"{f', or one for each of {n_models} targets' * (n_models > 1)}; got "
+                    f"{len(values)}. To choose among several, use {type(self).__name__}CV."
+                )
         if inputs.encoding and not grid.alphas.any():
             inputs = inputs.unpenalised(self._parameters()).with_penalty(self._penalty())
         return Posed(PathProblem, inputs, grid)

@@ -103,7 +103,7 @@ class AbsorbedProblem:
 
     @staticmethod
     def bytes_per_fold(data: Data, n_candidates: int) -> int:
-        return 0
+        return len(data.weight)
 
     @staticmethod
     def require_memory(data: Data, n_folds: int, n_candidates: int) -> None:
