@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.incremental import Incremental
 from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.path_model import AtOneAlpha, PathModel
 from jaxreg._inputs import Inputs, regression_inputs
@@ -11,7 +11,7 @@ from jaxreg.penalties import Group
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class _FeatureGroups(PathModel, Regressor):
+class _FeatureGroups(PathModel, Incremental):
     feature_groups: Any = None
     group_weights: Any = None
 
@@ -34,7 +34,7 @@ class GroupLasso(_FeatureGroups, AtOneAlpha):
     alpha : float, default=1.0
     feature_groups : sequence of length features, optional
         A label of any hashable type for each column, or a dict or series of them by column
-        name. By default each column is its own group, which is the lasso.
+        name. By default each column is its own group: a categorical one with all its levels.
     group_weights : dict or sequence, optional
         A weight for each label. A sequence follows the sorted labels, or the order in which they
         first appear if they cannot be sorted. 0 leaves a group unpenalised, and infinity leaves it
