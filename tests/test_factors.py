@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 import jaxreg
 from jaxreg import GroupLasso, Lasso, LogisticRegression, PoissonRegressor, Ridge, functional
 from jaxreg._inputs.features import features_to_extend, features_to_fit
-from tests.support import TIGHT, assert_close, assert_same_model, reference
+from tests.support import TIGHT, assert_close, assert_same_model, reference, slow
 
 N = 60
 rng = np.random.default_rng(0)
@@ -72,7 +72,10 @@ def test_factors_give_the_model_of_their_indicators(table):
         assert_close(saved.predict(new[::-1][:3]), expected.predict(X[::-1][:3]))
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+# Tuned models read X as their namesakes do, and are slow to compile.
+@pytest.mark.parametrize(
+    "name", [slow(one) if "CV" in one and "Ridge" not in one else one for one in ESTIMATORS]
+)
 def test_every_estimator_takes_factors(name):
     model, plain = getattr(jaxreg, name)(), getattr(jaxreg, name)()
     options = {"alpha": 0.05, "cv": 2, "alphas": [0.1, 0.05]}
@@ -265,3 +268,9 @@ def test_later_rows_add_their_levels_in_the_order_of_one_fit(dtype):
     whole = features_to_fit(table.astype({"stage": dtype}))
     assert extended.names.tolist() == whole.names.tolist()
     assert_close(extended.values, DUMMIES.loc[rest.index, whole.names].to_numpy(float))
+
+
+def test_a_model_of_numbers_reads_a_categorical_as_numbers():
+    table = pd.DataFrame({"visits": COUNTS})
+    model = Ridge().fit(table, y)
+    assert_close(model.predict(table.astype("category")), model.predict(table))

@@ -14,7 +14,7 @@ from jaxreg._runtime.arrays import Array
 # Dense X has the exact and fastest solvers. It is worth up to this many entries, 32 MiB in float64,
 _SMALL_ENTRIES = 2**22
 # and beyond that, this many times the entries of the table.
-_MOST_GROWTH = 4
+_MOST_GROWTH = 8
 
 
 @dataclass(frozen=True, eq=False)

@@ -81,9 +81,8 @@ def _pandas_values(frame: Any, name: str) -> Any:
 def _narwhals_values(frame: Any, name: str) -> Any:
     schema = frame.schema
     # A column without a value has no type either, and is refused later as missing.
-    untyped = (nw.String, nw.Unknown)
-    empty = [one for one in schema if schema[one] in untyped and frame[one].is_null().all()]
-    if empty:
+    untyped = [one for one, dtype in schema.items() if type(dtype) in (nw.String, nw.Unknown)]
+    if empty := [one for one in untyped if frame[one].is_null().all()]:
         frame = frame.with_columns(nw.col(empty).cast(nw.Float64))
         schema = frame.schema
     distinct = set(schema.values())

@@ -95,7 +95,9 @@ class AbsorbedProblem:
             self.stretch /= deviations(data, train[:1], self.x_scale)[0]
         self.run = _indicators(data.design.X)
         self.others = np.delete(np.arange(len(factor)), self.run)
-        self.A = rescaled(data.design.X[:, self.run].astype(np.float64), None, self.stretch[self.run])
+        self.A = rescaled(
+            data.design.X[:, self.run].astype(np.float64), None, self.stretch[self.run]
+        )
         self.Z = np.c_[
             np.full(len(data.weight), float(data.fit_intercept)),
             data.design.rows(features=self.others) * self.stretch[self.others],
@@ -156,7 +158,9 @@ class AbsorbedProblem:
 
         flops = 4 * grid.size * self.Z.size * self.Z.shape[1]
         solved = parallel_map(solve, list(grid.alphas[:, 0].T), flops)
-        return AbsorbedModels(self.data.y, self.data.weight, *map(np.stack, zip(*solved, strict=True)))
+        return AbsorbedModels(
+            self.data.y, self.data.weight, *map(np.stack, zip(*solved, strict=True))
+        )
 
     def fit_folds(
         self, grid: Grid, finish: bool = False
