@@ -52,7 +52,8 @@ def _along_path(loss: SmoothLoss, problem: Pinball, max_steps: int) -> _Solved:
     """Solve one fold's descending alphas on the host, a few at a time on a working set."""
     rows, n_columns = np.flatnonzero(problem.share[0]), loss.design.shape[1]
     slope = -(problem.share * (problem.quantile - (problem.y < 0)))[:1]
-    coef, gradient, found = np.zeros((1, n_columns)), slope @ loss.design, []
+    coef, gradient = np.zeros((1, n_columns)), slope @ loss.design
+    found: list[_Solved] = []
     # On wide data, alphas that share a working set make its factorisations much dearer.
     most = _MOST_ALPHAS if n_columns <= len(rows) else 1
     for part in chunks(len(problem.y), most):

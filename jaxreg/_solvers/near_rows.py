@@ -26,7 +26,7 @@ def on_near_rows(
         distance = np.maximum(residual.min(axis=0), -residual.max(axis=0)) * per_reach
         kept[np.argpartition(distance, count)[:count]] = True
         side = np.where(residual[-1] > 0, 1, -1) * ~kept
-        pooled = np.array([share * (side == one) for one in (1, -1) if one in side])
+        pooled = np.array([share * (side == one) for one in np.unique(side[~kept])])
         total = pooled.sum(axis=1)
         pooled /= total[:, None]
         few = np.r_[y[kept], pooled @ y], np.r_[share[kept], total]
