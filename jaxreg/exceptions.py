@@ -7,7 +7,7 @@ import sys
 import warnings
 from typing import Any
 
-__all__ = ["ConvergenceWarning", "DataConversionWarning", "NotFittedError"]
+__all__ = ["ConvergenceWarning", "DataConversionWarning", "GridEdgeWarning", "NotFittedError"]
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -22,6 +22,10 @@ class ConvergenceWarning(UserWarning):
 
 class DataConversionWarning(UserWarning):
     """An input was reshaped or converted in a way that the caller may not expect."""
+
+
+class GridEdgeWarning(UserWarning):
+    """The best alpha is at an end of the grid, so a better one may lie beyond it."""
 
 
 def compatible(category: type) -> type[Any]:

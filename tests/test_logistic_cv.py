@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 
 from jaxreg import LogisticRegression, LogisticRegressionCV
+from jaxreg.exceptions import GridEdgeWarning
 from tests.smooth_support import binary_and_multinomial, classification, l2_and_l1, tight_logistic
 from tests.support import assert_close, assert_same_model, both_shapes, counts, fitted_names
 
@@ -43,9 +44,8 @@ def test_scores_are_those_of_separate_fits(n_classes, scoring):
     assert model.score(X, y) == np.mean(model.predict(X) == y)
 
 
-@pytest.mark.parametrize("name", ["alphas", "Cs"])
-def test_a_count_runs_from_the_strongest_penalty_to_the_weakest(name):
-    model = LogisticRegressionCV(**{name: 3}, cv=3).fit(*classification())
+def test_a_count_of_Cs_runs_from_the_strongest_penalty_to_the_weakest():
+    model = LogisticRegressionCV(Cs=3, cv=3).fit(*classification())
     np.testing.assert_allclose([model.alphas_, model.Cs_], [[1e4, 1, 1e-4], [1e-4, 1, 1e4]])
 
 
@@ -160,7 +160,7 @@ def test_a_class_missing_from_a_fold(n_classes, l1_ratio):
     model = tuned(cv=KFold(n_classes), l1_ratios=[l1_ratio])
     with pytest.warns(UserWarning, match=r"no training row of the classes \[0, 1") as caught:
         model.fit(X, y)
-    assert len(caught) == 1
+    assert [one.category for one in caught if one.category is not GridEdgeWarning] == [UserWarning]
     assert np.isfinite(model.coefs_paths_).all()
     assert_close(model.cv_scores_, np.full((n_classes, 4), np.log(np.finfo(float).eps)))
     if n_classes == 3:

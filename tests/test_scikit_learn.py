@@ -47,7 +47,9 @@ def test_parameters_and_defaults(name):
     )
     for parameter in theirs.values():
         assert parameter.name in ours
-        if parameter.default not in PLACEHOLDERS:
+        if name.startswith("Ridge") and parameter.name == "alphas":
+            assert ours["alphas"].default is None  # The grid follows the data.
+        elif parameter.default not in PLACEHOLDERS:
             assert ours[parameter.name].default == parameter.default, parameter.name
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             assert list(ours).index(parameter.name) == list(theirs).index(parameter.name)

@@ -128,6 +128,8 @@ class Estimator(MetadataRouting):
         vars(self).update(state)
         if version == 1 and self.__sklearn_is_fitted__():
             vars(self).update(self._missing_from_format_1())
+            if "feature_names_in_" in state:
+                vars(self)["coef_names_"] = state["feature_names_in_"]
 
     def _missing_from_format_1(self) -> dict[str, Any]:
         """Return the fitted attributes that a model saved in format 1 lacks."""

@@ -53,6 +53,7 @@ class LinearModel(_CommonParameters, Estimator):
     intercept_: Array
     n_features_in_: int
     feature_names_in_: np.ndarray
+    coef_names_: np.ndarray
 
     def _linear_predictor(self, X: Any, offset: Any = None) -> Array:
         """Return (rows,) or (rows, outputs): a JAX array for JAX input, and NumPy otherwise."""

@@ -1,20 +1,21 @@
 """Logistic and multinomial regression, tuned by cross-validation."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from jaxreg._design.data import Data
 from jaxreg._estimators.logistic import LogisticBase, ratios_of
-from jaxreg._estimators.tuning import Tuned, report_missing_classes
+from jaxreg._estimators.tuning import Candidates, Tuned, report_missing_classes
 from jaxreg._inputs.parameters import UNSET, check_parameters, is_unset
 from jaxreg._inputs.placing import placed
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
 from jaxreg._problems.result import Fitted
 from jaxreg._selection.choice import average_of_winners
-from jaxreg._selection.folds import make_folds
-from jaxreg._selection.grids import logistic_grid
+from jaxreg._selection.grids import is_count, logistic_grid
 
 _ONLY_L2 = (0.0,)
 
@@ -29,9 +30,10 @@ class LogisticRegressionCV(Tuned, LogisticBase):
     Parameters
     ----------
     alphas : int or array, default=10
-        The values, whose order is kept, or a count of values from 1e4 down to 1e-4.
+        The values, whose order is kept, or a count of values that suit the data, and reach further
+        if their edge is best.
     Cs : int or array, optional
-        Another way to set `alphas`, as their inverses.
+        Another way to set `alphas`, as their inverses. A count starts from 1e-4 to 1e4.
     l1_ratios : sequence of float, default=(0.0,)
     penalty : {"l1", "l2", "elasticnet"}, optional
         Another way to set `l1_ratios`.
@@ -60,6 +62,8 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         As in `LogisticRegression`. Outputs are 1 for two classes, and otherwise the classes.
     alphas_, Cs_, l1_ratios_ : array
     cv_scores_ : array of shape (folds, [l1_ratios], alphas)
+    best_score_ : float
+        The mean score of the penalty that is chosen with ``refit=True``.
     alpha_, C_, l1_ratio_ : float
         In the legacy layout, an array of shape (outputs,).
     scores_, n_iter_ : array of shape (folds, l1_ratios, alphas)
@@ -87,7 +91,6 @@ class LogisticRegressionCV(Tuned, LogisticBase):
     Cs: Any = UNSET
     l1_ratios: Any = _ONLY_L2
     penalty: str | None = UNSET
-    cv: Any = None
     refit: bool = True
     use_legacy_attributes: bool = False
 
@@ -96,6 +99,28 @@ class LogisticRegressionCV(Tuned, LogisticBase):
     ) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
         check_parameters(self._parameters())
+        inputs = self._inputs(X, y, sample_weight, offset)
+        folds = self._folds(inputs, X, y, groups)
+        report_missing_classes(inputs, folds)
+        with placed(inputs, self._parameters()) as (data, options):
+            result = self._search(inputs, data, options, folds)
+            attributes = self._tuned_attributes(inputs, data, folds, result)
+            by_fold = [models.path().solution(data.design.shift) for models in result.fold_models]
+            paths = Fitted(*map(np.stack, zip(*by_fold, strict=True)))
+            paths = paths._replace(coef=inputs.reported(paths.coef))
+            scores, best = np.asarray(result.scores)[..., 0], np.asarray(result.best)
+            if not self.refit:
+                best, average = average_of_winners(paths, scores, result.grid)
+                attributes |= inputs.attributes(average, self.fit_intercept)
+        values, l1_ratios = np.array(result.grid.alphas[0, 0]), result.grid.l1_ratios[0]
+        if inverse := not is_unset(self.Cs):  # The user's own Cs come back without rounding.
+            values = 1 / values if is_count(self.Cs) else np.array(self.Cs, np.float64, ndmin=1)
+        history = _history(paths, scores, best, values, inverse, l1_ratios, self.fit_intercept)
+        if self.use_legacy_attributes and not is_unset(self.use_legacy_attributes):
+            history |= _legacy(history, attributes["classes_"], self.l1_ratios is not None)
+        return self._commit(**attributes, **history, l1_ratios_=l1_ratios, solver_=self._solver)
+
+    def _candidates(self, data: Data) -> Candidates:
         if self.penalty is None:
             raise ValueError("penalty=None leaves nothing to tune. Use LogisticRegression.")
         if self.rule == "1se" and not self.refit:
@@ -106,28 +131,15 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         l1_ratios = ratios_of(self.penalty, "l1_ratios", None if left_out else self.l1_ratios)
         l1_ratios = self._with_groups(l1_ratios)
         inverse = self._is_given_as_inverse("alphas", "Cs")
-        values = logistic_grid(self.Cs if inverse else self.alphas, inverse)
+        values = self.Cs if inverse else self.alphas
+        given = not is_count(values)
+        if not given and not inverse:
+            make_grid = functools.partial(logistic_grid, count=values, l1_ratios=l1_ratios)
+            return Candidates(PathProblem, make_grid, values * len(l1_ratios), given, extends=True)
+        # A count of Cs starts from scikit-learn's range.
+        values = np.array(values, np.float64, ndmin=1) if given else np.logspace(-4, 4, values)
         grid = Grid.of(1 / values if inverse else values, l1_ratios, summed=True)
-        inputs = self._inputs(X, y, sample_weight, offset)
-        folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
-        report_missing_classes(inputs, folds)
-        with placed(inputs, self._parameters()) as (data, options):
-            scorer = self._scorer(inputs, data)
-            result = self._search(
-                PathProblem, data, folds, lambda _: grid, scorer, options, grid.size
-            )
-            attributes = self._tuned_attributes(inputs, data, folds, result)
-            by_fold = [models.path().solution(data.design.shift) for models in result.fold_models]
-            paths = Fitted(*map(np.stack, zip(*by_fold, strict=True)))
-            paths = paths._replace(coef=inputs.reported(paths.coef))
-            scores, best = np.asarray(result.scores)[..., 0], np.asarray(result.best)
-            if not self.refit:
-                best, average = average_of_winners(paths, scores, grid)
-                attributes |= inputs.attributes(average, self.fit_intercept)
-        history = _history(paths, scores, best, values, inverse, l1_ratios, self.fit_intercept)
-        if self.use_legacy_attributes and not is_unset(self.use_legacy_attributes):
-            history |= _legacy(history, attributes["classes_"], self.l1_ratios is not None)
-        return self._commit(**attributes, **history, l1_ratios_=l1_ratios, solver_=self._solver)
+        return Candidates(PathProblem, lambda _: grid, grid.size, given, extends=not given)
 
     def _missing_from_format_1(self) -> dict[str, Any]:
         saved = vars(self)

@@ -5,19 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxreg._design.data import Data
 from jaxreg._design.units import variance
 from jaxreg._estimators.fitting import one_or_many
 from jaxreg._estimators.path_model import PathModel, dual_gaps, for_each_model
-from jaxreg._estimators.tuning import Tuned, report_missing_classes
+from jaxreg._estimators.tuning import Candidates, Tuned, report_missing_classes
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters, check_ratios
 from jaxreg._inputs.placing import placed
 from jaxreg._problems.path_problem import PathProblem
-from jaxreg._problems.problem import FoldModels
-from jaxreg._runtime.arrays import Array
-from jaxreg._selection.folds import make_folds
-from jaxreg._selection.grids import descending_grid, is_count
-from jaxreg._selection.scorers import make_scorer
+from jaxreg._selection.grids import DEFAULT_EPS, descending_grid, is_count
 from jaxreg._selection.search import Search
 
 
@@ -25,10 +22,11 @@ from jaxreg._selection.search import Search
 class PathCV(Tuned, PathModel):
     """An estimator with the grid and the attributes of scikit-learn's `LassoCV`."""
 
-    eps: float = 1e-3
+    _keeps_errors = True
+
+    eps: float = DEFAULT_EPS
     alphas: Any = 100
     n_alphas: int | None = None
-    cv: Any = None
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
@@ -43,34 +41,29 @@ class PathCV(Tuned, PathModel):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any, **rows: Any
     ) -> tuple[dict[str, Any], Inputs]:
         check_parameters(self._parameters())
-        l1_ratios = check_ratios("l1_ratio", self._l1_ratio())
-        make_grid, n_alphas = descending_grid(
-            self.alphas, self.n_alphas, l1_ratios, self.eps, self.alpha_per_target
-        )
         inputs = self._inputs(X, y, sample_weight, offset, **rows)
-        folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=inputs.codes)
+        folds = self._folds(inputs, X, y, groups)
         report_missing_classes(inputs, folds)
 
         with placed(inputs, self._parameters()) as (data, options):
-            by_choice, errors = self._scorer(inputs, data), []
-
-            # `mse_path_` needs the squared error, whichever score chooses.
-            def with_errors(models: FoldModels, test: Array, n_candidates: int) -> Array:
-                errors.append(-make_scorer(None, data, data.weight)(models, test, n_candidates))
-                return (
-                    -errors[-1] if self.scoring is None else by_choice(models, test, n_candidates)
-                )
-
-            scorer = with_errors if data.datafit.is_quadratic else by_choice
-            size = len(l1_ratios) * n_alphas
-            result = self._search(PathProblem, data, folds, make_grid, scorer, options, size)
+            result = self._search(inputs, data, options, folds)
             attributes = self._tuned_attributes(inputs, data, folds, result) | self._choice(result)
             attributes["n_iter_"] = for_each_model(result.model.n_iter, inputs)
-            if errors:
-                mse_path = np.mean(errors, axis=2).T.reshape(len(l1_ratios), n_alphas, -1)
-                attributes["mse_path_"] = np.squeeze(mse_path)
+            if result.errors is not None:
+                errors = np.asarray(result.errors).mean(axis=2)
+                attributes["mse_path_"] = np.squeeze(
+                    errors.T.reshape(*result.grid.alphas.shape[1:], -1)
+                )
                 attributes["dual_gap_"] = dual_gaps(result.model.gap, variance(data), inputs)
         return attributes | {"solver_": getattr(self, "_solver", None)}, inputs
+
+    def _candidates(self, data: Data) -> Candidates:
+        l1_ratios, given = check_ratios("l1_ratio", self._l1_ratio()), not is_count(self.alphas)
+        make_grid, n_alphas = descending_grid(
+            self.alphas, self.n_alphas, l1_ratios, self.eps, self.alpha_per_target
+        )
+        extends = not given and self.eps == DEFAULT_EPS
+        return Candidates(PathProblem, make_grid, len(l1_ratios) * n_alphas, given, extends)
 
     def _has_l1_ratio(self) -> bool:
         return hasattr(self, "l1_ratio")

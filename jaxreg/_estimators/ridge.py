@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxreg._design.data import Data
 from jaxreg._estimators.fitting import Posed, fit_one, one_or_many
 from jaxreg._estimators.linear import LinearModel, Regressor
-from jaxreg._estimators.tuning import Tuned
+from jaxreg._estimators.tuning import Candidates, Tuned, report_missing_classes
 from jaxreg._inputs import Inputs, regression_inputs
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.placing import placed
@@ -18,7 +19,8 @@ from jaxreg._ridge.leave_one_out import LeaveOneOutProblem
 from jaxreg._ridge.problem import RidgeProblem
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
-from jaxreg._selection.folds import Folds, leave_one_out_folds, make_folds
+from jaxreg._selection.folds import Folds, leave_one_out_folds
+from jaxreg._selection.grids import ridge_grid
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -57,6 +59,7 @@ class RidgeBase(RidgeModel):
                 f"alpha has {len(alphas)} values, but y has {n_targets} target(s). Pass one "
                 "alpha, or one for each target. To choose among several, use RidgeCV."
             )
+        inputs = inputs if alphas.any() else inputs.unpenalised(self._parameters())
         kind = PathProblem if self.positive else RidgeProblem
         return Posed(kind, inputs, Grid.per_target(alphas, np.zeros(1), summed=True))
 
@@ -110,9 +113,8 @@ class Ridge(RidgeBase, Regressor):
 class RidgeCVBase(Tuned, RidgeModel):
     """The parameters and the fit that `RidgeCV` and `RidgeClassifierCV` share."""
 
-    alphas: Any = (0.1, 1.0, 10.0)
+    alphas: Any = None
     _: KW_ONLY
-    cv: Any = None
     store_cv_results: bool = False
 
     def _folds(self, inputs: Inputs, X: Any, y: Any, groups: Any) -> Folds:
@@ -123,34 +125,57 @@ class RidgeCVBase(Tuned, RidgeModel):
                     "store_cv_results=True needs leave-one-out (cv=None). With folds, see "
                     "`cv_scores_` and `store_cv_predictions`."
                 )
-            stratify = None if inputs.multilabel else inputs.codes
-            return make_folds(self.cv, n_rows, X=X, y=y, groups=groups, stratify=stratify)
+            return super()._folds(inputs, X, y, groups)
         return leave_one_out_folds(n_rows, inputs.weight, self.rule, self.scoring)
 
-    def _fit(self, inputs: Inputs, folds: Folds, fold_score: str) -> Self:
-        if self.alphas is None:
-            raise ValueError("alphas must be the values to choose among; got None.")
-        grid = Grid.of(np.asarray(self.alphas, np.float64), np.zeros(1), summed=True)
-        pooled = self.cv is None
+    @property
+    def _leaves_one_out(self) -> bool:
+        return self.cv is None
+
+    def _candidates(self, data: Data) -> Candidates:
+        pooled, given = self._leaves_one_out, self.alphas is not None
+        grid = ridge_grid(self.alphas, iterative=data.design.prefers_products and not pooled)
+        return Candidates(LeaveOneOutProblem if pooled else RidgeProblem, *grid, given, not given)
+
+    def _scoring(self, inputs: Inputs, folds: Folds) -> Any:
+        if self.scoring is not None or self._leaves_one_out:
+            return super()._scoring(inputs, folds)
+        return self._fold_scoring(inputs, folds)
+
+    def _fold_scoring(self, inputs: Inputs, folds: Folds) -> str:
+        counted = slice(None) if inputs.weight is None else inputs.weight > 0
+        has_r2 = any(np.count_nonzero(test[counted]) > 1 for test in folds.test)
+        return "r2" if has_r2 else "neg_mean_squared_error"
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> Self:
+        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
+        inputs = self._inputs(X, y, sample_weight, offset)
+        folds = self._folds(inputs, X, y, groups)
+        report_missing_classes(inputs, folds)
         with placed(inputs, self._parameters(), iterative=False) as (data, options):
-            default = "neg_mean_squared_error" if pooled else fold_score
-            scorer = self._scorer(inputs, data, default, pooled)
-            kind = LeaveOneOutProblem if pooled else RidgeProblem
-            result = self._search(kind, data, folds, lambda _: grid, scorer, options, grid.size)
+            result = self._search(inputs, data, options, folds)
             # scikit-learn multiplies leave-one-out errors by the weights, and takes a plain mean.
-            by_error = pooled and self.scoring is None
+            by_error = self._leaves_one_out and self.scoring is None
             weight = np.asarray(data.weight)
             cv_results = None
             if self.store_cv_results:
                 predicted = to_host(result.first_models(0).predict(slice(None), slice(None)))
                 errors = weight * (predicted - np.asarray(data.y)) ** 2 if by_error else predicted
                 cv_results = like(inputs.X, errors.T.reshape(*inputs.y.shape, -1))
-            return self._commit(
-                **self._tuned_attributes(inputs, data, folds, result),
-                alpha_=one_or_many(grid.alphas.ravel()[np.asarray(result.best)]),
-                best_score_=one_or_many(result.best_score * (weight.mean() if by_error else 1)),
-                cv_results_=cv_results,
-            )
+            attributes = self._tuned_attributes(inputs, data, folds, result)
+        attributes["best_score_"] *= float(weight.mean()) if by_error else 1
+        alphas = np.array(result.grid.alphas[:, 0])
+        return self._commit(
+            **attributes,
+            alpha_=one_or_many(result.grid.pick(np.asarray(result.best)).alphas.ravel()),
+            alphas_=alphas if len(alphas) > 1 else alphas[0],
+            cv_results_=cv_results,
+        )
+
+    def _missing_from_format_1(self) -> dict[str, Any]:
+        return {"alphas_": np.array(self.alphas, np.float64, ndmin=1)}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -162,7 +187,8 @@ class RidgeCV(RidgeCVBase, Regressor):
 
     Parameters
     ----------
-    alphas : array of shape (alphas,), default=(0.1, 1.0, 10.0)
+    alphas : array of shape (alphas,), optional
+        By default, 50 values that suit the scale of X, and reach further if the last is best.
     fit_intercept : bool, default=True
     scoring : str or callable, optional
         A name, or ``scorer(estimator, X, y)``. By default the mean squared error for
@@ -185,8 +211,10 @@ class RidgeCV(RidgeCVBase, Regressor):
     coef_ : array of shape ([targets], features)
     intercept_ : float or array of shape (targets,)
     alpha_, best_score_ : float or array of shape (targets,)
+    alphas_ : array of shape ([targets], alphas)
+        It has the first axis if the automatic grid was extended for only some targets.
     cv_scores_ : array of shape (folds, alphas, [targets])
-        In the order of `alphas`; higher is better. Leave-one-out counts as one fold.
+        In the order of `alphas_`; higher is better. Leave-one-out counts as one fold.
     cv_results_ : array of shape (rows, [targets], alphas)
         Weighted squared leave-one-out errors, or the predictions if `scoring` is given.
     coef_path_ : array of shape (alphas, [targets], features)
@@ -204,13 +232,3 @@ class RidgeCV(RidgeCVBase, Regressor):
 
     gcv_mode: str | None = None
     alpha_per_target: bool = False
-
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
-    ) -> Self:
-        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        inputs = self._inputs(X, y, sample_weight, offset)
-        folds = self._folds(inputs, X, y, groups)
-        counted = slice(None) if inputs.weight is None else inputs.weight > 0
-        has_r2 = any(np.count_nonzero(test[counted]) > 1 for test in folds.test)
-        return self._fit(inputs, folds, "r2" if has_r2 else "neg_mean_squared_error")

@@ -1,14 +1,13 @@
 """Classification by ridge regression on labels coded as −1 and 1."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from jaxreg._design.data import Data
 from jaxreg._estimators.linear import Classifier, if_given
 from jaxreg._estimators.ridge import RidgeBase, RidgeCVBase, RidgeModel
-from jaxreg._estimators.tuning import report_missing_classes
 from jaxreg._inputs import (
     Inputs,
     check_targets,
@@ -18,6 +17,7 @@ from jaxreg._inputs import (
     regression_inputs,
 )
 from jaxreg._runtime.arrays import Array
+from jaxreg._selection.folds import Folds
 from jaxreg._selection.scorers import ClassificationScorer, Scorer
 from jaxreg._selection.scores.weighted import mean
 
@@ -101,26 +101,18 @@ class RidgeClassifierCV(RidgeCVBase, _SignClassifier):
     1.0
     """
 
-    def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
-    ) -> Self:
-        """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        inputs = self._inputs(X, y, sample_weight, offset)
-        folds = self._folds(inputs, X, y, groups)
-        report_missing_classes(inputs, folds)
-        return self._fit(inputs, folds, "accuracy")
+    def _fold_scoring(self, inputs: Inputs, folds: Folds) -> str:
+        return "accuracy"
 
-    def _scorer(
-        self, inputs: Inputs, data: Data, default: str | None = None, pooled: bool = False
-    ) -> Scorer:
-        scoring = default if self.scoring is None else self.scoring
+    def _scorer(self, inputs: Inputs, data: Data, scoring: Any) -> Scorer:
         if scoring in ("neg_log_loss", "neg_brier_score"):
             raise ValueError(
                 f"RidgeClassifierCV has no probabilities for scoring={scoring!r}. "
                 "Choose another score, or use LogisticRegressionCV."
             )
-        if not inputs.multilabel or callable(scoring) or (pooled and self.scoring is None):
-            return super()._scorer(inputs, data, default, pooled)
+        by_error = self._leaves_one_out and self.scoring is None
+        if not inputs.multilabel or callable(scoring) or by_error:
+            return super()._scorer(inputs, data, scoring)
         if scoring != "accuracy":
             raise ValueError(
                 f"With several labels for each row, scoring={scoring!r} must be passed as a "

@@ -47,7 +47,7 @@ class SmoothModel(PathModel):
         return np.ones(np.shape(l1_ratios))
 
     def _missing_from_format_1(self) -> dict[str, Any]:
-        return {"solver_": self._solver}
+        return super()._missing_from_format_1() | {"solver_": self._solver}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -1,82 +1,155 @@
 """What the cross-validated estimators share."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from jaxreg._design.data import Data
 from jaxreg._estimators.callable_scorer import CallableScorer
-from jaxreg._estimators.fitting import report_convergence, without_lone_target
+from jaxreg._estimators.fitted_grid import read_tuning
+from jaxreg._estimators.fitting import one_or_many, report_convergence, without_lone_target
 from jaxreg._estimators.linear import LinearModel
 from jaxreg._inputs import Inputs
 from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
 from jaxreg._problems.problem import Problem
 from jaxreg._problems.result import Options
 from jaxreg._runtime.arrays import namespace
 from jaxreg._runtime.devices import like
-from jaxreg._selection.folds import Folds
+from jaxreg._runtime.sharding import to_host
+from jaxreg._selection.choice import mean_over_folds
+from jaxreg._selection.extension import Extension, best_on_edge
+from jaxreg._selection.folds import Folds, make_folds
 from jaxreg._selection.scorers import Scorer, make_scorer
 from jaxreg._selection.search import Search, out_of_fold, search
-from jaxreg.exceptions import warn
+from jaxreg.datafits import Datafit
+from jaxreg.exceptions import GridEdgeWarning, warn
+
+# In a shorter grid, an edge that is best does not say that the optimum lies beyond it.
+_SHORTEST_EXTENDED = 5
+# A gain is not worth another search below this share of what the score lacks of a perfect one.
+_NEGLIGIBLE = 1e-3
+# Separable classes and noiseless targets gain without end. So a gain must also exceed a share of
+# what the null model lacks.
+_LEAST_FOR_CLASSES, _LEAST_FOR_NUMBERS = 1e-4, 1e-11
+
+
+class Candidates(NamedTuple):
+    """The grid that an estimator's parameters ask for."""
+
+    kind: type[Problem]
+    make_grid: Callable[[Problem], Grid]
+    size: int
+    given: bool  # whether the user spelled its values out
+    extends: bool  # whether it reaches further while its edge is best
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Tuned(LinearModel):
     """An estimator that chooses its penalty by cross-validation."""
 
+    cv: Any = None
     rule: str = "min"
     scoring: Any = None
     store_path: bool = False
     store_cv_predictions: bool = False
 
     alpha_per_target = False
-    _keeps_fold_models = False
+    _keeps_fold_models = _keeps_errors = False
     _unset_scoring: ClassVar[tuple[Any, ...]] = (None,)
 
-    def _scorer(
-        self, inputs: Inputs, data: Data, default: str | None = None, pooled: bool = False
-    ) -> Scorer:
-        """Return the scorer that `scoring` asks for. `pooled` is for leave-one-out."""
+    @property
+    def _leaves_one_out(self) -> bool:
+        """Whether one fold holds a model for each row."""
+        return False
+
+    def _scoring(self, inputs: Inputs, folds: Folds) -> Any:
+        """Return the name of the score that chooses, or the user's callable."""
+        unset = self.scoring in self._unset_scoring
+        return inputs.datafit.default_scoring if unset else self.scoring
+
+    def _scorer(self, inputs: Inputs, data: Data, scoring: Any) -> Scorer:
         weight = np.ones(len(inputs.y)) if inputs.test_weight is None else inputs.test_weight
-        scoring = default if self.scoring in self._unset_scoring else self.scoring
         if callable(scoring):
-            return CallableScorer(self, inputs, data, weight, pooled)
+            return CallableScorer(self, inputs, data, weight, self._leaves_one_out)
         weight = namespace(data.weight).asarray(weight, data.weight.dtype)
-        by_error = pooled and self.scoring is None
+        # A ridge classifier's leave-one-out error is that of its signs.
+        by_error = self.scoring is None and scoring == "neg_mean_squared_error"
         return make_scorer(scoring, data, weight, None if by_error else inputs.codes)
+
+    def _folds(self, inputs: Inputs, X: Any, y: Any, groups: Any) -> Folds:
+        stratify = None if inputs.multilabel else inputs.codes
+        return make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=stratify)
+
+    def _candidates(self, data: Data) -> Candidates:
+        raise NotImplementedError
+
+    def _extension(self, scoring: Any, problem: Problem) -> Extension:
+        negligible = functools.partial(_negligible_gain, scoring, problem.data.datafit)
+        # Ridge's grid starts at the null model.
+        may_rise = isinstance(problem, PathProblem)
+        return Extension(negligible, may_rise, to_host(problem.variances()))
 
     def _search(
         self,
-        kind: type[Problem],
+        inputs: Inputs,
         data: Data,
-        folds: Folds,
-        make_grid: Callable[[Problem], Grid],
-        scorer: Scorer,
         options: Options,
-        n_candidates: int,
+        folds: Folds,
+        scorer: Scorer | None = None,
     ) -> Search:
-        result = search(
-            kind,
-            data,
-            folds,
-            make_grid,
-            scorer,
-            options,
-            n_candidates=n_candidates,
-            per_target=self.alpha_per_target,
-            rule=self.rule,
-            keep_models=self.store_cv_predictions or self._keeps_fold_models,
-        )
+        candidates, scoring = self._candidates(data), self._scoring(inputs, folds)
+        scorer, by_error = scorer or self._scorer(inputs, data, scoring), None
+        if self._keeps_errors and data.datafit.is_quadratic:
+            by_error = scorer if self.scoring is None else make_scorer(None, data, data.weight)
+
+        def search_on(make_grid: Callable[[Problem], Grid], tol: float = np.inf) -> Search:
+            return search(
+                candidates.kind,
+                data,
+                folds,
+                make_grid,
+                scorer,
+                options._replace(tol=min(options.tol, tol)),
+                n_candidates=candidates.size,
+                per_target=self.alpha_per_target,
+                rule=self.rule,
+                keep_models=self.store_cv_predictions or self._keeps_fold_models,
+                by_error=by_error,
+            )
+
+        result = search_on(candidates.make_grid)
         if not np.all(np.asarray(result.best_score) > -np.inf):
             raise ValueError(
                 "The score is undefined on every fold, as R² is on one row and ROC AUC on one "
                 "class. Change `scoring`, or pass a `cv` with larger test sets."
             )
+        if candidates.extends and result.grid.alphas.shape[2] >= _SHORTEST_EXTENDED:
+            extension = self._extension(scoring, result.problem)
+            result, unfinished = extension.apply(
+                result, lambda grid, tol: search_on(lambda _: grid, tol)
+            )
+            _report_edge(unfinished, "at an end of the automatic grid, even once that is extended")
+        else:
+            smallest, largest = best_on_edge(result)
+            _report_edge(smallest, "the smallest of the grid")
+            _report_edge(largest & candidates.given, "the largest of the grid")
         report_convergence(result.unmet_gap, options, "A fit on a fold")
         report_convergence(result.model.unmet_gap(), options)
         return result
+
+    def _missing_from_format_1(self) -> dict[str, Any]:
+        missing = super()._missing_from_format_1()
+        if "best_score_" in vars(self):
+            return missing
+        tuning = read_tuning(self)
+        mean = mean_over_folds(tuning.at_best(vars(self)["cv_scores_"])[:, None])[0]
+        return missing | {
+            "best_score_": one_or_many(mean if len(tuning.chosen) > 1 else mean.mean())
+        }
 
     def _tuned_attributes(
         self, inputs: Inputs, data: Data, folds: Folds, result: Search
@@ -89,6 +162,7 @@ class Tuned(LinearModel):
         scores = np.asarray(result.scores, np.float64)
         targets = scores.shape[2:] if scores.shape[2] > 1 else ()
         attributes["cv_scores_"] = scores.reshape(len(scores), *candidates, *targets)
+        attributes["best_score_"] = one_or_many(np.asarray(result.best_score, np.float64))
         if self.store_path:
             coef = inputs.reported(result.first_models(0).path().dense(len(shift)))
             shape = (*candidates, *attributes["coef_"].shape)
@@ -101,6 +175,25 @@ class Tuned(LinearModel):
             predicted = predicted if inputs.multi_task else without_lone_target(predicted)
             attributes["cv_predictions_"] = like(inputs.X, predicted)
         return attributes
+
+
+def _negligible_gain(
+    scoring: Any, datafit: Datafit, best: np.ndarray, null: np.ndarray
+) -> np.ndarray:
+    # Losses are perfect at 0, and the other scores at 1. A callable's sign tells which it is.
+    perfect = best > 0 if callable(scoring) else not scoring.startswith("neg_")
+    least = _LEAST_FOR_CLASSES if datafit.classifies else _LEAST_FOR_NUMBERS
+    return _NEGLIGIBLE * abs(perfect - best) + least * abs(perfect - null)
+
+
+def _report_edge(on_edge: np.ndarray, where: str) -> None:
+    if on_edge.any():
+        whose = f" of {on_edge.sum()} of the {len(on_edge)} targets" if len(on_edge) > 1 else ""
+        warn(
+            f"The best alpha{whose} is {where}, so a better one may lie beyond it. Give `alphas` "
+            "a wider range. Left at its default, a grid follows the data.",
+            GridEdgeWarning,
+        )
 
 
 def report_missing_classes(inputs: Inputs, folds: Folds) -> None:

@@ -37,6 +37,9 @@ def check_parameters(parameters: Mapping[str, Any]) -> None:
 
 def check_scalar(name: str, value: Any) -> float:
     """Return a checked parameter as one number, where other estimators would take several."""
+    # The legacy layout of a logistic model repeats one value for each class.
+    if np.ndim(value) == 1 and len(set(np.asarray(value).tolist())) == 1:
+        value = np.asarray(value)[0]
     _enforce(_numbers("a single number here", lambda x: x == x), name, value)
     return float(value)
 
@@ -133,7 +136,7 @@ RULES: dict[str, Rule] = {
     "alphas": _integer(1) | _ONE_ALPHA | _sequence(_non_negative, "finite numbers >= 0") | _NONE,
     "n_alphas": _integer(1) | _NONE,
     "eps": _POSITIVE,
-    "C": _numbers("a number > 0 (inf for no penalty)", _positive) | _UNSET,
+    "C": _numbers("a number > 0 (inf for no penalty)", _positive) | _sequence(_positive) | _UNSET,
     "Cs": _integer(1) | _sequence(_positive, "numbers > 0") | _UNSET,
     "l1_ratio": _FRACTIONS | _NONE,
     "l1_ratios": _FRACTIONS | _NONE,

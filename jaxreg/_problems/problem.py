@@ -57,6 +57,9 @@ class Problem(Protocol):
         There is one for each target, or one for a joint model.
         """
 
+    def variances(self) -> Array:
+        """Return each column's variance over its L2 weight, or zero if it has no penalty."""
+
     def fit_folds(
         self, grid: Grid, finish: bool = False
     ) -> tuple[Callable[[int], FoldModels], Path | None]:

@@ -54,6 +54,15 @@ class DirectRidge:
     def alpha_max(self) -> Array:
         raise NotImplementedError("Ridge has no alpha at which its coefficients vanish.")
 
+    def variances(self) -> Array:
+        stretch = self.shared.stretch
+        return (self._x_scale() * (1 if stretch is None else stretch[0])) ** 2
+
+    def _x_scale(self) -> Array:
+        if self.shared.sums is None:
+            return fold_units(self.data, self.shared.train[:1])[1][0]
+        return self.shared.moments.units.x_scale[0]
+
     def fit_folds(
         self, grid: Grid, finish: bool = False
     ) -> tuple[Callable[[int], FoldModels], None]:
@@ -87,10 +96,7 @@ class CertifiedDirectRidge(DirectRidge):
         training, alphas = training_set(self.shared, 0), self.alphas(grid)
         coef, above = training.solve(alphas, lambda one: (one.coef, excess(training, alphas, one)))
         xp, design, y_variance = namespace(coef), self.data.design, variance(self.data)
-        if self.shared.sums is None:
-            x_scale = fold_units(self.data, self.shared.train[:1])[1][0]
-        else:
-            x_scale = self.shared.moments.units.x_scale[0]
+        x_scale = self._x_scale()
         # The model is handed over in X's dtype, and for X as it was before the shift.
         eps = max(np.finfo(one.dtype).eps for one in (coef, design.X)).item()
         terms = coef * xp.hypot(x_scale, design.shift) * eps
@@ -163,6 +169,9 @@ class RidgeProblem:
 
     def alpha_max(self) -> Array:
         return self._route.alpha_max()
+
+    def variances(self) -> Array:
+        return self._route.variances()
 
     def fit_folds(
         self, grid: Grid, finish: bool = False

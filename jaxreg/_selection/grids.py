@@ -11,11 +11,20 @@ from jaxreg._problems.problem import Problem
 from jaxreg._runtime.arrays import Array
 from jaxreg._runtime.sharding import to_host
 
-DEFAULT_ALPHAS = 100
+DEFAULT_ALPHAS, DEFAULT_EPS = 100, 1e-3
 # Without an L1 term no alpha zeroes the model, so the grid starts where this l1_ratio's would.
 _LEAST_L1_RATIO = 1e-3
 # With nothing to fit, any alpha gives the same model.
 _NOTHING_TO_FIT = np.finfo(np.float64).resolution
+# The best L2 weight against a summed loss is about the columns' total variance, over that of the
+# linear predictor in units of the noise. These are the inverses of a faint and of a strong signal.
+_L2_RANGE = np.array([30, 3e-3])
+# Ridge's grid, in variances against the mean loss: from an almost null to an almost unshrunk model.
+_RIDGE_FIRST, _RIDGE_LAST = 10, 1e-4
+# Its length, where a spectrum serves all alphas, and where each takes iterations.
+_RIDGE_ALPHAS, _ITERATIVE_RIDGE_ALPHAS = 50, 12
+# Columns with less than this share of the median variance are left to an extension of the grid.
+_FAINT = 1e-6
 
 
 def automatic_alphas(alpha_max: Array, l1_ratios: np.ndarray, eps: float, count: int) -> Array:
@@ -55,8 +64,45 @@ def descending_grid(
     return make_grid, count
 
 
-def logistic_grid(given: Any, inverse: bool) -> np.ndarray:
-    """Read alphas, or if `inverse` Cs, as values or as a count over scikit-learn's range."""
-    if is_count(given):
-        return np.logspace(-4, 4, given) if inverse else np.logspace(4, -4, given)
-    return np.array(given, np.float64, ndmin=1)
+def _penalised_variances(problem: Problem) -> np.ndarray:
+    variances = to_host(problem.variances()).astype(np.float64)
+    return variances[variances > 0] if variances.any() else np.ones(1)
+
+
+def _total_weight(problem: Problem) -> float:
+    return float(to_host(problem.data.weight).sum())
+
+
+def _l2_range(variances: np.ndarray) -> np.ndarray:
+    # A median, unlike a sum, is not carried off by one column in large units.
+    return _L2_RANGE * len(variances) * np.median(variances)
+
+
+def logistic_grid(problem: Problem, count: int, l1_ratios: np.ndarray) -> Grid:
+    """Return a descending grid that all the ratios share, against the summed loss."""
+    smooth = [] if l1_ratios.all() else [_l2_range(_penalised_variances(problem))]
+    sparse = l1_ratios[l1_ratios > 0]
+    largest = to_host(problem.alpha_max()) * _total_weight(problem) if len(sparse) else [0.0]
+
+    def of_target(alpha_max: float) -> np.ndarray:
+        ends = [*smooth, *automatic_alphas(alpha_max, sparse, DEFAULT_EPS, 2)]
+        return np.tile(np.geomspace(np.max(ends), np.min(ends), count), (len(l1_ratios), 1))
+
+    return Grid(np.stack(list(map(of_target, largest))), l1_ratios[None], summed=True)
+
+
+def ridge_grid(alphas: Any, iterative: bool) -> tuple[Callable[[Problem], Grid], int]:
+    """Read `alphas` as values, or None as a descending grid that depends on X alone."""
+    if alphas is not None:
+        grid = Grid.of(np.asarray(alphas, np.float64), np.zeros(1), summed=True)
+        return lambda _: grid, grid.size
+    count = _ITERATIVE_RIDGE_ALPHAS if iterative else _RIDGE_ALPHAS
+
+    def make_grid(problem: Problem) -> Grid:
+        variances, total = _penalised_variances(problem), _total_weight(problem)
+        least = max(variances.min(), _FAINT * np.median(variances))
+        last = _l2_range(variances)[1] if iterative else _RIDGE_LAST * total * least
+        values = np.geomspace(_RIDGE_FIRST * total * variances.sum(), last, count)
+        return Grid.of(values, np.zeros(1), summed=True)
+
+    return make_grid, count

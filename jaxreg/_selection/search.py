@@ -32,12 +32,15 @@ class Search(NamedTuple):
 
     grid: Grid
     scores: Array  # (folds, candidates, targets or 1)
+    errors: Array | None  # (folds, candidates, targets) mean squared errors, on request
+    mean_scores: Array  # (candidates, targets or 1) over the folds, and over targets that share
     best: Array  # (targets or 1,) the chosen candidates
     best_score: Array  # (targets or 1,)
     model: Path  # (targets,) refitted on all rows
     unmet_gap: Array  # () the largest gap among the fold models that did not converge, or zero
     first_models: Callable[[int], FoldModels]  # at 0, every candidate on all rows
     fold_models: list[FoldModels]  # kept only on request
+    problem: Problem  # whose first training set is all rows
 
 
 def check_training_weight(data: Data, train: Array) -> None:
@@ -67,8 +70,12 @@ def search(
     per_target: bool = False,
     keep_models: bool = False,
     rule: str = "min",
+    by_error: Scorer | None = None,
 ) -> Search:
-    """Tune a kind of problem. All rows form one more fold, the first, which warms the refit."""
+    """Tune a kind of problem. All rows form one more fold, the first, which warms the refit.
+
+    `by_error` scores the squared error, which is then kept whichever score chooses.
+    """
     check_training_weight(data, folds.train)
     if rule == "1se" and len(folds.train) < 2 and not issubclass(kind, ScoredByRow):
         raise ValueError("rule='1se' needs at least 2 folds to estimate a standard error.")
@@ -77,7 +84,7 @@ def search(
     size = min(max(size, 2), MOST_AT_ONCE)
     kind.require_memory(data, -(-n_sets // len(chunks(n_sets, size))), n_candidates)
 
-    scores, kept, unmet_gap = [], [], 0.0
+    scores, errors, kept, unmet_gap = [], [], [], 0.0
     per_fold = n_candidates * len(data.y) // data.n_outputs
     expect(n_sets * per_fold)
     for batch, (train, test) in enumerate(folds.batches(size)):
@@ -95,6 +102,9 @@ def search(
         flops = 0 if path is not None else 10 * min(data.design.shape) ** 3 * len(tested)
         for fold, fold_models in zip(tested, parallel_map(models, tested, flops), strict=True):
             scores.append(scorer(fold_models, test[fold], grid.size))
+            if by_error is not None:
+                scored = fold_models, test[fold], grid.size
+                errors.append(-scores[-1] if by_error is scorer else -by_error(*scored))
             if keep_models:  # Coefficients, unlike a factorisation, do not grow with the rows.
                 few = n_sets <= MOST_AT_ONCE
                 path_alone = None if few else PathModels(data, fold_models.path())
@@ -117,7 +127,8 @@ def search(
         start = first_path.take(0).take(best, targets)
     model = first_problem.fit(grid.pick(best), start).take(0)
     best_score = mean[best, np.arange(len(best))]
-    return Search(grid, stacked, best, best_score, model, unmet_gap, first_models, kept)
+    outcome = best, best_score, model, unmet_gap, first_models, kept, first_problem
+    return Search(grid, stacked, xp.stack(errors) if errors else None, mean, *outcome)
 
 
 def out_of_fold(result: Search, folds: Folds) -> np.ndarray:

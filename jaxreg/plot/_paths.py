@@ -7,8 +7,8 @@ lazy from matplotlib.axes import Axes
 lazy from matplotlib.collections import LineCollection
 lazy from matplotlib.lines import Line2D
 
+from jaxreg._estimators.fitted_grid import read_tuning
 from jaxreg.plot._drawing import axes, check_count, legend, names_of, penalty_axis, pick_output
-from jaxreg.plot._tuned import read_tuning
 
 # Grey lines beyond this many grow fainter, so that their density shows.
 _CROWD = 100
@@ -63,7 +63,7 @@ def path(
         tuning = read_tuning(model)
         if not hasattr(model, "coef_path_"):
             raise ValueError("The model kept no path. Fit it with `store_path=True`.")
-        coefs = np.reshape(model.coef_path_, (*tuning.values.shape, -1, model.n_features_in_))
+        coefs = np.reshape(model.coef_path_, (*tuning.values.shape, -1, model.coef_.shape[-1]))
         coefs, tuning = pick_output(np.asarray(coefs).mT, output), tuning.of_output(output)
         ratio = np.bincount(tuning.chosen_ratios).argmax()
         name, values, coefs = tuning.name, tuning.values[ratio], coefs[ratio]

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 lazy from matplotlib.axes import Axes
 
+from jaxreg._estimators.fitted_grid import read_tuning
 from jaxreg._selection.choice import choose, mean_over_folds, standard_error
 from jaxreg.plot._drawing import PLAIN, axes, legend, penalty_axis, pick_output
-from jaxreg.plot._tuned import read_tuning
 
 
 def cv(model: Any, ax: Axes | None = None, *, output: int | None = None) -> Axes:

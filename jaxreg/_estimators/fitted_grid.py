@@ -23,6 +23,20 @@ class Tuning(NamedTuple):
     def grid(self) -> Grid:
         return Grid.of(1 / self.values if self.name == "C" else self.values, self.l1_ratios)
 
+    @property
+    @np.errstate(invalid="ignore")  # A C may be infinite.
+    def best(self) -> np.ndarray:
+        """The numbers of the chosen candidates, (targets or 1,)."""
+        grids = np.broadcast_to(self.grids, (len(self.chosen), *self.grids.shape[1:]))
+        own = grids[np.arange(len(grids)), self.chosen_ratios]
+        position = np.where(own == self.chosen[:, None], 0, abs(own - self.chosen[:, None]))
+        return self.chosen_ratios * own.shape[1] + position.argmin(axis=1)
+
+    def at_best(self, scores: np.ndarray) -> np.ndarray:
+        """Pick the chosen candidates from `cv_scores_`: (folds, targets or 1)."""
+        scores = scores.reshape(len(scores), self.values.size, -1)
+        return scores[:, self.best, np.arange(scores.shape[2])]
+
     def of_output(self, output: int | None) -> Tuning:
         """Keep one target's grid and choice, or with None put all grids on one axis."""
         if output is not None:
@@ -52,7 +66,7 @@ def read_tuning(model: Any) -> Tuning:
         # The legacy layout repeats the one choice for each class.
         chosen, ratios = np.ravel(getattr(model, f"{name}_"))[:1], np.ravel(model.l1_ratio_)[:1]
     else:
-        name, values = "alpha", getattr(model, "alphas_", model.alphas)
+        name, values = "alpha", model.alphas_
         l1_ratios = np.ravel(model._l1_ratio() if hasattr(model, "_l1_ratio") else 1.0)
         chosen, ratios = np.ravel(model.alpha_), np.ravel(getattr(model, "l1_ratio_", 1.0))
     values = np.array(values, np.float64, ndmin=1)
