@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxreg._estimators.cox import concordance_of, read_cox
 from jaxreg._estimators.fitting import with_datafit, without_lone_target
+from jaxreg._estimators.incremental import Incremental
 from jaxreg._estimators.linear import Classifier, ProbabilisticClassifier, Regressor
 from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.path_model import AtOneAlpha, PathModel
@@ -37,7 +38,7 @@ def _for_classes(method: Callable[..., Array]) -> Any:
 
 
 @dataclass(repr=False, eq=False)
-class _General(PathModel, Regressor, ProbabilisticClassifier):
+class _General(PathModel, Incremental, ProbabilisticClassifier):
     datafit: Any = None
     penalty: Any = None
     _: KW_ONLY

@@ -8,14 +8,15 @@ import numpy as np
 
 from jaxreg._design.data import Data
 from jaxreg._estimators.fitting import Posed, fit_one, one_or_many
-from jaxreg._estimators.linear import LinearModel, Regressor
+from jaxreg._estimators.incremental import Incremental
+from jaxreg._estimators.linear import LinearModel
 from jaxreg._estimators.tuning import Candidates, Tuned, report_missing_classes
 from jaxreg._inputs import Inputs, regression_inputs
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.placing import placed
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
-from jaxreg._ridge.leave_one_out import LeaveOneOutProblem
+from jaxreg._ridge.absorbed import leave_one_out_kind
 from jaxreg._ridge.problem import RidgeProblem
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
@@ -72,7 +73,7 @@ class RidgeBase(RidgeModel):
 
 
 @dataclass(repr=False, eq=False)
-class Ridge(RidgeBase, Regressor):
+class Ridge(RidgeBase, Incremental):
     """Least squares with an L2 penalty.
 
     Minimises ``‖y − Xw − b‖² + alpha ‖w‖²`` by a direct solve. With ``alpha=0`` and collinear
@@ -135,7 +136,9 @@ class RidgeCVBase(Tuned, RidgeModel):
     def _candidates(self, data: Data) -> Candidates:
         pooled, given = self._leaves_one_out, self.alphas is not None
         grid = ridge_grid(self.alphas, iterative=data.design.prefers_products and not pooled)
-        return Candidates(LeaveOneOutProblem if pooled else RidgeProblem, *grid, given, not given)
+        return Candidates(
+            leave_one_out_kind(data) if pooled else RidgeProblem, *grid, given, not given
+        )
 
     def _scoring(self, inputs: Inputs, folds: Folds) -> Any:
         if self.scoring is not None or self._leaves_one_out:
@@ -179,7 +182,7 @@ class RidgeCVBase(Tuned, RidgeModel):
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class RidgeCV(RidgeCVBase, Regressor):
+class RidgeCV(RidgeCVBase, Incremental):
     """Ridge regression with alpha chosen by cross-validation.
 
     Minimises ``‖y − Xw − b‖² + alpha ‖w‖²``. One decomposition for each fold serves all alphas and

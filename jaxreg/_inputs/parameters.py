@@ -164,6 +164,7 @@ RULES: dict[str, Rule] = {
     "cv": _integer(2) | Rule("a splitter, or (train, test) index pairs", _is_splitter) | _NONE,
     "scoring": Rule("a name or a callable", lambda x: isinstance(x, str) or callable(x)) | _NONE,
     "rule": _options("min", "1se"),
+    "criterion": _options("alo", "aic", "aicc", "bic", "ebic") | _NONE,
     "refit": _FLAG,
     "alpha_per_target": _FLAG,
     "return_n_iter": _FLAG,
@@ -173,6 +174,7 @@ RULES: dict[str, Rule] = {
     "use_legacy_attributes": _FLAG | _UNSET,
     # Resampling.
     "n_resamples": _integer(1),
+    "n_permutations": _integer(1),
     "fraction": _numbers("a number above 0 and at most 1", lambda x: (x > 0) & (x <= 1)),
     # Accepted for scikit-learn's sake, and without effect.
     "check_input": _FLAG,

@@ -94,7 +94,7 @@ class Extension(NamedTuple):
         # Or a grid for the mean loss, which starts from an L1 bound, misses where an L2 term acts.
         low = (smooth & ~latest.summed) & (latest.alphas[:, 0] < variances.max())
         high = (smooth & ~latest.summed) & (latest.alphas[:, -1] > variances.min())
-        flat = latest.scores[:, [0, -1]].T >= latest.best - _PLATEAU * margin
+        flat = latest.best - _PLATEAU * margin <= latest.scores[:, [0, -1]].T
         up = rises | flat[0] & low & ~improving
         down = ~up & (improving | flat[1] & (depth > 0) & (high | (depth < needed)))
         return _Moves(up, down, improving, margin)
