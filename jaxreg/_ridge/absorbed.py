@@ -42,7 +42,9 @@ def _indicators(X: Csr) -> slice:
 
 
 def _n_others(data: Data) -> int:
-    return 1 + data.design.shape[1] - len(range(data.design.shape[1])[_indicators(data.design.X)])
+    """Count the columns that are held dense, with the intercept's."""
+    run = _indicators(data.design.X)
+    return 1 + data.design.shape[1] - (run.stop - run.start)
 
 
 def leave_one_out_kind(data: Data) -> type[Problem]:
@@ -93,11 +95,10 @@ class AbsorbedProblem:
         self.stretch = np.where(self.penalised, factor, 1) ** -0.5
         if options.standardize:
             self.stretch /= deviations(data, train[:1], self.x_scale)[0]
-        self.run = _indicators(data.design.X)
+        X: Csr = data.design.X
+        self.run = _indicators(X)
         self.others = np.delete(np.arange(len(factor)), self.run)
-        self.A = rescaled(
-            data.design.X[:, self.run].astype(np.float64), None, self.stretch[self.run]
-        )
+        self.A = rescaled(X[:, self.run].astype(np.float64), None, self.stretch[self.run])
         self.Z = np.c_[
             np.full(len(data.weight), float(data.fit_intercept)),
             data.design.rows(features=self.others) * self.stretch[self.others],
