@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxreg import BandedRidgeCV, ElasticNet, ElasticNetCV, GroupLasso, Lasso, Ridge, functional
+from jaxreg import (
+    BandedRidgeCV,
+    ElasticNet,
+    ElasticNetCV,
+    GroupLasso,
+    Lasso,
+    LogisticRegression,
+    LogisticRegressionCV,
+    Ridge,
+    functional,
+)
 from tests.support import assert_close, assert_same_model, reference, regression
 
 X, y = regression()
@@ -80,3 +90,11 @@ def test_each_targets_chosen_penalty_passes_to_the_next_model():
     assert_close(ElasticNet(alphas, l1_ratio=ratios).fit(X, Y).coef_, expected)
     with pytest.raises(ValueError, match=r"alpha must be a single number.*each of 3 targets"):
         Lasso([1, 2]).fit(X, Y)
+
+
+def test_so_does_a_penalty_that_is_repeated_for_each_class():
+    labels = np.digitize(y, np.quantile(y, [0.3, 0.7]))
+    tuned = LogisticRegressionCV(Cs=[0.1, 1], cv=2, use_legacy_attributes=True).fit(X, labels)
+    for penalty in {"C": tuned.C_}, {"alpha": tuned.alpha_}:
+        model = LogisticRegression(l1_ratio=tuned.l1_ratio_, **penalty).fit(X, labels)
+        assert_same_model(model, tuned, 1e-6)

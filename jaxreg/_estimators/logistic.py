@@ -130,7 +130,7 @@ class LogisticRegression(LogisticBase, AtOneAlpha):
         l1_ratio = self._with_groups(ratios_of(self.penalty, "l1_ratio", self.l1_ratio))
         alpha = check_scalar("alpha", self.alpha)
         if self._is_given_as_inverse("alpha", "C"):
-            alpha = 1 / float(self.C)
+            alpha = 1 / check_scalar("C", self.C)
         return Grid.per_target(0.0 if self.penalty is None else alpha, l1_ratio, summed=True)
 
     def _adjusted(self, attributes: dict[str, Any], total_squares: float) -> dict[str, Any]:

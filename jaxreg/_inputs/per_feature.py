@@ -126,8 +126,8 @@ class Header(NamedTuple):
         if unnamed and (spare := [label for label in times if label not in known]):
             close = get_close_matches(spare[0], known, n=1)
             raise ValueError(
-                f"{name} has a value for {spare[0]!r}, which is not in X, and no values for column "
-                f"{unnamed[0]!r}. "
+                f"{name} is labelled with {spare[0]!r}, which is not in X, and has no values for "
+                f"column {unnamed[0]!r}. "
                 + (f"Did you mean {close[0]!r}?" if close else "Label it by the names in X.")
             )
         by_name = dict(zip(map(str, labels), entries, strict=True))
