@@ -125,9 +125,8 @@ class LogisticRegression(LogisticBase, AtOneAlpha):
     l1_ratio: float | None = 0.0
 
     def _grid(self) -> Grid:
-        if self.l1_ratio is not None:
-            check_scalar("l1_ratio", self.l1_ratio)
-        l1_ratio = self._with_groups(ratios_of(self.penalty, "l1_ratio", self.l1_ratio))
+        given = None if self.l1_ratio is None else check_scalar("l1_ratio", self.l1_ratio)
+        l1_ratio = self._with_groups(ratios_of(self.penalty, "l1_ratio", given))
         alpha = check_scalar("alpha", self.alpha)
         if self._is_given_as_inverse("alpha", "C"):
             alpha = 1 / check_scalar("C", self.C)
