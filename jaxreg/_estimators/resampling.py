@@ -181,6 +181,8 @@ def stability_selection(
         raise ValueError("alphas must be the values to select at, or a count of them; got None.")
     kind, inputs, penalty = _posed(estimator, X, y, sample_weight, offset, strata)
     l1_ratios, parameters = penalty.l1_ratios[0], estimator._parameters()
+    if np.ptp(penalty.l1_ratios):
+        raise ValueError("stability_selection needs one l1_ratio for all targets.")
     if not l1_ratios.all():
         raise ValueError(
             f"{estimator!r} has no L1 penalty, so it selects every feature. Use Lasso, or an "

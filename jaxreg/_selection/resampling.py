@@ -23,6 +23,9 @@ from jaxreg.penalties._bounds import Bounds
 # Resamples that one thread solves together. More make better products, but fall out of cache and
 # wait for their slowest.
 _HOST_BATCH = 8
+# The Newton steps of a small model are mostly calls, which up to this many resamples share, while
+# the weighted copies of X that they stand for hold no more than this many entries.
+_NEWTON_BATCH, _NEWTON_ENTRIES = 128, 2**20
 
 
 class Selections(NamedTuple):
@@ -44,7 +47,11 @@ def _fit_in_batches[Summary](
     """Yield `summarise(finished models, their counts)` for one batch after another."""
     settings, per_resample = options.settings, kind.bytes_per_fold(data, grid.size)
     most = max(settings.chunk_bytes // per_resample, 1)
-    batches = chunks(len(counts), min(most, _HOST_BATCH) if settings.host_arrays else most)
+    if settings.host_arrays:
+        small = _NEWTON_ENTRIES // (math.prod(data.design.shape) * len(data.y) * grid.size)
+        takes_newton = data.datafit.smooth and not data.datafit.is_quadratic
+        most = min(most, max(_HOST_BATCH, min(small, _NEWTON_BATCH) * takes_newton))
+    batches = chunks(len(counts), most)
     size = max(batch.stop - batch.start for batch in batches)
     kind.require_memory(data, size, grid.size)
     check_unpenalised(data, grid.alphas, options.penalty_factor)
