@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxreg._estimators.fitting import one_or_many
 from jaxreg._estimators.linear import Regressor
-from jaxreg._inputs import check_targets, check_weights, regression_inputs
+from jaxreg._inputs import Inputs, check_targets, check_weights, regression_inputs
 from jaxreg._inputs.feature_groups import FeatureGroups, read_feature_groups
 from jaxreg._inputs.features import features_to_predict
 from jaxreg._inputs.parameters import check_parameters
@@ -89,10 +89,15 @@ class BandedRidgeCV(Regressor):
     tol: float = 1e-4
     max_iter: int = 500
 
+    def _inputs(self, X: Any, y: Any, sample_weight: Any, offset: Any = None) -> Inputs:
+        check_parameters(self._parameters())
+        if offset is not None:
+            raise ValueError("BandedRidgeCV takes no offset. Subtract it from y.")
+        return regression_inputs(X, y, sample_weight)
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Tune and fit, and return the estimator. `groups` labels the rows for the splitter."""
-        check_parameters(self._parameters())
-        inputs = regression_inputs(X, y, sample_weight)
+        inputs = self._inputs(X, y, sample_weight)
         labels, codes = self._bands(inputs.header)
         folds = make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups)
         with placed(inputs, self._parameters(), iterative=False) as (data, options):
@@ -112,7 +117,7 @@ class BandedRidgeCV(Regressor):
             feature_bands_=codes,
             alpha_=result.alphas if apart else result.alphas[0],
             cv_scores_=result.scores if len(result.coef) > 1 else result.scores[:, 0],
-            best_score_=one_or_many(result.scores.mean(axis=0 if apart else None)),
+            best_score_=one_or_many(np.nanmean(result.scores, axis=0 if apart else None)),
             n_iter_=one_or_many(result.n_iter),
         )
 
@@ -167,7 +172,9 @@ class BandedRidgeCV(Regressor):
 
     def _missing_from_format_1(self) -> dict[str, Any]:
         header = Header(self.n_features_in_, vars(self).get("feature_names_in_"))
-        return {"feature_bands_": self._bands(header).codes}
+        saved, apart = vars(self), np.ndim(vars(self)["alpha_"]) == 2
+        best_score = one_or_many(np.nanmean(saved["cv_scores_"], axis=0 if apart else None))
+        return {"feature_bands_": self._bands(header).codes, "best_score_": best_score}
 
     def _bands(self, header: Header) -> FeatureGroups:
         given = [0] * header.n_features if self.feature_groups is None else self.feature_groups

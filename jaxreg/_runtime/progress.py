@@ -46,6 +46,17 @@ def reach(n_models: int) -> None:
         tally.done = max(tally.done, n_models)
 
 
+@contextlib.contextmanager
+def counted_as(n_models: int) -> Iterator[None]:
+    """Count the body as so many models, whatever the fits inside it count."""
+    token = _TALLY.set(None)
+    try:
+        yield
+    finally:
+        _TALLY.reset(token)
+    advance(n_models)
+
+
 def _is_watched() -> bool:
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     return in_notebook or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())

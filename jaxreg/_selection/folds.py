@@ -74,14 +74,18 @@ def make_folds(
     y: Any = None,
     groups: Any = None,
     stratify: Array | None = None,
+    shuffled: dict[int, np.ndarray] | None = None,
 ) -> Folds:
     """Build folds from None, a number, a splitter, (train, test) pairs or each row's fold number.
 
     A number gives consecutive blocks, taken within each class if `stratify` holds class codes.
-    `X`, `y` and `groups` are only handed to a splitter.
+    `X`, `y` and `groups` are only handed to a splitter. `shuffled` receives the training rows of
+    the folds that do not list them in order, which counts cannot tell.
     """
     if groups is not None:
         _check_groups(cv, groups, n_rows)
+    if isinstance(cv, Folds):
+        return cv
     if cv is None or isinstance(cv, Integral):
         return _blocks(DEFAULT_FOLDS if cv is None else int(cv), n_rows, stratify)
     if numbers_rows(cv):
@@ -90,7 +94,17 @@ def make_folds(
         X = np.empty((n_rows, 1)) if X is None else X
         y = stratify if y is None else y
         cv = cv.split(X, y) if groups is None else cv.split(X, y, groups=np.asarray(groups))
-    return _collected((_count_pair(pair, fold, n_rows) for fold, pair in enumerate(cv)), n_rows)
+    pairs = (_count_pair(pair, fold, n_rows, shuffled) for fold, pair in enumerate(cv))
+    return _collected(pairs, n_rows)
+
+
+def folds_among(folds: Folds, rows: np.ndarray, n_rows: int) -> Folds:
+    """Turn folds of some distinct `rows` into folds of all the rows."""
+
+    def spread(counts: np.ndarray) -> np.ndarray:
+        return assign(np.zeros(n_rows, counts.dtype), rows, counts)
+
+    return _collected(zip(*(map(spread, sets) for sets in folds), strict=True), n_rows)
 
 
 def leave_one_out_folds(n_rows: int, weight: Array | None, rule: str, scoring: Any) -> Folds:
@@ -170,15 +184,22 @@ def _within_classes(dealt: np.ndarray, codes: Array) -> Array:
     return assign(xp.empty_like(dealt), order, dealt[xp.lexsort((dealt, first[order]))])
 
 
-def _count_pair(pair: Any, fold: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _count_pair(
+    pair: Any, fold: int, n_rows: int, shuffled: dict[int, np.ndarray] | None
+) -> tuple[np.ndarray, np.ndarray]:
     try:
         train, test = pair
     except TypeError, ValueError:
         raise ValueError(f"Fold {fold} of cv must be a (train, test) pair of indices.") from None
-    return (
+    counts = (
         _count(train, f"The train set of fold {fold} of cv", n_rows),
         _count(test, f"The test set of fold {fold} of cv", n_rows),
     )
+    if shuffled is not None and (rows := np.asarray(train)).dtype != bool:
+        rows = rows.astype(np.intp) % n_rows
+        if (rows[1:] < rows[:-1]).any():
+            shuffled[fold] = rows[np.sort(np.unique(rows, return_index=True)[1])]
+    return counts
 
 
 def _count(indices: Any, where: str, n_rows: int) -> np.ndarray:

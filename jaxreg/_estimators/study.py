@@ -1,0 +1,165 @@
+"""An estimator, its data and the outer folds on which it is refitted and judged."""
+
+import copy
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+lazy import narwhals as nw
+lazy from scipy.sparse import csr_array
+
+from jaxreg._estimators.fitting import Posed
+from jaxreg._estimators.linear import LinearModel
+from jaxreg._estimators.resampling import strata_for
+from jaxreg._inputs import Inputs, check_weights
+from jaxreg._inputs.parameters import check_parameters
+from jaxreg._inputs.row_labels import number_labels
+from jaxreg._runtime.arrays import is_csr
+from jaxreg._runtime.sharding import to_host
+from jaxreg._runtime.triplets import known_as_scipy
+from jaxreg._selection.folds import Folds, folds_among, make_folds, numbers_rows, uses_groups
+
+
+@dataclass(eq=False)
+class Study:
+    """A fold is passed on as weights that are zero outside it, so X is never cut."""
+
+    estimator: Any  # an unfitted copy
+    X: Any
+    y: Any
+    cv: Any
+    sample_weight: Any
+    offset: Any
+    groups: Any
+    strata: Any
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.estimator, LinearModel):
+            raise ValueError(
+                f"estimator must be a jaxreg estimator, such as `LassoCV()`; got "
+                f"{self.estimator!r}. In place of a pipeline's scaler, use `standardize=True`."
+            )
+        self.estimator = self.variant(progress=False)
+        check_parameters(self.estimator._parameters())
+        given = self.X, self.y, self.sample_weight, self.offset
+        strata = strata_for(self.estimator, self.strata)
+        self.posed: Posed | None = None
+        if hasattr(self.estimator, "_posed"):
+            self.posed = self.estimator._posed(*given, **strata)
+        # A fit without a penalty drops a level of each factor, and folds may differ in which.
+        if self.posed is None or self.posed.inputs.encoding is not None:
+            self.inputs: Inputs = self.estimator._inputs(*given, **strata)
+        else:
+            self.inputs = self.posed.inputs
+        self.n_rows = len(self.inputs.y)
+        self.sample_weight = check_weights(self.sample_weight, self.n_rows)
+        self.groups = number_labels(self.groups, "groups", self.n_rows)
+
+    def variant(self, **changes: Any) -> Any:
+        """Return an unfitted copy of the estimator, with other parameters."""
+        estimator = copy.copy(self.estimator)._commit()
+        vars(estimator).update(changes)
+        return estimator
+
+    @property
+    def weight(self) -> np.ndarray:
+        return np.ones(self.n_rows) if self.sample_weight is None else self.sample_weight
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        """Each row's class, if it has one."""
+        return None if self.inputs.multilabel else self.inputs.codes
+
+    @functools.cached_property
+    def outcomes(self) -> np.ndarray:
+        """y as an array that `fit` takes."""
+        inputs = self.inputs
+        if inputs.codes is not None:
+            return inputs.codes if inputs.multilabel else inputs.classes[inputs.codes]
+        return to_host(inputs.y if inputs.outcomes is None else inputs.outcomes)
+
+    @functools.cached_property
+    def _splits(self) -> tuple[Folds, dict[int, np.ndarray]]:
+        shuffled: dict[int, np.ndarray] = {}
+        rows = {"X": self.X, "y": self.outcomes, "groups": self.groups, "stratify": self.classes}
+        folds = make_folds(self.cv, self.n_rows, shuffled=shuffled, **rows)
+        weighted = self.weight > 0
+        for fold, (train, test) in enumerate(zip(*folds, strict=True)):
+            if not train[weighted].any():
+                raise ValueError(f"sample_weight is zero on every training row of fold {fold}.")
+            if (shared := (train > 0) & (test > 0)).any():
+                raise ValueError(
+                    f"Fold {fold} of cv tests on row {shared.argmax()}, which it also trains on. "
+                    "Its score would be too good. Keep the two sets apart."
+                )
+        return folds, shuffled
+
+    @property
+    def folds(self) -> Folds:
+        return self._splits[0]
+
+    @functools.cached_property
+    def inner(self) -> list[Folds] | None:
+        """The estimator's own folds within each training set, if it has any."""
+        estimator, (folds, shuffled) = self.estimator, self._splits
+        has_none = getattr(estimator, "_leaves_one_out", False) and estimator.cv is None
+        if self.posed is not None or has_none or getattr(estimator, "criterion", None):
+            return None
+        return [
+            self._folds_within(shuffled.get(fold, np.flatnonzero(train)))
+            for fold, train in enumerate(folds.train)
+        ]
+
+    def _folds_within(self, rows: np.ndarray) -> Folds:
+        cv, X = self.estimator.cv, None
+        if numbers_rows(cv) and len(cv) == self.n_rows:
+            cv = np.asarray(cv)[rows]
+        # scikit-learn's splitters only count the rows of X, which is not worth a copy.
+        if hasattr(cv, "split") and not type(cv).__module__.startswith("sklearn."):
+            is_frame = nw.dependencies.is_into_dataframe(self.X)
+            X = nw.from_native(self.X)[rows].to_native() if is_frame else self._matrix[rows]
+        groups, classes = self.groups if uses_groups(cv) else None, self.classes
+        folds = make_folds(
+            cv,
+            len(rows),
+            X=X,
+            y=self.outcomes[rows],
+            groups=None if groups is None else groups[rows],
+            stratify=None if classes is None else classes[rows],
+        )
+        return folds_among(folds, rows, self.n_rows)
+
+    @property
+    def _matrix(self) -> Any:
+        return known_as_scipy(self.inputs.X)
+
+    def permuted(self, order: np.ndarray, kept: str = "all") -> Study:
+        """Give each row the y of the row that `order` names, with its weight and its offset.
+
+        "all", the "outer" or "none" of the folds are `kept`. The others are drawn anew.
+        """
+        inputs, X, offset = self.inputs, self.X, None
+        if inputs.offset_column is not None:
+            X = self._with_offset(inputs.offset[order])
+        elif inputs.offset is not None:
+            offset = inputs.offset[order]
+        weight = None if self.sample_weight is None else self.sample_weight[order]
+        study = copy.replace(self, X=X, y=self.outcomes[order], sample_weight=weight, offset=offset)
+        if kept != "none":
+            vars(study)["_splits"] = self._splits
+        if kept == "all":
+            vars(study)["inner"] = self.inner
+        return study
+
+    def _with_offset(self, offset: np.ndarray) -> Any:
+        """Return X with other values in the offset's column."""
+        if nw.dependencies.is_into_dataframe(self.X):
+            frame, column = nw.from_native(self.X), self.estimator.offset_column
+            name = column if isinstance(column, str) else frame.columns[column]
+            values = nw.new_series(name, offset, backend=frame.implementation)
+            return frame.with_columns(values).to_native()
+        X = self._matrix
+        places = np.arange(self.n_rows), np.full(self.n_rows, self.inputs.offset_column)
+        column = csr_array((offset.astype(X.dtype), places), shape=X.shape)
+        return column + (X if is_csr(X) else to_host(X))

@@ -1,0 +1,51 @@
+"""One batch of training sets, each with a grid of its own."""
+
+import copy
+from typing import Any, NamedTuple
+
+from jaxreg._design.data import Data
+from jaxreg._problems.batch import StandardisedBatch
+from jaxreg._problems.grid import Grid
+from jaxreg._problems.path_problem import PathProblem
+from jaxreg._problems.result import Options, Path
+from jaxreg._runtime.arrays import Array
+
+
+class _OneFold(NamedTuple):
+    """One of many standardised folds, as if it were the only one."""
+
+    whole: Any
+    fold: int
+
+    @property
+    def options(self) -> Options:
+        return self.whole.options
+
+    def batch(self, _: slice, targets: slice) -> StandardisedBatch:
+        return self.whole.batch(slice(self.fold, self.fold + 1), targets)
+
+
+class SeveralGrids(PathProblem):
+    """A `PathProblem` on the host, whose grids come from `Grid.per_fold`."""
+
+    def __init__(self, data: Data, train: Array, test: Array, options: Options) -> None:
+        super().__init__(data, train, test, options)
+        self._given_options = options
+
+    def alone(self, fold: int) -> PathProblem:
+        """Return what a grid is made from, for a fit that saw only one fold's training rows."""
+        data = self.data._replace(weight=self.data.weight * self.train[fold])
+        if not data.datafit.is_quadratic:
+            train = self.train[fold : fold + 1].clip(max=1)
+            return PathProblem(data, train, 0 * train, self._given_options)
+        # Its moments are at hand, and another pass over X would cost as much as all the fits.
+        view = copy.copy(self)
+        vars(view).update(data=data, folds=_OneFold(self.folds, fold))
+        return view
+
+    def finish(self, folds: slice, grid: Grid, start: Path) -> Path:
+        """Solve these folds to the end. `grid` and `start` hold them alone."""
+        return super()._solve(folds, grid, start, finish=True)
+
+    def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
+        return super()._solve(folds, grid.for_folds(folds), start, finish)
