@@ -17,7 +17,9 @@ from jaxreg._estimators.multi_task import (
     MultiTaskLasso,
     MultiTaskLassoCV,
 )
+from jaxreg._estimators.nested_cv import nested_cv
 from jaxreg._estimators.path_functions import enet_path, lasso_path
+from jaxreg._estimators.permutations import permutation_test
 from jaxreg._estimators.poisson import PoissonRegressor, PoissonRegressorCV
 from jaxreg._estimators.quantile import QuantileRegressor, QuantileRegressorCV
 from jaxreg._estimators.resampling import bootstrap, stability_selection
@@ -73,7 +75,9 @@ __all__ = [
     "enet_path",
     "functional",
     "lasso_path",
+    "nested_cv",
     "penalties",
+    "permutation_test",
     "plot",
     "stability_selection",
     "testing",
