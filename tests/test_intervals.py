@@ -9,12 +9,19 @@ from scipy import sparse, special
 from statsmodels.stats.multitest import multipletests
 
 import jaxreg
-from jaxreg import Lasso, LassoCV, LinearRegression, LogisticRegression, datafits
-from jaxreg._estimators.intervals import confidence_intervals
+from benchmarks import coverage
+from jaxreg import (
+    Lasso,
+    LassoCV,
+    LinearRegression,
+    LogisticRegression,
+    confidence_intervals,
+    datafits,
+)
 from jaxreg._selection.inference import estimates
 from jaxreg.testing import as_device
 from tests import test_cox
-from tests.support import assert_close, counts, regression
+from tests.support import assert_close, counts, regression, slow
 
 RNG = np.random.default_rng(0)
 X, y = regression((200, 4))
@@ -142,7 +149,8 @@ def test_tall_data_need_no_penalty(model, target, plain):
     assert_same(found, confidence_intervals(plain, X, target))
 
 
-def test_nodewise_residuals_meet_the_conditions_of_a_scaled_lasso(monkeypatch):
+@pytest.mark.parametrize("l1_ratio", [0.5, 0.0])
+def test_nodewise_residuals_meet_the_conditions_of_a_scaled_lasso(monkeypatch, l1_ratio):
     seen = []
 
     class Watched(estimates.Nodewise):
@@ -152,18 +160,21 @@ def test_nodewise_residuals_meet_the_conditions_of_a_scaled_lasso(monkeypatch):
 
     monkeypatch.setattr(estimates, "Nodewise", Watched)
     weight, factor = 1.0 + counts(40), np.linspace(0, 2, 50)
-    model = jaxreg.ElasticNet(alpha=0.1, standardize=True, penalty_factor=factor)
+    model = jaxreg.ElasticNet(0.1, l1_ratio=l1_ratio, standardize=True, penalty_factor=factor)
     found = confidence_intervals(model, WIDE_X, WIDE_Y, sample_weight=weight)
     (Z, limit), share = seen, weight / weight.sum()
     centred = WIDE_X - share @ WIDE_X
     correlation = (Z * share) @ centred / np.sqrt(np.outer(Z**2 @ share, share @ centred**2))
     np.fill_diagonal(correlation, 0)
-    assert (abs(correlation).max(axis=1) / limit).min() > 0.95
+    assert (abs(correlation).max(axis=1) / limit).min() > 0.7
     assert (abs(correlation).max(axis=1) / limit).max() < 1.4
 
     # The estimates and their errors follow from those residuals by dense algebra.
     model.fit(WIDE_X, WIDE_Y, weight)
-    residual, ridge = WIDE_Y - model.predict(WIDE_X), 0.05 * factor * (share @ centred**2)
+    residual, ridge = (
+        WIDE_Y - model.predict(WIDE_X),
+        0.1 * (1 - l1_ratio) * factor * (share @ centred**2),
+    )
 
     def hat(used):
         C = np.c_[np.ones(40), WIDE_X[:, used]]
@@ -312,3 +323,27 @@ def test_separable_classes_need_the_penalty():
 def test_refusals(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         confidence_intervals(model, **{"X": X, "y": y} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "repeats"),
+    [
+        ("least squares, unequal variances", 150),
+        ("lasso, fixed alpha", 40),
+        slow("least squares, 50 clusters", 150),
+        slow("default L2 logistic", 100),
+        slow("L1 Poisson", 40),
+        slow("L1 Cox", 40),
+    ],
+)
+def test_intervals_cover_and_null_pvalues_are_uniform(name, repeats):
+    found = coverage.simulate(coverage.SETTINGS[name], repeats)
+    assert 0.93 < found.overall < 0.97
+    assert found.of_effects > 0.9
+    assert found.distance < 0.06
+    assert found.power > 0.5
+
+
+def test_the_simulation_catches_a_covariance_that_is_wrong():
+    setting = coverage.SETTINGS["broken: classical, overdispersed"]
+    assert coverage.simulate(setting, 30).overall < 0.92

@@ -208,7 +208,7 @@ def confidence_intervals(
         covariance=covariance if sandwich.clusters is None else "clustered",
         df=df,
         on_few_rows=for_asked(found.on_few_rows, False),
-    )  # type: ignore[misc]
+    )
 
 
 @contextlib.contextmanager
@@ -282,7 +282,7 @@ def _read_features(features: Any, inputs: Inputs) -> np.ndarray:
     asked: list[int] = []
     for one in given:
         if isinstance(one, Integral) and -len(every) <= int(one) < len(every):
-            asked.append(every[int(one)])
+            asked.append(int(one) % len(every))
         elif isinstance(one, str) and len(positions := header.positions(one)):
             asked.extend(positions)
         else:
@@ -317,8 +317,8 @@ def _chosen_penalty(estimator: Any, X: Any, y: Any, rows: dict[str, Any]) -> Gri
         l1_ratio = 0.0
     else:
         l1_ratio = tuned.l1_ratio_ if hasattr(tuned, "l1_ratio_") else tuned._l1_ratio()
-    chosen = (np.ravel(np.asarray(one, np.float64))[:1] for one in (tuned.alpha_, l1_ratio))
-    return Grid.per_target(*chosen, summed=isinstance(tuned, RidgeModel | LogisticBase))
+    is_summed = isinstance(tuned, RidgeModel | LogisticBase)
+    return Grid.per_target(np.float64(tuned.alpha_), np.float64(l1_ratio), is_summed)
 
 
 def _degrees_of_freedom(found: Estimates, covariance: Covariance, inputs: Inputs) -> float:

@@ -4,6 +4,8 @@ Each regression takes the place of a fold: it has its own working set, on which 
 barred, and one product with X gives the gradients of all.
 """
 
+from typing import Any
+
 import numpy as np
 
 from jaxreg._design.data import Data
@@ -26,7 +28,7 @@ _SETTLED = 0.75
 # A residual this small against its column is no information: a few other columns reproduce it.
 _REPRODUCED = 1e-3
 # The gap, against the variance of the last residual. Any residual gives a valid interval.
-_TOL, _MAX_ITER = 1e-3, 100
+_TOL, _MAX_ITER = 1e-2, 100
 # Regressions in one solve. Each size has its own programs, so a short batch repeats some.
 _BATCH = 32
 
@@ -37,9 +39,9 @@ class Nodewise:
     def __init__(self, data: Data, usable: np.ndarray, dtype: type) -> None:
         self.design, self.dtype = data.design, dtype
         loss, _ = rows_loss(data, np.ones((1, len(data.weight))))
-        assert hasattr(loss, "root")
-        self.loss = loss._replace(per_scale=loss.per_scale * usable)
-        n_rows = 1 / (loss.root**4).sum()  # the effective number
+        self.loss: Any = loss
+        self.loss = self.loss._replace(per_scale=self.loss.per_scale * usable)
+        n_rows = 1 / (self.loss.root**4).sum()  # the effective number
         chance = np.sqrt(2 * np.log(usable.sum() + 1) / n_rows)
         self.correlation = min(_SHARE_OF_CHANCE * chance, _MOST_CORRELATION)
 
@@ -52,7 +54,11 @@ class Nodewise:
         targets = (self.design.rows(features=features) - mean[features]).T
         targets *= per_scale[features, None]
         residuals, coef = targets.copy(), np.zeros((len(features), len(mean)))
-        spread, unsettled = np.ones(len(features)), np.flatnonzero(per_scale[features])
+        # What the nearest column alone would leave is a first guess at the spread.
+        correlations = self.design.combine_rows(targets * root**2) * per_scale
+        correlations[range(len(features)), features] = 0
+        spread = np.sqrt(np.maximum(1 - (correlations**2).max(axis=1), 0))
+        unsettled = np.flatnonzero((per_scale[features] > 0) & (spread > _REPRODUCED))
         while len(unsettled):
             for part in chunks(len(unsettled), _BATCH):
                 own = np.resize(unsettled[part], _BATCH)

@@ -96,6 +96,12 @@ def unpenalised(
     data: Data, options: Options, features: np.ndarray, covariance: Covariance
 ) -> Estimates | None:
     """Return the estimates of the fit without a penalty, or None if it has no optimum."""
+    n_rows, n_features = np.count_nonzero(data.weight), usable_features(data, options).sum()
+    if n_features >= n_rows:
+        raise ValueError(
+            f"Without a penalty, {n_features} features on {n_rows} rows leave no degrees of "
+            "freedom to estimate the noise. Use a tuned lasso, such as LassoCV."
+        )
     options = options._replace(relax=False, adaptive=False, standardize=False)
     fit = _fit(data, options, Grid.per_target(np.zeros(1), np.zeros(1)), covariance)
     information, scores = fit.information, fit.information.scores
