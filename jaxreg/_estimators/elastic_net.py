@@ -53,8 +53,8 @@ class ElasticNet(_SparseRegressor):
 
     Parameters
     ----------
-    alpha : float, default=1.0
-    l1_ratio : float, default=0.5
+    alpha : float or array of shape (targets,), default=1.0
+    l1_ratio : float or array of shape (targets,), default=0.5
     fit_intercept : bool, default=True
     positive : bool, default=False
         Forbid negative coefficients.
