@@ -196,7 +196,7 @@ class GeneralizedLinearEstimatorCV(_General, PathCV):
         As in `GeneralizedLinearEstimator`. `penalties.ElasticNet` may hold several ratios.
     scoring : str or callable, optional
         A name, or ``scorer(estimator, X, y)``. By default the datafit's own loss.
-    alphas, n_alphas, eps, cv, rule, alpha_per_target, store_path, store_cv_predictions
+    alphas, n_alphas, eps, cv, criterion, rule, alpha_per_target, store_path, store_cv_predictions
         As in `ElasticNetCV`. A classifier's folds are stratified.
     fit_intercept, standardize, penalty_factor, bounds, relax, offset_column, class_weight
         As in `GeneralizedLinearEstimator`.
@@ -207,7 +207,9 @@ class GeneralizedLinearEstimatorCV(_General, PathCV):
     ----------
     coef_, intercept_, n_iter_, classes_
         As in `GeneralizedLinearEstimator`.
-    alpha_, l1_ratio_, alphas_, cv_scores_, coef_path_, cv_predictions_
+    alpha_, l1_ratio_, alphas_, best_score_, cv_scores_, criterion_path_, coef_path_
+        As in `ElasticNetCV`.
+    cv_predictions_
         As in `ElasticNetCV`. A classifier's `cv_predictions_` are its decision function.
 
     Examples

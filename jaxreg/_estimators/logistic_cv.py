@@ -12,7 +12,6 @@ from jaxreg._estimators.tuning import Candidates, Tuned, report_missing_classes
 from jaxreg._inputs.parameters import UNSET, check_parameters, is_unset
 from jaxreg._inputs.placing import placed
 from jaxreg._problems.grid import Grid
-from jaxreg._problems.path_problem import PathProblem
 from jaxreg._problems.result import Fitted
 from jaxreg._selection.choice import average_of_winners
 from jaxreg._selection.grids import is_count, logistic_grid
@@ -41,6 +40,8 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         A number gives stratified folds.
     scoring : str or callable, default="neg_log_loss"
         A name, or ``scorer(estimator, X, y)``. It chooses alpha; `score` stays accuracy.
+    criterion : {"alo", "aic", "aicc", "bic", "ebic"}, optional
+        As in `ElasticNetCV`. The fit on all rows then counts as the only fold below.
     rule : {"min", "1se"}, default="min"
         Choose the best mean score, or the strongest penalty within one standard error of it.
     refit : bool, default=True
@@ -62,6 +63,8 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         As in `LogisticRegression`. Outputs are 1 for two classes, and otherwise the classes.
     alphas_, Cs_, l1_ratios_ : array
     cv_scores_ : array of shape (folds, [l1_ratios], alphas)
+    criterion_path_ : array of shape ([l1_ratios], alphas)
+        With `criterion`, in place of `cv_scores_`. Lower is better.
     best_score_ : float
         The mean score of the penalty that is chosen with ``refit=True``.
     alpha_, C_, l1_ratio_ : float
@@ -135,11 +138,13 @@ class LogisticRegressionCV(Tuned, LogisticBase):
         given = not is_count(values)
         if not given and not inverse:
             make_grid = functools.partial(logistic_grid, count=values, l1_ratios=l1_ratios)
-            return Candidates(PathProblem, make_grid, values * len(l1_ratios), given, extends=True)
+            return Candidates(
+                self._path_kind, make_grid, values * len(l1_ratios), given, extends=True
+            )
         # A count of Cs starts from scikit-learn's range.
         values = np.array(values, np.float64, ndmin=1) if given else np.logspace(-4, 4, values)
         grid = Grid.of(1 / values if inverse else values, l1_ratios, summed=True)
-        return Candidates(PathProblem, lambda _: grid, grid.size, given, extends=not given)
+        return Candidates(self._path_kind, lambda _: grid, grid.size, given, extends=not given)
 
     def _missing_from_format_1(self) -> dict[str, Any]:
         saved = vars(self)

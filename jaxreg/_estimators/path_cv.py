@@ -13,7 +13,6 @@ from jaxreg._estimators.tuning import Candidates, Tuned, report_missing_classes
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters, check_ratios
 from jaxreg._inputs.placing import placed
-from jaxreg._problems.path_problem import PathProblem
 from jaxreg._selection.grids import DEFAULT_EPS, descending_grid, is_count
 from jaxreg._selection.search import Search
 
@@ -54,6 +53,7 @@ class PathCV(Tuned, PathModel):
                 attributes["mse_path_"] = np.squeeze(
                     errors.T.reshape(*result.grid.alphas.shape[1:], -1)
                 )
+            if data.datafit.is_quadratic:
                 attributes["dual_gap_"] = dual_gaps(result.model.gap, variance(data), inputs)
         return attributes | {"solver_": getattr(self, "_solver", None)}, inputs
 
@@ -63,7 +63,7 @@ class PathCV(Tuned, PathModel):
             self.alphas, self.n_alphas, l1_ratios, self.eps, self.alpha_per_target
         )
         extends = not given and self.eps == DEFAULT_EPS
-        return Candidates(PathProblem, make_grid, len(l1_ratios) * n_alphas, given, extends)
+        return Candidates(self._path_kind, make_grid, len(l1_ratios) * n_alphas, given, extends)
 
     def _has_l1_ratio(self) -> bool:
         return hasattr(self, "l1_ratio")

@@ -17,6 +17,7 @@ from jaxreg._inputs.placing import placed
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
 from jaxreg._ridge.absorbed import leave_one_out_kind
+from jaxreg._ridge.leave_one_out import LeaveOneOutProblem
 from jaxreg._ridge.problem import RidgeProblem
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
@@ -120,8 +121,8 @@ class RidgeCVBase(Tuned, RidgeModel):
 
     def _folds(self, inputs: Inputs, X: Any, y: Any, groups: Any) -> Folds:
         n_rows = len(inputs.y)
-        if self.cv is not None or groups is not None:
-            if self.store_cv_results:
+        if self.cv is not None or groups is not None or self.criterion is not None:
+            if self.store_cv_results and self.criterion is None:
                 raise ValueError(
                     "store_cv_results=True needs leave-one-out (cv=None). With folds, see "
                     "`cv_scores_` and `store_cv_predictions`."
@@ -136,8 +137,10 @@ class RidgeCVBase(Tuned, RidgeModel):
     def _candidates(self, data: Data) -> Candidates:
         pooled, given = self._leaves_one_out, self.alphas is not None
         grid = ridge_grid(self.alphas, iterative=data.design.prefers_products and not pooled)
+        kind = leave_one_out_kind(data) if pooled else RidgeProblem
+        # Only a spectrum gives the degrees of freedom.
         return Candidates(
-            leave_one_out_kind(data) if pooled else RidgeProblem, *grid, given, not given
+            LeaveOneOutProblem if self._by_information else kind, *grid, given, not given
         )
 
     def _scoring(self, inputs: Inputs, folds: Folds) -> Any:
@@ -160,7 +163,7 @@ class RidgeCVBase(Tuned, RidgeModel):
         with placed(inputs, self._parameters(), iterative=False) as (data, options):
             result = self._search(inputs, data, options, folds)
             # scikit-learn multiplies leave-one-out errors by the weights, and takes a plain mean.
-            by_error = self._leaves_one_out and self.scoring is None
+            by_error = self._leaves_one_out and not self._by_information and self.scoring is None
             weight = np.asarray(data.weight)
             cv_results = None
             if self.store_cv_results:
@@ -168,7 +171,7 @@ class RidgeCVBase(Tuned, RidgeModel):
                 errors = weight * (predicted - np.asarray(data.y)) ** 2 if by_error else predicted
                 cv_results = like(inputs.X, errors.T.reshape(*inputs.y.shape, -1))
             attributes = self._tuned_attributes(inputs, data, folds, result)
-        attributes["best_score_"] *= float(weight.mean()) if by_error else 1
+        attributes["best_score_"] *= float(weight.mean()) if by_error and not self.criterion else 1
         alphas = np.array(result.grid.alphas[:, 0])
         return self._commit(
             **attributes,
@@ -198,6 +201,8 @@ class RidgeCV(RidgeCVBase, Incremental):
         leave-one-out, and for folds that each test one row. Otherwise the folds' mean R².
     cv : int, splitter or iterable of (train, test), optional
         By default, leave-one-out.
+    criterion : {"alo", "aic", "aicc", "bic", "ebic"}, optional
+        As in `ElasticNetCV`. "alo" is exact here.
     rule : {"min", "1se"}, default="min"
         Choose the best mean score, or the strongest penalty within one standard error of it.
     standardize, penalty_factor, offset_column, progress
@@ -218,6 +223,8 @@ class RidgeCV(RidgeCVBase, Incremental):
         It has the first axis if the automatic grid was extended for only some targets.
     cv_scores_ : array of shape (folds, alphas, [targets])
         In the order of `alphas_`; higher is better. Leave-one-out counts as one fold.
+    criterion_path_ : array of shape (alphas, [targets])
+        With `criterion`, in place of `cv_scores_`. Lower is better.
     cv_results_ : array of shape (rows, [targets], alphas)
         Weighted squared leave-one-out errors, or the predictions if `scoring` is given.
     coef_path_ : array of shape (alphas, [targets], features)

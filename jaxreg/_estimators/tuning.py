@@ -21,8 +21,10 @@ from jaxreg._runtime.arrays import namespace
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.choice import mean_over_folds
+from jaxreg._selection.criteria.information import INFORMATION_CRITERIA, InformationScorer
+from jaxreg._selection.criteria.problem import FinishedPathProblem, OnePathProblem
 from jaxreg._selection.extension import Extension, best_on_edge
-from jaxreg._selection.folds import Folds, make_folds
+from jaxreg._selection.folds import Folds, leave_one_out_folds, make_folds
 from jaxreg._selection.scorers import Scorer, make_scorer
 from jaxreg._selection.search import Search, out_of_fold, search
 from jaxreg.datafits import Datafit
@@ -52,6 +54,7 @@ class Tuned(LinearModel):
     """An estimator that chooses its penalty by cross-validation."""
 
     cv: Any = None
+    criterion: str | None = None
     rule: str = "min"
     scoring: Any = None
     store_path: bool = False
@@ -64,10 +67,22 @@ class Tuned(LinearModel):
     @property
     def _leaves_one_out(self) -> bool:
         """Whether one fold holds a model for each row."""
-        return False
+        return self.criterion is not None
+
+    @property
+    def _by_information(self) -> bool:
+        return self.criterion in INFORMATION_CRITERIA
+
+    @property
+    def _path_kind(self) -> type[PathProblem]:
+        if self.criterion is None:
+            return PathProblem
+        return FinishedPathProblem if self._by_information else OnePathProblem
 
     def _scoring(self, inputs: Inputs, folds: Folds) -> Any:
         """Return the name of the score that chooses, or the user's callable."""
+        if self._by_information:
+            return self.criterion
         unset = self.scoring in self._unset_scoring
         return inputs.datafit.default_scoring if unset else self.scoring
 
@@ -81,8 +96,35 @@ class Tuned(LinearModel):
         return make_scorer(scoring, data, weight, None if by_error else inputs.codes)
 
     def _folds(self, inputs: Inputs, X: Any, y: Any, groups: Any) -> Folds:
+        if self.criterion is not None:
+            self._check_criterion(inputs.datafit, groups)
+            scoring = None if self.scoring in self._unset_scoring else self.scoring
+            return leave_one_out_folds(len(inputs.y), inputs.weight, self.rule, scoring)
         stratify = None if inputs.multilabel else inputs.codes
         return make_folds(self.cv, len(inputs.y), X=X, y=y, groups=groups, stratify=stratify)
+
+    def _check_criterion(self, datafit: Datafit, groups: Any) -> None:
+        """Refuse what needs folds, or predictions that are held out."""
+        given = {
+            "cv": self.cv is not None,
+            "groups": groups is not None,
+            "refit=False": not getattr(self, "refit", True),
+            "rule='1se'": self.rule == "1se" and (self._by_information or datafit.couples_rows),
+        }
+        if self._by_information:
+            given["scoring"] = self.scoring not in self._unset_scoring
+            for name in ("store_cv_predictions", "store_cv_results"):
+                given[name] = getattr(self, name, False)
+        if refused := [name for name, is_given in given.items() if is_given]:
+            raise ValueError(
+                f"criterion={self.criterion!r} fits no folds, so it cannot be combined with "
+                f"{' and '.join(refused)}. Leave one of them out."
+            )
+        if not (self._by_information or datafit.smooth):
+            raise ValueError(
+                f"criterion='alo' takes a Newton step, and the {type(datafit).__name__} loss has "
+                "no curvature. Use 'aic' or 'bic', or leave criterion out to use folds."
+            )
 
     def _candidates(self, data: Data) -> Candidates:
         raise NotImplementedError
@@ -102,8 +144,10 @@ class Tuned(LinearModel):
         scorer: Scorer | None = None,
     ) -> Search:
         candidates, scoring = self._candidates(data), self._scoring(inputs, folds)
+        if self._by_information:
+            scorer = InformationScorer(scoring, data, options)
         scorer, by_error = scorer or self._scorer(inputs, data, scoring), None
-        if self._keeps_errors and data.datafit.is_quadratic:
+        if self._keeps_errors and data.datafit.is_quadratic and self.criterion is None:
             by_error = scorer if self.scoring is None else make_scorer(None, data, data.weight)
 
         def search_on(make_grid: Callable[[Problem], Grid], tol: float = np.inf) -> Search:
@@ -124,7 +168,9 @@ class Tuned(LinearModel):
         result = search_on(candidates.make_grid)
         if not np.all(np.asarray(result.best_score) > -np.inf):
             raise ValueError(
-                "The score is undefined on every fold, as R² is on one row and ROC AUC on one "
+                f"criterion={self.criterion!r} is undefined at every alpha. Pass larger alphas."
+                if self.criterion
+                else "The score is undefined on every fold, as R² is on one row and ROC AUC on one "
                 "class. Change `scoring`, or pass a `cv` with larger test sets."
             )
         if candidates.extends and result.grid.alphas.shape[2] >= _SHORTEST_EXTENDED:
@@ -161,7 +207,12 @@ class Tuned(LinearModel):
         attributes = inputs.attributes(result.model.solution(shift), data.fit_intercept)
         scores = np.asarray(result.scores, np.float64)
         targets = scores.shape[2:] if scores.shape[2] > 1 else ()
-        attributes["cv_scores_"] = scores.reshape(len(scores), *candidates, *targets)
+        scores = scores.reshape(len(scores), *candidates, *targets)
+        if self.criterion is None:
+            attributes["cv_scores_"] = scores
+        else:  # The outputs of one model have one value.
+            together = targets and (inputs.joint or inputs.classes is not None)
+            attributes["criterion_path_"] = -(scores[0].mean(axis=-1) if together else scores[0])
         attributes["best_score_"] = one_or_many(np.asarray(result.best_score, np.float64))
         if self.store_path:
             coef = inputs.reported(result.first_models(0).path().dense(len(shift)))
@@ -180,9 +231,11 @@ class Tuned(LinearModel):
 def _negligible_gain(
     scoring: Any, datafit: Datafit, best: np.ndarray, null: np.ndarray
 ) -> np.ndarray:
+    least = _LEAST_FOR_CLASSES if datafit.classifies else _LEAST_FOR_NUMBERS
+    if scoring in INFORMATION_CRITERIA:  # One unit is less than a parameter costs.
+        return 1 + least * abs(best - null)
     # Losses are perfect at 0, and the other scores at 1. A callable's sign tells which it is.
     perfect = best > 0 if callable(scoring) else not scoring.startswith("neg_")
-    least = _LEAST_FOR_CLASSES if datafit.classifies else _LEAST_FOR_NUMBERS
     return _NEGLIGIBLE * abs(perfect - best) + least * abs(perfect - null)
 
 

@@ -116,6 +116,15 @@ class LeaveOneOutModels:
             return concatenate([of(part) for part in errors], axis=1)
         return of(sum(part.sum(axis=1, keepdims=True) for part in errors) / len(y))
 
+    def degrees_of_freedom(self) -> Array:
+        """Return the trace of the hat matrix, without the intercept's share, (alphas, 1)."""
+        eigenvalues, _, _, left = self.full.spectrum
+        fitted = divide(eigenvalues, eigenvalues + self.full.alphas)
+        # A kernel's null directions were given eigenvalues, and then taken out of `left`.
+        fitted = fitted if left is None else fitted * (left * left).sum(axis=0)
+        unpenalised = self.training.leverage(slice(None)).sum() - self.training.data.fit_intercept
+        return fitted.sum(axis=1, keepdims=True) + unpenalised
+
     def path(self) -> Path:
         return self.full.path()
 

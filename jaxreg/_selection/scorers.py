@@ -113,6 +113,10 @@ class SurvivalScorer(NamedTuple):
 
     def __call__(self, models: FoldModels, test: Array, n_candidates: int) -> Array:
         linear = models.predict(slice(None), slice(None))
+        if self.name == "neg_mean_deviance" and not is_traced(test) and test.all():
+            # A criterion scores all rows, and leaves none to add them to.
+            given = self.loss.given((self.weight / self.weight.sum())[None], np.zeros(1, int))
+            return -2 * given.loss_and_slope(0 * self.weight, linear)[0][..., 0]
         if self.name == "neg_mean_deviance":
             return neg_added_deviance(self.loss, linear, self.weight, test)
         if self.name != "concordance" or is_traced(linear):

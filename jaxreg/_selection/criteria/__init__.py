@@ -1,0 +1,1 @@
+"""Choosing a penalty from one path on all rows, without folds."""
