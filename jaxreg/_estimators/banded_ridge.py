@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxreg._estimators.fitting import one_or_many
-from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.incremental import Incremental
 from jaxreg._inputs import Inputs, check_targets, check_weights, regression_inputs
 from jaxreg._inputs.feature_groups import FeatureGroups, read_feature_groups
 from jaxreg._inputs.features import features_to_predict
@@ -26,7 +26,7 @@ from jaxreg.exceptions import ConvergenceWarning, warn
 
 
 @dataclass(repr=False, eq=False)
-class BandedRidgeCV(Regressor):
+class BandedRidgeCV(Incremental):
     """Ridge regression with an alpha for each group of features, chosen by cross-validation.
 
     Minimises ``‖y − Xw − b‖² + Σ alpha_g ‖w_g‖²``. The alphas start from a coarse grid, and L-BFGS

@@ -55,9 +55,9 @@ class NestedCV(Table):
     feature_names: np.ndarray | None
     target_names: np.ndarray | None
     predictions: Array
-    decisions: Array | None = None
-    probabilities: Array | None = None
-    _alphas_by_band: bool = False
+    decisions: Array | None
+    probabilities: Array | None
+    _alphas_by_band: bool
 
     def _heading(self) -> str:
         n_folds = len(self.scores)
@@ -129,6 +129,7 @@ def nested_cv(
     scores, inputs = held_out_scores(study, scoring, refits), study.inputs
     coef, intercept, alphas = map(np.stack, zip(*refits, strict=True))
     outputs = slice(None) if coef.shape[1] > 1 or inputs.keeps_axis else 0
+    predictions, logits, probabilities = _predicted(inputs, held_out_predictors(study, refits))
     return NestedCV(
         without_lone_target(scores),
         alphas,
@@ -136,13 +137,15 @@ def nested_cv(
         like(inputs.X, intercept[:, outputs]),
         inputs.names,
         target_names(y, scores.shape[1]),
-        *_predicted(inputs, held_out_predictors(study, refits)),
+        predictions,
+        logits,
+        probabilities,
         _alphas_by_band=isinstance(estimator, BandedRidgeCV),
     )
 
 
 @np.errstate(invalid="ignore")  # Rows that no fold tests are NaN.
-def _predicted(inputs: Inputs, linear: np.ndarray) -> tuple[Array, ...]:
+def _predicted(inputs: Inputs, linear: np.ndarray) -> tuple[Array, Array | None, Array | None]:
     """Return the predictions, and a classifier's decisions and any probabilities."""
 
     def reported(values: Array) -> Array:
@@ -152,7 +155,7 @@ def _predicted(inputs: Inputs, linear: np.ndarray) -> tuple[Array, ...]:
     datafit, tested = inputs.datafit, ~np.isnan(linear[0])
     with jax.enable_x64(True):  # A user's link is written in JAX.
         if inputs.classes is None:
-            return (reported(linear if datafit.couples_rows else datafit.mean(linear)),)
+            return reported(linear if datafit.couples_rows else datafit.mean(linear)), None, None
         logits = np.asarray(decisions(datafit, linear))
     if np.ndim(inputs.codes) != 1 and len(linear) > 1 and not datafit.couples_outputs:
         labels, logs = (logits.T > 0).astype(int), -np.logaddexp(0, -logits)

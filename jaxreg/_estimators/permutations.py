@@ -133,7 +133,7 @@ def permutation_test(
                 orders[0] = np.arange(study.n_rows)
             for scores in permuted_scores(study, scoring, orders, keeps_folds):
                 means.append(mean_over_folds(scores[:, None])[0])
-                if len(means) == 1 and np.isnan(means).all():
+                if len(means) == 1 and np.isnan(means[0]).all():
                     raise ValueError(
                         "The score is undefined on every fold, as R² is on one row and ROC AUC on "
                         "one class. Change `scoring`, or pass a `cv` with larger test sets."

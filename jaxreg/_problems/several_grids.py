@@ -1,14 +1,19 @@
 """One batch of training sets, each with a grid of its own."""
 
 import copy
+import math
 from typing import Any, NamedTuple
 
 from jaxreg._design.data import Data
 from jaxreg._problems.batch import StandardisedBatch
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
-from jaxreg._problems.result import Options, Path
-from jaxreg._runtime.arrays import Array
+from jaxreg._problems.result import Options, Path, join_paths
+from jaxreg._runtime.arrays import Array, chunks
+from jaxreg._runtime.parallel import parallel_map
+
+# Gram matrices that one thread takes. Fewer repeat more calls, and more leave threads idle.
+_GRAM_BATCH = 8
 
 
 class _OneFold(NamedTuple):
@@ -48,4 +53,12 @@ class SeveralGrids(PathProblem):
         return super()._solve(folds, grid, start, finish=True)
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
-        return super()._solve(folds, grid.for_folds(folds), start, finish)
+        first, stop, _ = folds.indices(len(self.train))
+        size = stop if self.folds.sums is None or start is not None else _GRAM_BATCH
+
+        def solve(part: slice) -> Path:
+            own = slice(first + part.start, first + part.stop)
+            return PathProblem._solve(self, own, grid.for_folds(own), start, finish)
+
+        paths = parallel_map(solve, chunks(stop - first, size), math.inf)
+        return join_paths(list(paths), self.data.design.shape[1], axis=0)
