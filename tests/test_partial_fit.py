@@ -48,7 +48,7 @@ def streamed(model, X, y, size=47, **rows):
 
 def at_once(model, X, y, folds=None, **rows):
     model = clone(model)
-    if hasattr(model, "cv"):
+    if hasattr(model, "cv") and not getattr(model, "criterion", None):
         folds = np.arange(len(y)) % (model.cv or 5) if folds is None else folds
         model.set_params(cv=PredefinedSplit(folds))
     return model.fit(X, y, **rows)
@@ -73,6 +73,9 @@ MODELS = [
     (RidgeCV(ALPHAS, cv=3, alpha_per_target=True), (20,)),
     (RidgeCV(ALPHAS, cv=3, scoring="pearson_r", rule="1se"), ()),
     (RidgeCV(cv=3), ()),
+    (RidgeCV(criterion="aicc"), ()),
+    (LassoCV(alphas=8, criterion="bic", tol=1e-12), ()),
+    (ElasticNetCV(alphas=8, criterion="ebic", tol=1e-12), ()),
     (Lasso(0.1, adaptive=True, relax=True), ()),
     (ElasticNet(0.1, bounds=(-1, 1), offset_column=2), ()),
     (LassoCV(alphas=8, standardize=True, store_path=True, tol=1e-12), ()),
@@ -266,6 +269,7 @@ def test_a_bad_batch_loses_nothing(change, message, size):
         (LassoCV(cv=KFold(3)), "number of folds"),
         (LassoCV(scoring="neg_mean_absolute_error"), "needs the rows"),
         (LassoCV(store_cv_predictions=True), "needs the rows"),
+        (LassoCV(criterion="aic", cv=3), "criterion"),
         (Lasso(-1), "alpha must be"),
         (Lasso(penalty_factor=[1, 2]), "penalty_factor"),
         (jaxreg.MultiTaskLasso(), "y is 1-D"),
@@ -299,7 +303,7 @@ def test_estimators_that_cannot_stream_say_why():
     X, y = regression()
     poisson = jaxreg.GeneralizedLinearEstimator(jaxreg.datafits.Poisson())
     reasons = {"leave-one-out": RidgeCV(), "keeps nothing": Ridge().fit(X, y), "squared": poisson}
-    for reason, model in reasons.items():
+    for reason, model in (reasons | {"every row": LassoCV(criterion="alo")}).items():
         with pytest.raises(AttributeError, match=reason):
             model.partial_fit(X, y)
 

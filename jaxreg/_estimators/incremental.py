@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.tuning import Tuned
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.batches import Batch, Stream, read_batch
 from jaxreg._inputs.parameters import check_parameters
@@ -54,10 +55,8 @@ class Incremental(Regressor):
             )
         if not getattr(getattr(self, "datafit", None), "is_quadratic", True):
             return "only the squared loss can be summed exactly over batches."
-        if hasattr(self, "gcv_mode") and all(
-            getattr(self, one, None) is None for one in ("cv", "criterion")
-        ):
-            return "leave-one-out needs every row. Pass a number of folds, such as `cv=5`."
+        if isinstance(self, Tuned) and self._leaves_one_out and not self._by_information:
+            return "leave-one-out needs every row. Use a number of folds, such as `cv=5`."
         return None
 
     @_IfStreamable
@@ -90,6 +89,8 @@ class Incremental(Regressor):
         """
         parameters, stream = self._parameters(), vars(self).get("_stream_")
         check_parameters(parameters)
+        if isinstance(self, Tuned) and self.criterion is not None:
+            self._check_criterion(self._datafit(), groups=None)
         n_folds = _count_folds(parameters)
         if stream is not None and n_folds != len(stream.sketches):
             raise ValueError(
@@ -151,9 +152,7 @@ def _count_folds(parameters: dict[str, Any]) -> int:
     for name in ("store_cv_predictions", "store_cv_results"):
         if parameters.get(name):
             raise ValueError(f"{name} needs the rows, which `partial_fit` drops. Leave it out.")
-    if (criterion := parameters.get("criterion")) == "alo":
-        raise ValueError("criterion='alo' needs the rows, which `partial_fit` drops. Use folds.")
-    if criterion and parameters["cv"] is None:
+    if parameters.get("criterion"):
         return 1
     if parameters.get("scoring") not in (None, *_SCORES):
         raise ValueError(
