@@ -31,7 +31,7 @@ def test_logistic_and_poisson_models_have_the_attributes_of_a_refit(saved):
     for model, y, _, _ in saved["fits"][:-1]:
         refit = clone(model).fit(saved["X"], y)
         assert_same_model(refit, model, 1e-6)
-        assert set(fitted_names(model)) == set(fitted_names(refit))
+        assert set(fitted_names(model)) == set(fitted_names(refit)) - {"intercept_path_"}
         for name in fitted_names(model):
             old, new = (getattr(one, name) for one in (model, refit))
             if isinstance(old, dict):
@@ -39,6 +39,19 @@ def test_logistic_and_poisson_models_have_the_attributes_of_a_refit(saved):
             assert np.shape(old) == np.shape(new), name
             if name in ("alpha_", "alphas_", "C_", "Cs_"):
                 assert_close(old, new)
+
+
+def test_they_have_a_summary(saved):
+    for model, y, _, _ in saved["fits"]:
+        old, new = model.summary(), clone(model).fit(saved["X"], y).summary()
+        assert "not recorded" in repr(old)
+        assert old.to_frame().columns.tolist() == new.to_frame().columns.tolist()
+        assert (old.method, old.penalty.keys()) == (new.method, new.penalty.keys())
+        if np.ndim(old.score):  # Its targets shared a grid, which they no longer do.
+            continue
+        assert_close(np.ravel(old.penalty["alpha"]), np.ravel(new.penalty["alpha"]))
+        if old.std_error is not None:
+            assert_close([old.score, old.std_error], [new.score, new.std_error], 1e-2)
 
 
 def test_an_unfitted_one_stays_unfitted(saved):

@@ -102,6 +102,10 @@ class _CoxBase(SmoothModel):
     ) -> np.ndarray:
         """Return the hazard up to each time, (rows, times). By default those are `event_times_`."""
         linear, fitted = to_host(self.predict(X, offset)), vars(self)
+        if "baseline_hazard_" not in fitted:
+            raise ValueError(
+                "A stored path has no baseline hazards. Fit `CoxRegressor` at this alpha instead."
+            )
         baseline = np.pad(np.atleast_2d(fitted["baseline_hazard_"]), ((0, 0), (1, 0)))
         times = fitted["event_times_"] if times is None else np.ravel(np.asarray(times, float))
         if np.isnan(times).any():

@@ -58,7 +58,10 @@ def fit_one(
         solution = model.solution(data.design.shift)
         has_gap = kind is PathProblem and data.datafit.is_quadratic
         variances = np.asarray(variance(data)) if has_gap else np.zeros(1)
-        return inputs.attributes(solution, data.fit_intercept), model, problem, variances
+        attributes = inputs.attributes(solution, data.fit_intercept)
+        penalty = one_or_many(grid.alphas.ravel()), one_or_many(grid.l1_ratios.ravel())
+        attributes["_report_"] = {"penalty": penalty, "converged": bool(model.converged.all())}
+        return attributes, model, problem, variances
 
 
 def report_convergence(unmet_gap: Array, options: Options, where: str = "The fit") -> None:

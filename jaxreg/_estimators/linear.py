@@ -9,6 +9,7 @@ import numpy as np
 lazy from scipy.sparse import csr_array
 
 from jaxreg._estimators.base import Estimator
+from jaxreg._estimators.summary import Summary, summarise
 from jaxreg._inputs import (
     check_offset,
     check_targets,
@@ -54,6 +55,21 @@ class LinearModel(_CommonParameters, Estimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
     coef_names_: np.ndarray
+
+    def summary(self) -> Summary:
+        """Return the penalty, its score, convergence, and the nonzero coefficients by name.
+
+        Returns
+        -------
+        Summary
+            It prints as a table, and `to_frame()` converts that. A notebook shows it for a fitted
+            estimator.
+        """
+        self._check_fitted()
+        return summarise(self)
+
+    def _repr_html_(self) -> str | None:
+        return self.summary()._repr_html_() if self.__sklearn_is_fitted__() else None
 
     def _linear_predictor(self, X: Any, offset: Any = None) -> Array:
         """Return (rows,) or (rows, outputs): a JAX array for JAX input, and NumPy otherwise."""

@@ -62,7 +62,7 @@ class PoissonRegressorCV(_PoissonBase, PathCV):
     Parameters
     ----------
     l1_ratio : float or sequence of float, default=0.0
-    alphas, n_alphas, eps, cv, rule, store_path, store_cv_predictions
+    alphas, n_alphas, eps, cv, criterion, rule, store_path, store_cv_predictions
         As in `ElasticNetCV`.
     scoring : str or callable, default="neg_mean_poisson_deviance"
     offset_column : str or int, optional
@@ -74,6 +74,8 @@ class PoissonRegressorCV(_PoissonBase, PathCV):
     Attributes
     ----------
     coef_, intercept_, n_iter_, alpha_, l1_ratio_, alphas_, cv_scores_, coef_path_, cv_predictions_
+        As in `ElasticNetCV`.
+    best_score_, criterion_path_
         As in `ElasticNetCV`.
     solver_ : "proximal-newton"
 

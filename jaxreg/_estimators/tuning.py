@@ -1,9 +1,10 @@
 """What the cross-validated estimators share."""
 
+import copy
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from jaxreg._estimators.callable_scorer import CallableScorer
 from jaxreg._estimators.fitted_grid import read_tuning
 from jaxreg._estimators.fitting import one_or_many, report_convergence, without_lone_target
 from jaxreg._estimators.linear import LinearModel
+from jaxreg._estimators.stored_path import attributes_at
 from jaxreg._inputs import Inputs
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
-from jaxreg._problems.problem import Problem
+from jaxreg._problems.problem import Problem, ScoredByRow
 from jaxreg._problems.result import Options
-from jaxreg._runtime.arrays import namespace
+from jaxreg._runtime.arrays import divide, namespace
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.choice import mean_over_folds
@@ -197,6 +199,40 @@ class Tuned(LinearModel):
             "best_score_": one_or_many(mean if len(tuning.chosen) > 1 else mean.mean())
         }
 
+    def at_alpha(self, alpha: Any) -> Self:
+        """Return the model at any alpha of the stored path, to predict with or to read.
+
+        As in glmnet, the coefficients are interpolated linearly between the two nearest alphas,
+        at the chosen `l1_ratio`. It needs ``store_path=True``.
+
+        Parameters
+        ----------
+        alpha : float, or array of shape (targets,) with `alpha_per_target`
+
+        Returns
+        -------
+        estimator
+            A copy with that alpha's `coef_` and `intercept_`, and without the choice's scores.
+        """
+        self._check_fitted()
+        return copy.copy(self)._commit(**attributes_at(self, alpha))
+
+    def _report(self, inputs: Inputs, folds: Folds, result: Search) -> dict[str, Any]:
+        """Return what `summary` says beyond the attributes."""
+        scoring, problem = self._scoring(inputs, folds), result.problem
+        report = {
+            "scoring": scoring if isinstance(scoring, str) else None,
+            "criterion": self.criterion,
+            "converged": bool(result.model.converged.all() and result.unmet_gap == 0),
+        }
+        # Rows stand in for folds only under the loss itself. Several targets would be scored anew.
+        by_loss = self.scoring is None and scoring == inputs.datafit.default_scoring
+        one_mean = len(problem.data.y) == problem.data.n_outputs and not inputs.datafit.couples_rows
+        if isinstance(problem, ScoredByRow) and by_loss and one_mean:
+            error = to_host(problem.standard_error(False))[int(result.best[0]), 0]
+            report["relative_error"] = float(divide(error, abs(to_host(result.best_score)[0])))
+        return report
+
     def _tuned_attributes(
         self, inputs: Inputs, data: Data, folds: Folds, result: Search
     ) -> dict[str, Any]:
@@ -214,10 +250,12 @@ class Tuned(LinearModel):
             together = targets and (inputs.joint or inputs.classes is not None)
             attributes["criterion_path_"] = -(scores[0].mean(axis=-1) if together else scores[0])
         attributes["best_score_"] = one_or_many(np.asarray(result.best_score, np.float64))
+        attributes["_report_"] = self._report(inputs, folds, result)
         if self.store_path:
-            coef = inputs.reported(result.first_models(0).path().dense(len(shift)))
+            path = result.first_models(0).path().solution(shift)
             shape = (*candidates, *attributes["coef_"].shape)
-            attributes["coef_path_"] = like(inputs.X, coef.reshape(shape))
+            attributes["coef_path_"] = like(inputs.X, inputs.reported(path.coef).reshape(shape))
+            attributes["intercept_path_"] = like(inputs.X, path.intercept.reshape(shape[:-1]))
         if self.store_cv_predictions:
             linear = out_of_fold(result, folds)
             predicted = (

@@ -44,6 +44,15 @@ def _squared_error(parts: LeaveOneOut, root: Array) -> Array:
     return concatenate(list(errors), axis=1)
 
 
+def _moments(parts: LeaveOneOut, root: Array) -> Array:
+    """Sum one target's weighted squared residuals, their squares, and them weighted once more."""
+    errors = parts.residuals(slice(None))
+    errors *= root.astype(errors.dtype)
+    errors *= errors
+    xp, share = namespace(root), (root * root).astype(errors.dtype)
+    return xp.stack([errors.sum(axis=-1), xp.vecdot(errors, errors), errors @ share])
+
+
 def _held_entries(data: Data, n_alphas: int) -> float:
     """Return how much of U, which is dense and as large as X, is computed at a time."""
     # Predictions for many targets come in pieces, each of which would compute all of U again.
@@ -65,6 +74,7 @@ class LeaveOneOutModels:
         size = n_rows if spectrum.left is not None else held / rank
         self.blocks = chunks(n_rows, int(min(size, n_rows)))
         self._latest: tuple[slice, LeaveOneOut] | None = None
+        self._moments: Array | None = None
 
     def _parts(self, block: slice) -> LeaveOneOut:
         if self._latest is not None and self._latest[0] == block:
@@ -98,13 +108,21 @@ class LeaveOneOutModels:
 
     def test_error(self, rows: Rows, weight: Array) -> Array:
         root = namespace(weight).sqrt(weight / weight.sum())[self.training.rows]
-        errors = (_squared_error(self._parts(block), root[block]) for block in self.blocks)
-        return sum(errors) * self.unit**2
+        if len(self.y) > 1:
+            errors = (_squared_error(self._parts(block), root[block]) for block in self.blocks)
+            return sum(errors) * self.unit**2
+        # One target's standard error comes almost free, while its blocks are at hand.
+        self._moments = sum(_moments(self._parts(block), root[block]) for block in self.blocks)
+        return self._moments[0] * self.unit**2
 
     def standard_error(self, per_target: bool) -> Array:
         """Return that of the mean squared error over rows, (alphas, targets or 1)."""
         y, weight = self.training.data.y, self.training.weight
         xp, share, n_rows = namespace(weight), weight / weight.sum(), len(self.training.root)
+        if self._moments is not None:
+            mean, squares, weighted = self._moments
+            spread = squares - mean * (2 * weighted - mean * (share @ share))
+            return xp.sqrt(spread.clip(0) * n_rows / (n_rows - 1)) * self.unit**2
 
         def of(errors: Array) -> Array:
             spread = (errors - (errors @ share)[..., None]) * share

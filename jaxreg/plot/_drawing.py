@@ -47,7 +47,7 @@ def pick_output(array: np.ndarray, output: int | None) -> np.ndarray:
 def names_of(fitted: Any, given: Any, n_features: int) -> list[str]:
     """Return the given names, or else those that were seen in the fit, or else x0, x1, ..."""
     if given is None:
-        given = getattr(fitted, "feature_names_in_", getattr(fitted, "feature_names", None))
+        given = getattr(fitted, "coef_names_", getattr(fitted, "feature_names", None))
     names = [f"x{j}" for j in range(n_features)] if given is None else list(map(str, given))
     if len(names) != n_features:
         raise ValueError(f"feature_names has {len(names)} names for {n_features} features.")

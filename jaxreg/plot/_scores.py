@@ -15,7 +15,7 @@ def cv(model: Any, ax: Axes | None = None, *, output: int | None = None) -> Axes
 
     The best line has a band of ± one standard error, ``std(fold scores, ddof=1) / √folds``.
     Vertical lines mark the penalties that ``rule="min"`` and ``rule="1se"`` choose. Leave-one-out
-    counts as one fold, and so has no band.
+    counts as one fold, and so has no band. With a `criterion`, that is drawn.
 
     Parameters
     ----------
@@ -38,9 +38,9 @@ def cv(model: Any, ax: Axes | None = None, *, output: int | None = None) -> Axes
     'log'
     """
     tuning = read_tuning(model)
-    scores = pick_output(
-        model.cv_scores_.reshape(len(model.cv_scores_), tuning.values.size, -1), output
-    )
+    by_criterion = hasattr(model, "criterion_path_")
+    scores = -model.criterion_path_[None] if by_criterion else model.cv_scores_
+    scores = pick_output(scores.reshape(len(scores), tuning.values.size, -1), output)
     tuning = tuning.of_output(output)
     values, name = tuning.values, tuning.name
     mean = mean_over_folds(scores).mean(axis=1, keepdims=True)
@@ -54,6 +54,7 @@ def cv(model: Any, ax: Axes | None = None, *, output: int | None = None) -> Axes
     mean, error = (
         np.where(np.isfinite(mean), a, np.nan).reshape(values.shape) for a in (mean, error)
     )
+    mean = -mean if by_criterion else mean
 
     ax = axes(ax)
     entries: list[tuple[Any, str]] = []
@@ -75,5 +76,6 @@ def cv(model: Any, ax: Axes | None = None, *, output: int | None = None) -> Axes
     legend(ax, *zip(*entries, strict=True))
     penalty_axis(ax, values, name)
     score = model.scoring if isinstance(model.scoring, str) else "score"
-    ax.set_ylabel(f"{score} (higher is better)", **PLAIN)
+    label = f"{model.criterion} (lower" if by_criterion else f"{score} (higher"
+    ax.set_ylabel(f"{label} is better)", **PLAIN)
     return ax
