@@ -45,6 +45,11 @@ def times(rng: Generator, X: np.ndarray, linear: np.ndarray) -> np.ndarray:
     return np.column_stack([np.minimum(event, censoring), event <= censoring])
 
 
+def rare(rng: Generator, n_rows: int, n_features: int) -> np.ndarray:
+    """Indicators that are set in about five rows each."""
+    return 1.0 * (rng.random((n_rows, n_features)) < 5 / n_rows)
+
+
 class Setting(NamedTuple):
     estimator: Any
     shape: tuple[int, int]
@@ -116,6 +121,7 @@ SETTINGS = {
     ),
     "Cox": Setting(jaxreg.CoxRegressor(alpha=0), TALL, times),
     "lasso, tall": Setting(LASSO, (300, 50), unequal),
+    "lasso, rare indicators": Setting(LASSO, (300, 100), design=rare),
     "lasso, independent columns": Setting(LASSO, WIDE, design=autoregressive(0)),
     "lasso, unequal variances": Setting(LASSO, WIDE, unequal),
     "lasso, correlation 0.9": Setting(LASSO, WIDE, design=autoregressive(0.9)),
@@ -134,12 +140,16 @@ SETTINGS = {
     "broken: classical, overdispersed": Setting(
         jaxreg.PoissonRegressor(alpha=0), TALL, overdispersed, size=0.3, covariance="classical"
     ),
+    "broken: least squares, rare indicators": Setting(OLS, (300, 100), design=rare),
     "broken: 12 clusters": Setting(OLS, TALL, n_clusters=12),
     "broken: logistic, few rows": Setting(jaxreg.LogisticRegression(alpha=0), (200, 30), binary),
     "broken: lasso, 50 effects": Setting(LASSO, WIDE, n_effects=50),
     "broken: lasso, huge alpha": Setting(jaxreg.Lasso(100), WIDE, design=factor_model),
-    "broken: L1 logistic, strong effects": Setting(LOGISTIC, LARGE, binary, size=1.5),
-    "broken: L1 Cox, strong effects": Setting(COX, LARGE, times, size=1.5),
+    "broken: L2 logistic, strong effects": Setting(
+        jaxreg.LogisticRegression(), (200, 60), binary, size=1
+    ),
+    "broken: L1 logistic, strong effects": Setting(LOGISTIC, LARGE, binary, size=1),
+    "broken: L1 Cox, strong effects": Setting(COX, LARGE, times, size=1),
 }
 
 

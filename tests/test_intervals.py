@@ -170,10 +170,10 @@ def test_nodewise_residuals_meet_the_conditions_of_a_scaled_lasso(monkeypatch, l
     assert (abs(correlation).max(axis=1) / limit).max() < 1.4
 
     # The estimates and their errors follow from those residuals by dense algebra.
-    model.fit(WIDE_X, WIDE_Y, weight)
+    model.set_params(alpha=found.alpha).fit(WIDE_X, WIDE_Y, weight)
     residual, ridge = (
         WIDE_Y - model.predict(WIDE_X),
-        0.1 * (1 - l1_ratio) * factor * (share @ centred**2),
+        found.alpha * (1 - l1_ratio) * factor * (share @ centred**2),
     )
 
     def hat(used):
@@ -273,6 +273,16 @@ def test_a_robust_error_from_one_row_is_marked():
     found = confidence_intervals(LinearRegression(), np.c_[X, np.arange(200) == 0], y)
     assert found.on_few_rows.tolist() == [False] * 4 + [True]
     assert "too narrow: ['x4']" in repr(found)
+    posed = Lasso(), np.c_[X, np.arange(200) == 0], y
+    classical = confidence_intervals(*posed, covariance="classical")
+    assert confidence_intervals(*posed).std_error[4] == pytest.approx(classical.std_error[4])
+
+
+def test_a_fit_that_separates_noise_gives_no_discoveries():
+    labels = np.arange(40) % 2
+    found = confidence_intervals(LogisticRegression(), WIDE_X, labels)
+    assert found.alpha > 1
+    assert found.adjusted_pvalue.min() > 0.05
 
 
 def test_groups_are_clusters_by_default():

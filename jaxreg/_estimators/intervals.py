@@ -62,6 +62,8 @@ class Intervals(Table):
     feature_names : array of str, or None
     level : float
     method : {"unpenalised", "debiased"}
+    alpha : float
+        Of the fit that was debiased, or zero. It exceeds the estimator's if that one overfits.
     covariance : {"classical", "robust", "clustered"}
     df : float
         Of the t distribution that was used. It is infinite for the normal one.
@@ -79,6 +81,7 @@ class Intervals(Table):
     feature_names: np.ndarray | None
     level: float
     method: str
+    alpha: float
     covariance: str
     df: float
     on_few_rows: np.ndarray
@@ -177,6 +180,7 @@ def confidence_intervals(
         if not is_estimated.any():
             raise ValueError("No coefficient is left to estimate: the model fixes them all.")
         estimated, is_penalised = asked[is_estimated], _is_penalised(grid, options, usable)
+        sandwich = sandwich._replace(floored=is_penalised)
         if not (is_penalised and needs_penalty(data, options)):
             found = unpenalised(data, options, estimated, sandwich)
     if found is None and is_penalised:
@@ -204,7 +208,8 @@ def confidence_intervals(
         features=asked,
         feature_names=None if inputs.names is None else inputs.names[asked],
         level=float(level),
-        method="debiased" if found.debiased else "unpenalised",
+        method="debiased" if found.alpha else "unpenalised",
+        alpha=found.alpha,
         covariance=covariance if sandwich.clusters is None else "clustered",
         df=df,
         on_few_rows=for_asked(found.on_few_rows, False),
@@ -326,4 +331,4 @@ def _degrees_of_freedom(found: Estimates, covariance: Covariance, inputs: Inputs
         counted = slice(None) if inputs.weight is None else inputs.weight > 0
         return len(np.unique(covariance.clusters[counted])) - 1.0
     is_exact = covariance.classical and inputs.datafit.is_quadratic
-    return float(found.residual_df) if is_exact or found.debiased else np.inf
+    return float(found.residual_df) if is_exact or found.alpha else np.inf

@@ -29,6 +29,11 @@ from jaxreg._selection.inference.scores import Scores, scores_at
 
 # With this many rows for each coefficient, or events under a link, a fit needs no penalty.
 _ROWS_EACH, _EVENTS_EACH = 2, 20
+# Under a link, a penalised fit needs this many events for each degree of freedom that it spends.
+# With fewer it nearly separates them, and its errors are far too small.
+_EVENTS_PER_DF = 4
+# The step by which an alpha that is too weak is raised.
+_STRONGER = 2
 # At an optimum a Newton step moves no prediction. Where none exists, it moves some by about one.
 _RUNAWAY = 0.1
 # A robust variance that rests on fewer rows than this is too noisy, and usually too small.
@@ -42,6 +47,7 @@ _CHUNK, _VECTORS = 256, 12
 class Covariance(NamedTuple):
     classical: bool
     clusters: np.ndarray | None  # (rows,) codes from zero
+    floored: bool = False  # whether a robust variance on few rows is at least the pooled one
 
 
 class Estimates(NamedTuple):
@@ -49,13 +55,14 @@ class Estimates(NamedTuple):
     std_error: Array  # infinite for a coefficient that the data do not identify
     on_few_rows: Array  # whether a robust error rests on too few rows to be trusted
     residual_df: float
-    debiased: bool
+    alpha: float  # of the fit that was debiased, or zero
     unmet_gap: float
 
 
 class Fit(NamedTuple):
     coef: Array  # (all features,)
     information: Information
+    alpha: float
     unmet_gap: float
 
 
@@ -65,14 +72,22 @@ def usable_features(data: Data, options: Options) -> np.ndarray:
     return np.ones(data.design.shape[1], bool) if factor is None else np.isfinite(factor)
 
 
+def _n_informative(data: Data) -> int:
+    """Count the rows of the rarer class, or those with an event or a count, or else all rows."""
+    y = data.y[0, data.weight > 0]
+    if data.datafit.classifies:
+        return int(min(np.count_nonzero(y > 0), np.count_nonzero(y < 1)))
+    return int(np.count_nonzero(y)) if _may_run_away(data) else len(y)
+
+
+def _may_run_away(data: Data) -> bool:
+    return data.datafit.saturates or data.datafit.couples_rows
+
+
 def needs_penalty(data: Data, options: Options) -> bool:
     """Tell whether there are too many features for the unpenalised fit to be trusted."""
-    y, n_coef = data.y[0, data.weight > 0], usable_features(data, options).sum() + 1
-    if data.datafit.classifies:
-        return min(np.count_nonzero(y > 0), np.count_nonzero(y < 1)) < _EVENTS_EACH * n_coef
-    if data.datafit.saturates or data.datafit.couples_rows:
-        return np.count_nonzero(y) < _EVENTS_EACH * n_coef
-    return len(y) < (_ROWS_EACH if data.datafit.is_quadratic else _EVENTS_EACH) * n_coef
+    each = _ROWS_EACH if data.datafit.is_quadratic else _EVENTS_EACH
+    return _n_informative(data) < each * (usable_features(data, options).sum() + 1)
 
 
 def _fit(data: Data, options: Options, grid: Grid, covariance: Covariance) -> Fit:
@@ -89,7 +104,20 @@ def _fit(data: Data, options: Options, grid: Grid, covariance: Covariance) -> Fi
     if options.penalty_factor is not None:
         ridge[usable] *= options.penalty_factor[usable]
     support = np.flatnonzero(coef if alpha * l1_ratio else usable)
-    return Fit(coef, Information(data, scores, support, ridge[support]), float(path.unmet_gap()))
+    information = Information(data, scores, support, ridge[support])
+    return Fit(coef, information, alpha, float(path.unmet_gap()))
+
+
+def _restrained_fit(data: Data, options: Options, grid: Grid, covariance: Covariance) -> Fit:
+    """Raise alpha until the fit leaves most of the noise in its residuals."""
+    each = _ROWS_EACH if data.datafit.is_quadratic else _EVENTS_PER_DF
+    fit, most = _fit(data, options, grid, covariance), _n_informative(data) / each
+    # No alpha restrains the intercept, or a feature with a penalty factor of zero.
+    n_free = 1 + (0 if options.penalty_factor is None else np.sum(options.penalty_factor == 0))
+    while fit.information.n_fitted > n_free + most:
+        grid = grid._replace(alphas=_STRONGER * grid.alphas)
+        fit = _fit(data, options, grid, covariance)
+    return fit
 
 
 def unpenalised(
@@ -105,7 +133,7 @@ def unpenalised(
     options = options._replace(relax=False, adaptive=False, standardize=False)
     fit = _fit(data, options, Grid.per_target(np.zeros(1), np.zeros(1)), covariance)
     information, scores = fit.information, fit.information.scores
-    if data.datafit.saturates or data.datafit.couples_rows:
+    if _may_run_away(data):
         gradient = information.combine_rows((scores.weight * scores.slope)[None])
         step = information.predict(information.solve(gradient))[0, data.weight > 0]
         if fit.unmet_gap == np.inf or abs(step).max() > _RUNAWAY:
@@ -115,7 +143,7 @@ def unpenalised(
         residuals = information.predict(information.inverse(features))
         return residuals, residuals, np.ones(len(features))
 
-    return _estimates(fit, exact, features, covariance, options, debiased=False)
+    return _estimates(fit, exact, features, covariance, options)
 
 
 def debiased(
@@ -127,7 +155,7 @@ def debiased(
     strata: np.ndarray | None,
 ) -> Estimates:
     """Return the estimates that one corrected step takes an elastic net to."""
-    fit = _fit(data, options, grid, covariance)
+    fit = _restrained_fit(data, options, grid, covariance)
     information, scores = fit.information, fit.information.scores
     weighted = _within(data._replace(weight=data.weight * scores.curvature), strata)
     nodewise = Nodewise(weighted, usable_features(data, options), options.settings.working_dtype)
@@ -139,7 +167,7 @@ def debiased(
         left = np.vecdot(unexplained, bent)
         return residuals, unexplained, left * (left > _SPANNED * np.vecdot(residuals, bent))
 
-    return _estimates(fit, approximate, features, covariance, options, debiased=True)
+    return _estimates(fit, approximate, features, covariance, options)
 
 
 def _within(data: Data, strata: np.ndarray | None) -> Data:
@@ -167,7 +195,7 @@ class _Sandwich:
         if self.residual_df < 0.5:
             raise ValueError(
                 f"The fit spends {n_fitted:.0f} degrees of freedom on {n_rows} rows, which leaves "
-                "none to estimate the noise. Use an L1 penalty, or a stronger one, as LassoCV does."
+                "none to estimate the noise. Leave fewer features without a penalty."
             )
         self.inflation = n_rows / self.residual_df
         if covariance.clusters is not None:
@@ -197,12 +225,11 @@ def _estimates(
     features: np.ndarray,
     covariance: Covariance,
     options: Options,
-    debiased: bool,
 ) -> Estimates:
     """`residuals_of` returns z, u and ``u·H x_j`` for some features."""
     information, scores = fit.information, fit.information.scores
     sandwich = _Sandwich(scores, information.n_fitted, covariance)
-    if scores.loss.couples_rows and not debiased:  # The estimator of Lin and Wei has no factor.
+    if scores.loss.couples_rows and not fit.alpha:  # The estimator of Lin and Wei has no factor.
         sandwich.inflation = 1.0
     unidentified = information.support[~information.is_identified]
 
@@ -212,7 +239,7 @@ def _estimates(
         curvature = curvature * ~np.isin(own, unidentified)
         step = divide(residuals @ (scores.weight * scores.slope), curvature)
         variance, pooled = sandwich(unexplained)
-        variance = np.maximum(variance, pooled) if debiased else variance
+        variance = np.maximum(variance, pooled) if covariance.floored else variance
         std_error = np.where(curvature > 0, divide(variance**0.5, curvature), np.inf)
         advance(len(own))
         return fit.coef[own] - step, std_error, (variance < pooled) & (curvature > 0)
@@ -222,4 +249,4 @@ def _estimates(
     expect(len(features))
     found = parallel_map(of_chunk, chunks(len(features), size), math.inf)
     coef, std_error, on_few_rows = map(np.concatenate, zip(*found, strict=True))
-    return Estimates(coef, std_error, on_few_rows, sandwich.residual_df, debiased, fit.unmet_gap)
+    return Estimates(coef, std_error, on_few_rows, sandwich.residual_df, fit.alpha, fit.unmet_gap)
