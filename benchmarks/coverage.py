@@ -165,7 +165,9 @@ def main() -> None:
     print("|---" * 8 + "|")
     for name, setting in SETTINGS.items():
         if all(word in name for word in arguments.words):
-            cells = [f"{value:.3f}" for value in simulate(setting, arguments.repeats)]
+            # Ten features give few intervals a run, and cost little.
+            repeats = arguments.repeats * (10 if setting.shape[1] <= 10 else 1)
+            cells = [f"{value:.3f}" for value in simulate(setting, repeats)]
             print("|", name, "| {}×{} |".format(*setting.shape), " | ".join(cells), "|", flush=True)
 
 

@@ -285,6 +285,12 @@ def test_a_fit_that_separates_noise_gives_no_discoveries():
     assert found.adjusted_pvalue.min() > 0.05
 
 
+def test_rounding_is_no_evidence():
+    found = confidence_intervals(LinearRegression(), X, X[:, 0] / 3)
+    assert found.pvalue[0] == 0
+    assert found.pvalue[1:].min() > 0.3
+
+
 def test_groups_are_clusters_by_default():
     expected = confidence_intervals(LassoCV(), X, y, clusters=CLUSTERS.astype(str))
     assert_same(confidence_intervals(LassoCV(), X, y, groups=CLUSTERS), expected)
@@ -304,6 +310,7 @@ def test_separable_classes_need_the_penalty():
     ("model", "arguments", "message"),
     [
         (Lasso, {}, "must be a jaxreg estimator"),
+        (jaxreg.BandedRidgeCV([0, 0, 1, 1]), {}, "other than BandedRidgeCV"),
         (Lasso(alpha=-1), {}, "alpha must be"),
         (Lasso(positive=True), {}, "bounds or positive"),
         (jaxreg.QuantileRegressor(), {}, "bootstrap"),

@@ -12,6 +12,7 @@ import numpy as np
 from jaxreg._design.data import Data
 from jaxreg._estimators.fitting import report_convergence
 from jaxreg._estimators.logistic import LogisticBase
+from jaxreg._estimators.path_model import PathModel
 from jaxreg._estimators.resampling import strata_for
 from jaxreg._estimators.ridge import RidgeModel
 from jaxreg._estimators.table import Table
@@ -161,7 +162,7 @@ def confidence_intervals(
     """
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise ValueError(f"level must be a number between 0 and 1, such as 0.95; got {level!r}.")
-    if isinstance(estimator, type) or not hasattr(estimator, "_inputs"):
+    if not isinstance(estimator, PathModel | RidgeModel):
         raise ValueError(
             "estimator must be a jaxreg estimator, such as `LassoCV()`, other than BandedRidgeCV; "
             f"got {estimator!r}. In place of a pipeline's scaler, use `standardize=True`."

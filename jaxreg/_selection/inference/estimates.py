@@ -240,7 +240,8 @@ def _estimates(
         step = divide(residuals @ (scores.weight * scores.slope), curvature)
         variance, pooled = sandwich(unexplained)
         variance = np.maximum(variance, pooled) if covariance.floored else variance
-        std_error = np.where(curvature > 0, divide(variance**0.5, curvature), np.inf)
+        spread = np.sqrt(variance + scores.rounding(unexplained))
+        std_error = np.where(curvature > 0, divide(spread, curvature), np.inf)
         advance(len(own))
         return fit.coef[own] - step, std_error, (variance < pooled) & (curvature > 0)
 

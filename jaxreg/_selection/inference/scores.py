@@ -11,6 +11,8 @@ from jaxreg.datafits._cox import PartialLikelihood
 
 # The losses whose curvature is the variance of their slope, up to a dispersion.
 LIKELIHOODS = Squared, Logistic, Poisson, Gamma, Tweedie, NegativeBinomial, PartialLikelihood
+# What rounding may leave in a residual, in roundings of the largest prediction.
+_ROUNDINGS = 4
 
 
 class Scores:
@@ -34,6 +36,12 @@ class Scores:
     def terms(self, directions: Array) -> Array:
         """Return what each row adds to the slope along each direction."""
         return directions * (self.weight * self.slope)
+
+    def rounding(self, directions: Array) -> Array:
+        """Return the variance of rounding along each direction, which a perfect fit still has."""
+        largest = abs(self.linear[0, 0, self.weight > 0]).max()
+        noise = _ROUNDINGS * np.finfo(np.float64).eps * largest
+        return (directions * noise) ** 2 @ (self.weight * self.curvature) ** 2
 
     def pearson(self) -> float:
         """Return Pearson's χ²."""
