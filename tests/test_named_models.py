@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import optimize, sparse
 from sklearn import linear_model
 
 import jaxreg
@@ -152,3 +152,14 @@ def test_a_tall_quantile_path_reaches_the_linear_programs_optima(kind):
         theirs = linear_model.QuantileRegressor(quantile=0.8, alpha=alpha)
         best = theirs.fit(X, y, weight / weight.mean()).coef_
         assert objective(coef, alpha) == pytest.approx(objective(best, alpha), rel=1e-7)
+
+
+def test_bounded_quantile_folds_without_a_penalty_are_certified():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(300, 10))
+    y = X[:, :3] @ rng.normal(size=3) + rng.normal(size=300)
+    model = jaxreg.QuantileRegressorCV(quantile=0.3, alphas=[0.0], bounds=(0, 0.5)).fit(X, y)
+    cost = np.r_[np.zeros(11), np.repeat([0.3, 0.7], 300)]
+    sides = np.c_[X, np.ones(300), np.eye(300), -np.eye(300)]
+    bounds = [(0, 0.5)] * 10 + [(None, None)] + [(0, None)] * 600
+    assert_close(model.coef_, optimize.linprog(cost, A_eq=sides, b_eq=y, bounds=bounds).x[:10])

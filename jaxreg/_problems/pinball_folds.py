@@ -130,6 +130,11 @@ def _gap(loss: SmoothLoss, problem: Pinball, solved: _Solved, unit: Array) -> Ar
     by_l2 = xp.where(((penalty.l2 > 0) | free | penalty.barred).all(axis=OWN), by_l2, xp.inf)
     # What is left of the slope along an unpenalised column could hide a weak direction.
     left = abs(unblocked(gradient, coef, penalty.bounds)) * free
+    if penalty.bounds is not None:  # The bound that it points to may leave less to be gained.
+        side = xp.where(gradient > 0, *penalty.bounds)
+        gain = left * abs(xp.where(xp.isinf(side), coef, side) - coef)
+        held = xp.isfinite(side) & (gain < unit[:, None, None] * gap_without_dual(left))
+        of_loss, left = of_loss + (gain * held).sum(axis=OWN), left * ~held
     hidden = gap_without_dual(left[..., 1:].max(axis=OWN)) + left[:, 0, 0]
     gap = of_loss + xp.fmin(by_l1 + shrink * value, by_l2) + (left * abs(coef)).sum(axis=OWN)
     return xp.maximum(gap, 0) / unit + hidden
