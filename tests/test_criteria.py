@@ -25,6 +25,7 @@ from tests.support import (
     assert_same_model,
     both_shapes,
     counts,
+    only_thorough,
     regression,
     slow,
     with_and_without_intercept,
@@ -142,7 +143,7 @@ def test_alo_is_exact_for_an_L2_penalty(shape):
 
 
 def test_alo_of_the_lasso_is_leave_one_out_on_each_support():
-    X, y = regression((30, 20), noise=2, seed=3)
+    X, y = regression((30, 19), noise=2, seed=3)
     X[:, 3:] += X[:, :1]
     model = LassoCV(criterion="alo", store_path=True).fit(X, y)
     used = model.coef_path_ != 0
@@ -151,6 +152,13 @@ def test_alo_of_the_lasso_is_leave_one_out_on_each_support():
         basis, residual = np.linalg.qr(np.c_[np.ones(30), X[:, coef != 0]]).Q, y - X @ coef
         left_out = (residual - residual.mean()) / (1 - (basis**2).sum(axis=1))
         assert found == pytest.approx(np.mean(left_out**2), rel=1e-6)
+
+
+def test_alo_rules_out_a_lasso_that_nearly_interpolates():
+    model = LassoCV(criterion="alo", store_path=True).fit(*regression(WIDE))
+    crowded = np.count_nonzero(model.coef_path_, axis=1) > 2 / 3 * WIDE[0]
+    assert crowded.any()
+    assert np.isinf(model.criterion_path_).tolist() == crowded.tolist()
 
 
 LONG = (150, 8)
@@ -173,6 +181,23 @@ def test_alo_is_near_true_leave_one_out(model, data):
     scores = clone(model).set_params(cv=LeaveOneOut()).fit(*data).cv_scores_
     found = clone(model).set_params(criterion="alo").fit(*data).criterion_path_
     np.testing.assert_allclose(found, -scores.reshape(*scores.shape[:2], -1).mean((0, 2)), 0.02)
+
+
+@only_thorough
+def test_alo_of_a_quantile_is_near_true_leave_one_out():
+    X, y = regression((300, 8), noise=2)
+    model = jaxreg.QuantileRegressorCV(quantile=[0.3, 0.5], alphas=[0.1, 0.03])
+    scores = clone(model).set_params(cv=LeaveOneOut()).fit(X, y).cv_scores_
+    found = model.set_params(criterion="alo").fit(X, y).criterion_path_
+    np.testing.assert_allclose(found, -scores.mean(axis=0), 0.03)
+
+
+def test_shared_factorisations_change_little_on_tall_data(monkeypatch):
+    X, y = classification(2, (3000, 8))
+    model = LogisticRegressionCV(alphas=np.geomspace(300, 3, 12), l1_ratios=[0.5], criterion="alo")
+    shared = model.fit(X, y).criterion_path_
+    monkeypatch.setattr("jaxreg._selection.criteria.fitted_path._SHARED_ERROR", 0)
+    assert 0 < abs(shared / model.fit(X, y).criterion_path_ - 1).max() < 1e-4
 
 
 @pytest.mark.parametrize("criterion", ["alo", "bic"])
@@ -204,7 +229,6 @@ def test_an_offset_that_X_spans_changes_nothing(criterion):
         (RidgeCV(criterion="aic", cv=3), "combined with cv"),
         (LassoCV(criterion="bic", rule="1se", scoring="r2"), "rule='1se' and scoring"),
         (RidgeCV(criterion="aic", store_cv_results=True), "store_cv_results"),
-        (jaxreg.QuantileRegressorCV(criterion="alo"), "no curvature"),
     ],
 )
 def test_refusals(model, message):

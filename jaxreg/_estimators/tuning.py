@@ -24,7 +24,7 @@ from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.choice import mean_over_folds
 from jaxreg._selection.criteria.information import INFORMATION_CRITERIA, InformationScorer
-from jaxreg._selection.criteria.problem import FinishedPathProblem, OnePathProblem
+from jaxreg._selection.criteria.problem import FinishedPathProblem, OnePathProblem, unless_crowded
 from jaxreg._selection.extension import Extension, best_on_edge
 from jaxreg._selection.folds import Folds, leave_one_out_folds, make_folds
 from jaxreg._selection.scorers import Scorer, make_scorer
@@ -122,11 +122,6 @@ class Tuned(LinearModel):
                 f"criterion={self.criterion!r} fits no folds, so it cannot be combined with "
                 f"{' and '.join(refused)}. Leave one of them out."
             )
-        if not (self._by_information or datafit.smooth):
-            raise ValueError(
-                f"criterion='alo' takes a Newton step, and the {type(datafit).__name__} loss has "
-                "no curvature. Use 'aic' or 'bic', or leave criterion out to use folds."
-            )
 
     def _candidates(self, data: Data) -> Candidates:
         raise NotImplementedError
@@ -149,6 +144,8 @@ class Tuned(LinearModel):
         if self._by_information:
             scorer = InformationScorer(scoring, data, options)
         scorer, by_error = scorer or self._scorer(inputs, data, scoring), None
+        if candidates.kind is OnePathProblem:
+            scorer = functools.partial(unless_crowded, scorer)
         if self._keeps_errors and data.datafit.is_quadratic and self.criterion is None:
             by_error = scorer if self.scoring is None else make_scorer(None, data, data.weight)
 

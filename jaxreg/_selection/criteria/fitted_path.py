@@ -33,6 +33,9 @@ from jaxreg.datafits._datafit import Derivatives
 _SHARED_ERROR, _MOST_DRIFT = 4e-3, 0.5
 # What is left of 1 − leverage for a row that the model fits whatever its value.
 _LEAST_FREEDOM = 1e-8
+# Beyond this many degrees of freedom for each row, a sparse model changes its support with every
+# row that is left out. One Newton step then errs many times over, in either direction.
+_CROWDED = 2 / 3
 
 
 class AllRows:
@@ -113,9 +116,17 @@ class FittedPath(NamedTuple):
             found[candidate] = np.vdot(basis, gram @ basis)
         return found - data.fit_intercept * (data.n_outputs - shifts)
 
-    def _runs(self, at: Derivatives) -> Iterator[_Run]:
+    def _is_crowded(self, at: Derivatives) -> np.ndarray:
+        limit = _CROWDED * np.count_nonzero(self.rows.share) * self.active.shape[1]
+        crowded = (self.l1 > 0) & (self.active.sum(axis=(1, 2)) > limit + self.active.shape[1])
+        if crowded.any():
+            large = FittedPath(self.rows, *(array[crowded] for array in self[1:]))
+            crowded[crowded] = large.degrees_of_freedom(select(at, crowded)) > limit
+        return crowded
+
+    def _runs(self, at: Derivatives, wanted: np.ndarray) -> Iterator[_Run]:
         """Walk up from the weakest penalty, whose support usually holds those of its neighbours."""
-        left = list(np.argsort(self.l1 + self.l2, kind="stable"))
+        left = [one for one in np.argsort(self.l1 + self.l2, kind="stable") if wanted[one]]
         while left:
             support, places = self._support(anchor := left.pop(0))
             hessian = self._gram(support, places, select(at, anchor)) + as_matrix(support.penalty)
@@ -152,13 +163,18 @@ class FittedPath(NamedTuple):
                 return
             yield other, 1 / (1 + shift)
 
-    def leave_out(self, linear: np.ndarray, at: Derivatives) -> None:
-        """Turn the predictor, (candidates, outputs, rows), into that of each row's own fit."""
-        for run in self._runs(at):
+    def leave_out(self, linear: np.ndarray, at: Derivatives) -> np.ndarray:
+        """Turn the predictor, (candidates, outputs, rows), into that of each row's own fit.
+
+        Returns which candidates are too crowded for that. They stay as they are.
+        """
+        crowded = self._is_crowded(at)
+        for run in self._runs(at, ~crowded):
             n_rows, size = len(self.rows.share), run.directions.shape[1] * linear.shape[1]
             flops = n_rows * (size + PASS) * (len(run.directions) + len(run.candidates))
             step = functools.partial(self._step, run, linear, at)
             for_each(step, row_blocks(n_rows, size + len(run.candidates)), flops)
+        return crowded
 
     def _step(self, run: _Run, linear: np.ndarray, at: Derivatives, rows: slice) -> None:
         support, share, n_outputs = run.support, self.rows.share[rows], linear.shape[1]

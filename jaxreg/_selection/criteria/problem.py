@@ -1,6 +1,7 @@
 """Any datafit and penalty on all rows, as a problem whose one fold holds a model for each row."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,16 +11,25 @@ from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
 from jaxreg._problems.problem import FoldModels, PathModels
 from jaxreg._problems.result import Options, Path
-from jaxreg._runtime.arrays import Array, chunks, concatenate, namespace
+from jaxreg._runtime.arrays import Array, chunks, concatenate, divide, namespace
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.criteria.fitted_path import AllRows, FittedPath
 from jaxreg._selection.criteria.penalty_curvature import PenaltyCurvature
+from jaxreg._selection.scorers import Scorer
 from jaxreg.datafits._datafit import Derivatives, over_outputs
 
 # At a knot of the path, the feature that is about to enter has a coefficient of mere rounding.
 _ROUNDING = 1e-11
 # A residual below this share of the mean one is zero.
 _MET = 1e-6
+
+
+def _density_at_zero(residual: np.ndarray, weight: np.ndarray, n_rows: int) -> np.ndarray:
+    """Estimate it by a normal kernel, whose width rests on the median size that outliers spare."""
+    width = np.quantile(abs(residual), 0.5, -1, weights=weight + 1e-300, method="inverted_cdf")
+    width = np.where(width > 0, width, 1)[..., None] * n_rows**-0.2
+    kernel = np.exp(-((residual / width) ** 2) / 2) / (np.sqrt(2 * np.pi) * width)
+    return divide(np.vecdot(kernel, weight), weight.sum(axis=-1))[..., None]
 
 
 class OnePathModels:
@@ -42,6 +52,7 @@ class OnePathModels:
             for part in (grid.l1_ratios[..., None], 1 - grid.l1_ratios[..., None])
         )
         self.models = chunks(len(data.y), data.n_outputs)
+        self.crowded = np.zeros((grid.size, len(data.y)), bool)  # known once they have predicted
         self._latest: tuple[slice | None, Array] = None, None
 
     def _path(self, outputs: slice) -> FittedPath:
@@ -59,7 +70,20 @@ class OnePathModels:
         y, datafit = to_host(self.data.y[outputs]), self.rows.datafit
         if datafit.is_quadratic:
             return Derivatives(linear - y, np.broadcast_to(1.0, linear.shape))
-        return jax.tree.map(to_host, datafit.derivatives(y, linear + self._offset(outputs)))
+        linear = linear + self._offset(outputs)
+        if datafit.smooth:
+            return jax.tree.map(to_host, datafit.derivatives(y, linear))
+        # The pinball loss bends only on average, by the density of the residuals at zero.
+        met, share = self._is_met(linear - y), self.rows.share
+        slope = to_host(datafit.loss_and_slope(y, np.where(met, y, linear))[1])
+        slope = slope[:, outputs] if slope.shape[1] > 1 else slope  # Each has its own quantile.
+        density = _density_at_zero(linear - y, share * ~met, np.count_nonzero(share))
+        return Derivatives(slope * (density > 0), np.broadcast_to(density, linear.shape))
+
+    def _is_met(self, residual: np.ndarray) -> np.ndarray:
+        """Mark the rows that a quantile model passes through."""
+        share = self.rows.share
+        return (abs(residual) <= _MET * (abs(residual) @ share)[..., None]) & (share > 0)
 
     def degrees_of_freedom(self) -> np.ndarray:
         """Return (candidates, models)."""
@@ -74,10 +98,9 @@ class OnePathModels:
             if datafit.smooth:
                 return path.degrees_of_freedom(self._derivatives(outputs, linear))
             # A quantile model has one for each row that it passes through, but for ties in y.
-            miss = abs(linear + self._offset(outputs) - to_host(data.y[outputs]))[:, 0]
-            met = (miss <= _MET * (miss @ self.rows.share)[:, None]) & (self.rows.share > 0)
+            met = self._is_met(linear + self._offset(outputs) - to_host(data.y[outputs]))
             size = path.active.sum(axis=(1, 2))
-            size = np.where(path.l2 > 0, np.minimum(size, met.sum(axis=1)), size)
+            size = np.where(path.l2 > 0, np.minimum(size, met.sum(axis=(1, 2))), size)
             return (size - data.fit_intercept).clip(0)
 
         return np.stack(list(map(of, self.models)), axis=1)
@@ -85,7 +108,8 @@ class OnePathModels:
     def _left_out(self, outputs: slice) -> np.ndarray:
         if self._latest[0] != outputs:
             linear = self._in_sample(outputs)
-            self._path(outputs).leave_out(linear, self._derivatives(outputs, linear))
+            crowded = self._path(outputs).leave_out(linear, self._derivatives(outputs, linear))
+            self.crowded[:, outputs] = crowded[:, None]
             self._latest = outputs, linear
         return self._latest[1]
 
@@ -102,6 +126,7 @@ class OnePathModels:
     def path(self) -> Path:
         return self.full.path()
 
+    @np.errstate(over="ignore", invalid="ignore")  # Such a loss is never the best.
     def standard_error(self, per_target: bool) -> np.ndarray:
         """Return that of the datafit's default score over rows, (candidates, models or 1)."""
         datafit, share = self.data.datafit, self.rows.share
@@ -127,6 +152,13 @@ class OnePathModels:
         return np.stack(
             [of(one) for one in (each if per_target else [sum(each) / len(self.models)])], 1
         )
+
+
+def unless_crowded(scorer: Scorer, models: Any, test: Array, n_candidates: int) -> Array:
+    """Score `OnePathModels`, and rule out those whose left-out predictions cannot be trusted."""
+    scores, crowded = scorer(models, test, n_candidates), models.models.crowded
+    crowded = crowded if scores.shape[1] > 1 else crowded.any(axis=1, keepdims=True)
+    return namespace(scores).where(crowded, -np.inf, scores)
 
 
 class OnePathProblem(PathProblem):
