@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from jaxreg import CoxRegressor, CoxRegressorCV, datafits
 from jaxreg.exceptions import ConvergenceWarning
@@ -142,3 +143,14 @@ def test_a_strong_effect_does_not_warn():
     assert model.coef_[3] == pytest.approx(5, rel=0.4)
     with pytest.raises(ValueError, match="times has NaN, at position 1"):
         model.predict_survival(X, [1, np.nan])
+
+
+def test_a_sparse_path_that_nearly_orders_the_rows_converges():
+    rng = np.random.default_rng(8)
+    X = rng.normal(size=(60, 90)) * (rng.random((60, 90)) < 0.3)
+    y = np.c_[rng.exponential(np.exp(-X[:, 0])), rng.random(60) < 0.7]
+    model = CoxRegressorCV(alphas=10, eps=0.03, cv=2, max_iter=100)
+    dense = model.fit(X, y, strata=np.arange(60) % 10).cv_scores_
+    assert_close(
+        model.fit(sparse.csr_array(X), y, strata=np.arange(60) % 10).cv_scores_, dense, 1e-2
+    )

@@ -200,11 +200,14 @@ class SmoothLoss(NamedTuple):
         diagonal = self.reduce_blocks(lambda rows: self._squares(flat[:, rows], rows), size, flops)
         scale = _coordinate_scale(diagonal.reshape(*own.shape[:2], -1), own)
         n_rows, n_columns = self.design.shape
-        is_dense = isinstance(self.design, np.ndarray | jax.Array)
         is_small = n_columns <= min(3 * n_rows, LARGEST_HESSIAN)
-        if self.datafit.couples_rows and coupled and is_dense and is_small:
-            return RowCoupledHessian(self, own, (linear, share), scale)
+        if self.datafit.couples_rows and coupled and is_small and (dense := self._as_dense()):
+            return RowCoupledHessian(dense, own, (linear, share), scale)
         return self._hessian(own, cross, scale)
+
+    def _as_dense(self) -> SmoothLoss | None:
+        """Return the loss on a plain matrix, if the terms between rows are worth one."""
+        return self if isinstance(self.design, np.ndarray | jax.Array) else None
 
     def _hessian(self, *arrays: Any) -> Hessian:
         return Hessian(self, *arrays)

@@ -10,6 +10,10 @@ from jaxreg._objective.smooth_loss import Hessian, SmoothLoss
 from jaxreg._objective.sparse_quadratic import SparseFactor, is_matrix_free
 from jaxreg._runtime.arrays import Array, divide
 
+# With up to this many rows for each column, a model can nearly order the rows, and the terms
+# between them then matter. They are formed from a dense copy of at most this many entries.
+_FEW_ROWS, _MOST_DENSE = 4, 2**23
+
 
 class SparseSmoothLoss(SmoothLoss):
     __slots__ = ()
@@ -35,6 +39,12 @@ class SparseSmoothLoss(SmoothLoss):
     @property
     def cheap_hessian(self) -> bool:
         return True
+
+    def _as_dense(self) -> SmoothLoss | None:
+        n_rows, n_columns = self.design.shape
+        if n_rows > _FEW_ROWS * n_columns or n_rows * n_columns > _MOST_DENSE:
+            return None
+        return SmoothLoss(*self._replace(design=self.dense_columns(np.arange(n_columns)).T))
 
     def _hessian(self, *arrays: Any) -> Hessian:
         return SparseHessian(self, *arrays)
