@@ -23,6 +23,7 @@ from tests.support import (
     assert_same_model,
     counts,
     fitted_names,
+    only_thorough,
     reference,
     regression,
     slow,
@@ -115,6 +116,21 @@ def test_the_model_follows_the_stream_and_the_parameters_of_the_last_call():
     assert_same_model(model, Ridge().fit(X, y))
     assert_same_model(model.partial_fit(), Ridge(500.0).fit(X, y))
     assert_same_model(model.fit(X[:50], y[:50]), Ridge(500.0).fit(X[:50], y[:50]))
+
+
+@only_thorough
+def test_bands_are_tuned_as_in_one_fit():
+    X, y = regression(LONG, noise=5)
+    model = jaxreg.BandedRidgeCV(np.arange(8) // 4, cv=3)
+    ours, expected = streamed(model, X, y), at_once(model, X, y)
+    assert_same_model(ours, expected, 1e-6)
+    assert_close(ours.cv_scores_, expected.cv_scores_, 1e-6)
+
+
+def test_a_summary_solves_the_stream():
+    X, y = regression(LONG)
+    model = RidgeCV(ALPHAS, cv=3)
+    assert repr(streamed(model, X, y).summary()) == repr(at_once(model, X, y).summary())
 
 
 def test_folds_may_be_given():
