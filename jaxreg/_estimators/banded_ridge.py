@@ -118,6 +118,7 @@ class BandedRidgeCV(Incremental):
             alpha_=result.alphas if apart else result.alphas[0],
             cv_scores_=result.scores if len(result.coef) > 1 else result.scores[:, 0],
             best_score_=one_or_many(np.nanmean(result.scores, axis=0 if apart else None)),
+            _report_={"converged": bool(result.converged.all())},
             n_iter_=one_or_many(result.n_iter),
         )
 

@@ -11,11 +11,12 @@ import numpy as np
 from jaxreg._estimators.fitting import one_or_many, without_lone_target
 from jaxreg._estimators.held_out import check_scoring, target_names
 from jaxreg._estimators.permuted_refits import permuted_scores
+from jaxreg._estimators.ridge import RidgeModel
 from jaxreg._estimators.study import Study
 from jaxreg._estimators.table import Table
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.row_labels import number_labels
-from jaxreg._runtime.arrays import chunks
+from jaxreg._runtime.arrays import chunks, is_csr
 from jaxreg._runtime.devices import settings_for
 from jaxreg._runtime.progress import expect, progress_bar
 from jaxreg._runtime.sharding import to_host
@@ -147,7 +148,9 @@ def permutation_test(
 def _batch_size(study: Study) -> int:
     """Return how many permutations fit in memory at once."""
     n_models = len(study.folds.train) if study.inner is None else 1 + len(study.inner[0].train)
-    n_models *= DEFAULT_ALPHAS if study.posed is None else 1
+    # Direct ridge scores its candidates without holding their coefficients.
+    is_direct = isinstance(study.estimator, RidgeModel) and not is_csr(study.inputs.X)
+    n_models *= DEFAULT_ALPHAS if study.posed is None and not is_direct else 1
     column = _ROW_BYTES * study.n_rows + _COEF_BYTES * n_models * study.inputs.X.shape[1]
     return settings_for(study.inputs.X).chunk_bytes // (column * _moving(study).shape[1])
 

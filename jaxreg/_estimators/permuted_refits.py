@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxreg._design.data import Data, Rows
 from jaxreg._estimators.held_out import held_out_scores, in_place, outer_scorer, scores_of
+from jaxreg._estimators.path_cv import PathCV
 from jaxreg._estimators.refits import (
     Refit,
     at_one_alpha,
@@ -26,6 +27,7 @@ from jaxreg._problems.result import Path
 from jaxreg._runtime.arrays import Array, concatenate, divide, is_csr, namespace
 from jaxreg._runtime.progress import counted_as
 from jaxreg._runtime.sharding import to_host
+from jaxreg._selection.criteria.information import INFORMATION_CRITERIA
 from jaxreg._selection.folds import Folds
 from jaxreg._selection.scorers import Scorer, decisions, held_out
 from jaxreg._selection.scores import CLASSIFICATION_SCORES
@@ -33,6 +35,13 @@ from jaxreg._selection.scores import CLASSIFICATION_SCORES
 # X is repeated for each class up to this many entries. Beyond it, the calls that a batch saves
 # cost less than the rows that it adds.
 _MOST_REPEATED = 2**17
+# What chooses a classifier's alpha from each column of y, without knowing the rows' classes.
+_WITHOUT_CLASSES = (
+    *INFORMATION_CRITERIA,
+    "neg_log_loss",
+    "neg_mean_squared_error",
+    "neg_mean_deviance",
+)
 
 
 def permuted_scores(
@@ -132,6 +141,9 @@ def _can_be_targets(study: Study) -> bool:
     weighs = getattr(estimator, "adaptive", False) or getattr(estimator, "class_weight", None)
     if weighs or inputs.joint or inputs.outcomes is not None:
         return False
+    is_wide = inputs.X.shape[1] > study.n_rows
+    if is_wide and isinstance(estimator, PathCV) and inputs.datafit.is_quadratic:
+        return False  # On wide data only a lone target gets exact starts, which beat any batch.
     if study.posed is not None or estimator.alpha_per_target or inputs.y.size == study.n_rows:
         return True
     # Targets that share an alpha can be scored together, if their grid depends on X alone.
@@ -165,18 +177,23 @@ def _tuned_targets(study: Study, orders: np.ndarray, fold: int, train: np.ndarra
 
     scope = placed(wide, tuner._parameters(), iterative=not isinstance(estimator, RidgeModel))
     with counted_as(len(orders)), scope as (data, options):
-        by_loss = scoring in ("neg_log_loss", "neg_mean_squared_error", "neg_mean_deviance")
-        apart = callable(scoring) or (inputs.codes is not None and not by_loss)
-        scorer = _each_apart(make, inputs, data, orders) if apart else make(wide, data)
-
-        def by_column(models: FoldModels, test: Array, n_candidates: int) -> Array:
-            scores = scorer(models, test, n_candidates).reshape(n_candidates, len(orders), -1)
-            if not estimator.alpha_per_target:
-                scores = namespace(scores).repeat(scores.mean(axis=2), width, axis=1)
-            return scores.reshape(n_candidates, -1)
-
-        model = tuner._search(wide, data, options, folds, by_column).model
+        scorer = None
+        if callable(scoring) or (inputs.codes is not None and scoring not in _WITHOUT_CLASSES):
+            scorer = _each_apart(make, inputs, data, orders)
+        if width > 1 and not estimator.alpha_per_target:
+            scorer = _pooled(scorer or make(wide, data), len(orders), width)
+        model = tuner._search(wide, data, options, folds, scorer).model
         return Refit.of(*model.solution(data.design.shift)[:2], None)
+
+
+def _pooled(scorer: Scorer, n_orders: int, width: int) -> Scorer:
+    """Give the columns of each permutation their mean score, so that they choose one alpha."""
+
+    def pooled(models: FoldModels, test: Array, n_candidates: int) -> Array:
+        scores = scorer(models, test, n_candidates).reshape(n_candidates, n_orders, -1)
+        return namespace(scores).repeat(scores.mean(axis=2), width, axis=1)
+
+    return pooled
 
 
 def _can_be_weights(study: Study, orders: np.ndarray) -> bool:
