@@ -100,7 +100,7 @@ def test_every_estimator_equals_the_loop(model, y):
     assert not hasattr(model, "coef_")
 
 
-@pytest.mark.parametrize("data", [(X, y), regression(WIDE)], ids=["tall", "wide"])
+@pytest.mark.parametrize("data", [(X, y), regression(WIDE), slow(regression((200, 64)))])
 def test_one_batch_equals_scikit_learns_own_lasso(data, monkeypatch):
     monkeypatch.setattr(refits, "by_fit", None)
     options = {"alphas": 10, "eps": 0.01, "cv": 3}

@@ -14,6 +14,8 @@ from jaxreg._runtime.parallel import parallel_map
 
 # Gram matrices that one thread takes. Fewer repeat more calls, and more leave threads idle.
 _GRAM_BATCH = 8
+# With fewer features, a solve is mostly calls, and threads would only wait for the GIL.
+_THREADED_FEATURES = 64
 
 
 class _OneFold(NamedTuple):
@@ -53,12 +55,14 @@ class SeveralGrids(PathProblem):
         return super()._solve(folds, grid, start, finish=True)
 
     def _solve(self, folds: slice, grid: Grid, start: Path | None, finish: bool) -> Path:
+        n_features = self.data.design.shape[1]
+        if self.folds.sums is None or start is not None or n_features < _THREADED_FEATURES:
+            return super()._solve(folds, grid.for_folds(folds), start, finish)
         first, stop, _ = folds.indices(len(self.train))
-        size = stop if self.folds.sums is None or start is not None else _GRAM_BATCH
 
         def solve(part: slice) -> Path:
             own = slice(first + part.start, first + part.stop)
             return PathProblem._solve(self, own, grid.for_folds(own), start, finish)
 
-        paths = parallel_map(solve, chunks(stop - first, size), math.inf)
-        return join_paths(list(paths), self.data.design.shape[1], axis=0)
+        paths = parallel_map(solve, chunks(stop - first, _GRAM_BATCH), math.inf)
+        return join_paths(list(paths), n_features, axis=0)
