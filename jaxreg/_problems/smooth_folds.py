@@ -11,13 +11,13 @@ from jaxreg._design.tails import UNCENTRED_SQUARE
 from jaxreg._design.units import Units
 from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._objective.gaps import SATURATED
-from jaxreg._objective.smooth_loss import LARGEST_HESSIAN
+from jaxreg._objective.smooth_loss import LARGEST_HESSIAN, SmoothLoss
 from jaxreg._objective.standardise import smooth_loss, standardise
 from jaxreg._problems.batch import Pieces, StandardisedBatch
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.result import Options
 from jaxreg._runtime.arrays import Array, is_traced, namespace, on_host, probes, select, stack
-from jaxreg._runtime.parallel import matmul
+from jaxreg._runtime.parallel import CACHED_ENTRIES, matmul
 from jaxreg._runtime.shapes import Columns
 from jaxreg._terms.smooth_dual import Baseline, Unpenalised
 from jaxreg._terms.smooth_term import SmoothTerm
@@ -32,6 +32,8 @@ _MOST_TRACED_FREE = 16
 _FOLDS_APART = 150
 # From this many features for each row on, X counts as wide.
 _WIDE = 1.5
+# With fewer targets in a piece, its products are slow.
+_LEAST_TARGETS = 16
 
 
 def is_wide(data: Data) -> bool:
@@ -163,7 +165,11 @@ class SmoothFolds:
     def pieces(self, n_folds: int, grid: Grid) -> Pieces:
         needed = self.bytes_per_fold(self.data, grid.size) * n_folds
         size = self.options.settings.chunk_bytes * len(self.data.y) // needed
-        return Pieces(size, False, self.options)
+        if grid.size > 1 or not on_host(self.total) or type(self.loss) is not SmoothLoss:
+            return Pieces(size, False, self.options)
+        # Threads take the targets in pieces whose predictions stay in cache.
+        cached = max(2 * CACHED_ENTRIES // (n_folds * len(self.data.weight)), _LEAST_TARGETS)
+        return Pieces(min(size // 2, cached), True, self.options)
 
     def batch(self, folds: slice, targets: slice) -> StandardisedBatch:
         xp, total = namespace(self.total), self.total[folds]
