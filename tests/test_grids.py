@@ -53,6 +53,14 @@ def test_a_grid_reaches_down_to_faint_noise(kind):
     assert model.cv_scores_.mean(axis=0).max() == pytest.approx(model.best_score_)
 
 
+def test_a_short_grid_that_has_moved_still_starts_at_the_null_model():
+    X, y = regression(noise=1e-3)
+    alphas = LassoCV(alphas=8).fit(X, y).alphas_
+    assert alphas[0] == pytest.approx(abs((y - y.mean()) @ X).max() / len(y))
+    assert alphas[-1] < 1e-5 * alphas[0]
+    assert_close(alphas[1:-1] / alphas[2:], np.full(6, 3.0))
+
+
 def test_a_grid_crosses_the_plateau_behind_a_column_in_large_units():
     X, y = regression()
     plain = LassoCV().fit(X, y)

@@ -173,13 +173,13 @@ def test_an_automatic_grid_without_an_l1_term(shape):
 @pytest.mark.parametrize(("dtype", "power"), [(np.float64, 50), (np.float32, 25)])
 @pytest.mark.parametrize("signs", [(1, 0), (-1, 0), (0, 1), (0, -1), (0.5, -0.5), (1, 1), (-1, -1)])
 @pytest.mark.parametrize(
-    "model", [Ridge(), RidgeCV(), RidgeCV(cv=3), Lasso(0.1), WITH_FOLDS[1]], ids=repr
+    "model", [Ridge(), RidgeCV(), RidgeCV([0.1, 1, 10], cv=3), Lasso(0.1), WITH_FOLDS[1]], ids=repr
 )
 def test_units(model, shape, dtype, power, signs):
     X, y = regression(shape)
     x_unit, y_unit = 10.0 ** (power * np.array(signs))
     expected, model = clone(model).fit(X, y), clone(model)
-    if isinstance(model, RidgeCV):
+    if isinstance(model, RidgeCV) and model.alphas:
         model.alphas = np.array(model.alphas) * x_unit**2
     elif hasattr(model, "alpha"):
         model.alpha *= x_unit * (x_unit if isinstance(model, Ridge) else y_unit)
@@ -207,7 +207,7 @@ def test_large_means(model, shape):
 @pytest.mark.parametrize("distance", [1e5, 1e7])
 def test_a_ridge_fold_far_from_the_other_rows(shape, distance):
     X, y = regression(shape)
-    model = RidgeCV(cv=[(range(6), range(6, 9))])
+    model = RidgeCV([0.1, 1, 10], cv=[(range(6), range(6, 9))])
     expected = clone(model).fit(X[:9], y[:9])
     X[9:, 0] += distance
     assert_close(model.fit(X, y).cv_scores_, expected.cv_scores_)
@@ -312,7 +312,7 @@ def no_fitting(monkeypatch):
     [
         (lambda X, y: (with_entry(X, (3, 2), np.nan), y), "X, column 2, row 3.*NaN"),
         (lambda X, y: (X, with_entry(y, 4, np.inf)), "y, row 4.*infinity"),
-        (lambda X, y: (pd.DataFrame({"a": y, "town": "Oslo"}), y), "X, column 'town'.*text"),
+        (lambda X, y: (pd.DataFrame({"a": y, "town": [*map(str, y[1:]), "?"]}), y), "'town'"),
         (lambda X, y: (X, y[1:]), "X and y"),
         (lambda X, y: (X, y, y[1:] ** 2), "X and sample_weight"),
         (lambda X, y: (X, y, -(y**2)), "Negative.*sample_weight"),

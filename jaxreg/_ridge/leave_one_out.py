@@ -50,7 +50,9 @@ def _moments(parts: LeaveOneOut, root: Array) -> Array:
     errors *= root.astype(errors.dtype)
     errors *= errors
     xp, share = namespace(root), (root * root).astype(errors.dtype)
-    return xp.stack([errors.sum(axis=-1), xp.vecdot(errors, errors), errors @ share])
+    return xp.stack(
+        [errors.sum(axis=-1, dtype=root.dtype), xp.vecdot(errors, errors), errors @ share]
+    )
 
 
 def _held_entries(data: Data, n_alphas: int) -> float:

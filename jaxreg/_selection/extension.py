@@ -141,11 +141,14 @@ def best_on_edge(result: Search) -> tuple[np.ndarray, np.ndarray]:
 
 def _extended(alphas: np.ndarray, up: np.ndarray, down: np.ndarray) -> np.ndarray:
     """Extend descending grids, (choices, l1_ratios, alphas), each at the end that is marked."""
-    count, first, last = alphas.shape[2], np.log(alphas[..., 0]), np.log(alphas[..., -1])
-    reach = np.minimum(np.log(_REACH), first - last)
-    span = np.clip((count - 1) * np.log(_COARSEST_STEP), first - last, first - last + reach)
-    first = np.where(up[:, None], first + reach, last - reach + span)
-    moved = np.exp(np.linspace(first, first - span, count, axis=-1))
+    steps, last = alphas.shape[2] - 1, np.log(alphas[..., -1])
+    span = steps * (np.log(alphas[..., -2]) - last)
+    widest = np.maximum(steps * np.log(_COARSEST_STEP), span)
+    reach = np.minimum(np.log(_REACH), widest / 2)  # The old edge stays well inside.
+    wider = np.minimum(span + reach, widest)
+    first = np.where(up[:, None], last + span + reach, last - reach + wider)
+    moved = np.exp(np.linspace(first, first - wider, steps + 1, axis=-1))
+    moved[down, :, 0] = alphas[down, :, 0]  # A path still starts at the null model.
     return np.where((up | down)[:, None, None], moved, alphas)
 
 
