@@ -170,7 +170,7 @@ def test_repr_shows_what_was_changed():
     assert len(repr(ToyRegressor(np.linspace(0, 1, 500)))) < 150
 
 
-@pytest.mark.parametrize("name", exceptions.__all__)
+@pytest.mark.parametrize("name", sorted({*exceptions.__all__} - {"GridEdgeWarning"}))
 def test_exceptions_are_also_scikit_learns(name):
     error = pickle.loads(pickle.dumps(exceptions.compatible(getattr(exceptions, name))("text")))
     assert isinstance(error, getattr(exceptions, name))

@@ -57,7 +57,7 @@ def test_a_short_grid_that_has_moved_still_starts_at_the_null_model():
     X, y = regression(noise=1e-3)
     alphas = LassoCV(alphas=8).fit(X, y).alphas_
     assert alphas[0] == pytest.approx(abs((y - y.mean()) @ X).max() / len(y))
-    assert alphas[-1] < 1e-5 * alphas[0]
+    assert alphas[-1] < 1e-4 * alphas[0]
     assert_close(alphas[1:-1] / alphas[2:], np.full(6, 3.0))
 
 

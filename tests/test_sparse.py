@@ -61,7 +61,7 @@ MODELS = {
     "ridge": (Ridge(), two_targets),
     "ridge-positive": (Ridge(positive=True), np.copy),
     "ridge-loo": (RidgeCV(), np.copy),
-    "ridge-cv": (RidgeCV(cv=3), two_targets),
+    "ridge-cv": (RidgeCV([0.1, 1, 10], cv=3), two_targets),
     "ridge-classes": (RidgeClassifier(), classes(3)),
     "ridge-classes-loo": (RidgeClassifierCV(), classes(2)),
     "lasso": (Lasso(0.05), two_targets),

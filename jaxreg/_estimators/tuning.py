@@ -27,6 +27,7 @@ from jaxreg._selection.criteria.information import INFORMATION_CRITERIA, Informa
 from jaxreg._selection.criteria.problem import FinishedPathProblem, OnePathProblem, unless_crowded
 from jaxreg._selection.extension import Extension, best_on_edge
 from jaxreg._selection.folds import Folds, leave_one_out_folds, make_folds
+from jaxreg._selection.grids import penalised_variances
 from jaxreg._selection.scorers import Scorer, make_scorer
 from jaxreg._selection.search import Search, out_of_fold, search
 from jaxreg.datafits import Datafit
@@ -130,7 +131,7 @@ class Tuned(LinearModel):
         negligible = functools.partial(_negligible_gain, scoring, problem.data.datafit)
         # Ridge's grid starts at the null model.
         may_rise = isinstance(problem, PathProblem)
-        return Extension(negligible, may_rise, to_host(problem.variances()))
+        return Extension(negligible, may_rise, penalised_variances(problem))
 
     def _search(
         self,

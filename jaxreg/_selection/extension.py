@@ -79,15 +79,13 @@ class Extension(NamedTuple):
 
     negligible: Negligible
     may_rise: bool  # whether a grid without an L1 term can start too low
-    variances: np.ndarray  # see `Problem.variances`
+    variances: np.ndarray  # of the penalised columns
 
     def _moves(self, first: _Curves, latest: _Curves) -> _Moves:
         margin = self.negligible(latest.best, first.scores[:, 0])
-        smooth, variances = latest.l1_ratios == 0, self.variances[self.variances > 0]
+        smooth, variances = latest.l1_ratios == 0, self.variances
         rises = self.may_rise & smooth & latest.improves_at(0, margin)
         improving = rises | latest.improves_at(-1, margin)
-        if not len(variances):
-            return _Moves(rises, improving & ~rises, improving, margin)
         # The score may also end flat because columns in small units have yet to enter.
         needed = np.log(_LATE_ENTRY) + np.ptp(np.log(variances)) / np.where(smooth, 1, 2)
         depth = np.log(first.alphas[:, 0] / latest.alphas[:, -1])

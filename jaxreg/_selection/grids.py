@@ -23,8 +23,12 @@ _L2_RANGE = np.array([30, 3e-3])
 _RIDGE_FIRST, _RIDGE_LAST = 10, 1e-4
 # Its length, where a spectrum serves all alphas, and where each takes iterations.
 _RIDGE_ALPHAS, _ITERATIVE_RIDGE_ALPHAS = 50, 12
+# Iterations slow down as alpha falls, so their grid ends at this share of the total variance.
+_ITERATIVE_RIDGE_LAST = 0.02
 # Columns with less than this share of the median variance are left to an extension of the grid.
 _FAINT = 1e-6
+# No extension reaches a column with less than this share of the largest variance.
+_OUT_OF_REACH = 1e-24
 
 
 def automatic_alphas(alpha_max: Array, l1_ratios: np.ndarray, eps: float, count: int) -> Array:
@@ -64,23 +68,21 @@ def descending_grid(
     return make_grid, count
 
 
-def _penalised_variances(problem: Problem) -> np.ndarray:
+def penalised_variances(problem: Problem) -> np.ndarray:
+    """Return those of the columns that some alpha could let into the model, or else 1."""
     variances = to_host(problem.variances()).astype(np.float64)
-    return variances[variances > 0] if variances.any() else np.ones(1)
+    return variances[variances > _OUT_OF_REACH * variances.max()] if variances.any() else np.ones(1)
 
 
 def _total_weight(problem: Problem) -> float:
     return float(to_host(problem.data.weight).sum())
 
 
-def _l2_range(variances: np.ndarray) -> np.ndarray:
-    # A median, unlike a sum, is not carried off by one column in large units.
-    return _L2_RANGE * len(variances) * np.median(variances)
-
-
 def logistic_grid(problem: Problem, count: int, l1_ratios: np.ndarray) -> Grid:
     """Return a descending grid that all the ratios share, against the summed loss."""
-    smooth = [] if l1_ratios.all() else [_l2_range(_penalised_variances(problem))]
+    variances = penalised_variances(problem)
+    # A median, unlike a sum, is not carried off by one column in large units.
+    smooth = [] if l1_ratios.all() else [_L2_RANGE * len(variances) * np.median(variances)]
     sparse = l1_ratios[l1_ratios > 0]
     largest = to_host(problem.alpha_max()) * _total_weight(problem) if len(sparse) else [0.0]
 
@@ -99,9 +101,9 @@ def ridge_grid(alphas: Any, iterative: bool) -> tuple[Callable[[Problem], Grid],
     count = _ITERATIVE_RIDGE_ALPHAS if iterative else _RIDGE_ALPHAS
 
     def make_grid(problem: Problem) -> Grid:
-        variances, total = _penalised_variances(problem), _total_weight(problem)
-        least = max(variances.min(), _FAINT * np.median(variances))
-        last = _l2_range(variances)[1] if iterative else _RIDGE_LAST * total * least
+        variances, total = penalised_variances(problem), _total_weight(problem)
+        least = variances[variances > _FAINT * np.median(variances)].min()
+        last = _ITERATIVE_RIDGE_LAST * variances.sum() if iterative else _RIDGE_LAST * total * least
         values = np.geomspace(_RIDGE_FIRST * total * variances.sum(), last, count)
         return Grid.of(values, np.zeros(1), summed=True)
 
