@@ -218,7 +218,7 @@ class Tuned(LinearModel):
     def _report(self, inputs: Inputs, folds: Folds, result: Search) -> dict[str, Any]:
         """Return what `summary` says beyond the attributes."""
         scoring, problem = self._scoring(inputs, folds), result.problem
-        report = {
+        report: dict[str, Any] = {
             "scoring": scoring if isinstance(scoring, str) else None,
             "criterion": self.criterion,
             "converged": bool(result.model.converged.all() and result.unmet_gap == 0),

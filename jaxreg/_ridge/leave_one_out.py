@@ -114,7 +114,8 @@ class LeaveOneOutModels:
             errors = (_squared_error(self._parts(block), root[block]) for block in self.blocks)
             return sum(errors) * self.unit**2
         # One target's standard error comes almost free, while its blocks are at hand.
-        self._moments = sum(_moments(self._parts(block), root[block]) for block in self.blocks)
+        moments = [_moments(self._parts(block), root[block]) for block in self.blocks]
+        self._moments = sum(moments[1:], moments[0])
         return self._moments[0] * self.unit**2
 
     def standard_error(self, per_target: bool) -> Array:

@@ -25,7 +25,7 @@ class InformationScorer:
     def __init__(self, criterion: str, data: Data, options: Options) -> None:
         self.criterion, self.data, self.options = criterion, data, options
         self.weight = to_host(data.weight).astype(np.float64)
-        self.n_rows = self.weight.sum()
+        self.n_rows = float(self.weight.sum())
         if self.n_rows < 2:
             raise ValueError(
                 f"criterion={criterion!r} counts sample_weight as numbers of rows, and they sum to "

@@ -1,5 +1,6 @@
 """Any datafit and penalty on all rows, as a problem whose one fold holds a model for each row."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -77,7 +78,7 @@ class OnePathModels:
         met, share = self._is_met(linear - y), self.rows.share
         slope = to_host(datafit.loss_and_slope(y, np.where(met, y, linear))[1])
         slope = slope[:, outputs] if slope.shape[1] > 1 else slope  # Each has its own quantile.
-        density = _density_at_zero(linear - y, share * ~met, np.count_nonzero(share))
+        density = _density_at_zero(linear - y, share * ~met, int(np.count_nonzero(share)))
         return Derivatives(slope * (density > 0), np.broadcast_to(density, linear.shape))
 
     def _is_met(self, residual: np.ndarray) -> np.ndarray:
@@ -130,9 +131,8 @@ class OnePathModels:
     def standard_error(self, per_target: bool) -> np.ndarray:
         """Return that of the datafit's default score over rows, (candidates, models or 1)."""
         datafit, share = self.data.datafit, self.rows.share
-        unit = (
-            1 if datafit.default_scoring == "neg_log_loss" else 2
-        )  # A deviance is twice the loss.
+        # A deviance is twice the loss, and the squared error of several tasks is their mean.
+        unit = 1.0 if datafit.default_scoring == "neg_log_loss" else 2.0
         unit /= self.data.n_outputs if datafit.is_quadratic else 1
         n_rows = np.count_nonzero(share)
 
@@ -149,9 +149,9 @@ class OnePathModels:
             return unit * np.sqrt(np.vecdot(spread, spread) * n_rows / (n_rows - 1))
 
         each = map(losses, self.models)
-        return np.stack(
-            [of(one) for one in (each if per_target else [sum(each) / len(self.models)])], 1
-        )
+        if per_target:
+            return np.stack(list(map(of, each)), axis=1)
+        return of(functools.reduce(np.add, each) / len(self.models))[:, None]
 
 
 def unless_crowded(scorer: Scorer, models: Any, test: Array, n_candidates: int) -> Array:
