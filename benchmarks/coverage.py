@@ -114,8 +114,8 @@ COX = jaxreg.CoxRegressorCV(alphas=12, eps=0.1)
 SETTINGS = {
     "least squares, classical": Setting(OLS, (30, 10), covariance="classical"),
     "least squares, unequal variances": Setting(OLS, TALL, unequal),
-    "least squares, 50 clusters": Setting(OLS, TALL, n_clusters=50),
     "logistic": Setting(jaxreg.LogisticRegression(alpha=0), TALL, binary),
+    "logistic, few rows": Setting(jaxreg.LogisticRegression(alpha=0), (200, 30), binary),
     "Poisson, overdispersed": Setting(
         jaxreg.PoissonRegressor(alpha=0), TALL, overdispersed, size=0.3
     ),
@@ -127,7 +127,10 @@ SETTINGS = {
     "lasso, correlation 0.9": Setting(LASSO, WIDE, design=autoregressive(0.9)),
     "lasso, ten factors": Setting(LASSO, WIDE, design=factor_model),
     "lasso, 50 clusters": Setting(LASSO, LARGE, n_clusters=50),
+    "lasso, tall, 50 clusters": Setting(LASSO, TALL, n_clusters=50),
     "lasso, fixed alpha": Setting(jaxreg.Lasso(0.15), WIDE, unequal),
+    "lasso, 50 effects": Setting(LASSO, WIDE, n_effects=50),
+    "lasso, huge alpha": Setting(jaxreg.Lasso(100), WIDE, design=factor_model),
     "ridge": Setting(jaxreg.RidgeCV(alphas=np.geomspace(10, 1e4, 10)), WIDE),
     "elastic net": Setting(jaxreg.ElasticNetCV(**GRID), WIDE),
     "L1 logistic": Setting(LOGISTIC, LARGE, binary),
@@ -141,10 +144,8 @@ SETTINGS = {
         jaxreg.PoissonRegressor(alpha=0), TALL, overdispersed, size=0.3, covariance="classical"
     ),
     "broken: least squares, rare indicators": Setting(OLS, (300, 100), design=rare),
-    "broken: 12 clusters": Setting(OLS, TALL, n_clusters=12),
-    "broken: logistic, few rows": Setting(jaxreg.LogisticRegression(alpha=0), (200, 30), binary),
-    "broken: lasso, 50 effects": Setting(LASSO, WIDE, n_effects=50),
-    "broken: lasso, huge alpha": Setting(jaxreg.Lasso(100), WIDE, design=factor_model),
+    "broken: least squares, 50 clusters": Setting(OLS, TALL, n_clusters=50),
+    "broken: least squares, 12 clusters": Setting(OLS, TALL, n_clusters=12),
     "broken: L2 logistic, strong effects": Setting(
         jaxreg.LogisticRegression(), (200, 60), binary, size=1
     ),

@@ -291,6 +291,18 @@ def test_rounding_is_no_evidence():
     assert found.pvalue[1:].min() > 0.3
 
 
+def test_a_penalised_models_clustered_errors_allow_for_leverage():
+    found = confidence_intervals(Lasso(), X, y, clusters=CLUSTERS)
+    design, together = sm.add_constant(X), np.equal.outer(CLUSTERS, CLUSTERS)
+    rows = np.linalg.pinv(design)[1:]
+    rest = np.eye(200) - design @ np.linalg.pinv(design)
+    terms = rows * (rest @ y)
+    # Unsquared, this would leave the variance unbiased for errors that are independent and alike.
+    factor = np.vecdot(rows, rows) / np.vecdot(rows @ (rest * together), rows)
+    factor = np.maximum(factor**2, 25 / 24 * 199 / 195)
+    assert_close(found.std_error**2, np.vecdot(terms @ together, terms) * factor)
+
+
 def test_groups_are_clusters_by_default():
     expected = confidence_intervals(LassoCV(), X, y, clusters=CLUSTERS.astype(str))
     assert_same(confidence_intervals(LassoCV(), X, y, groups=CLUSTERS), expected)
@@ -347,7 +359,7 @@ def test_refusals(model, arguments, message):
     [
         ("least squares, unequal variances", 150),
         ("lasso, fixed alpha", 40),
-        slow("least squares, 50 clusters", 150),
+        slow("lasso, tall, 50 clusters", 300),
         slow("default L2 logistic", 100),
         slow("L1 Poisson", 40),
         slow("L1 Cox", 40),

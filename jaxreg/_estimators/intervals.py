@@ -181,7 +181,7 @@ def confidence_intervals(
         if not is_estimated.any():
             raise ValueError("No coefficient is left to estimate: the model fixes them all.")
         estimated, is_penalised = asked[is_estimated], _is_penalised(grid, options, usable)
-        sandwich = sandwich._replace(floored=is_penalised)
+        sandwich = sandwich._replace(corrected=is_penalised)
         if not (is_penalised and needs_penalty(data, options)):
             found = unpenalised(data, options, estimated, sandwich)
     if found is None and is_penalised:

@@ -8,7 +8,7 @@ nodewise lasso, and u corrects for the degrees of freedom that the fit has spent
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy from scipy.sparse import csr_array
@@ -38,6 +38,8 @@ _STRONGER = 2
 _RUNAWAY = 0.1
 # A robust variance that rests on fewer rows than this is too noisy, and usually too small.
 FEW_ROWS = 10
+# The least share of a cluster's noise that its residuals are taken to hold.
+_LEAST_LEFT = 0.1
 # A feature with less than this share of its information left is reproduced by those in use.
 _SPANNED = 1e-9
 # Features in a chunk, and float64 vectors that each holds, as long as a row or a column of X.
@@ -47,7 +49,9 @@ _CHUNK, _VECTORS = 256, 12
 class Covariance(NamedTuple):
     classical: bool
     clusters: np.ndarray | None  # (rows,) codes from zero
-    floored: bool = False  # whether a robust variance on few rows is at least the pooled one
+    # Whether to correct a robust variance that rests on few rows, or on clusters that the fit has
+    # bent towards. The usual formulas of unpenalised models do not.
+    corrected: bool = False
 
 
 class Estimates(NamedTuple):
@@ -188,8 +192,11 @@ def _membership(codes: np.ndarray) -> csr_array:
 class _Sandwich:
     """The variance of the slope along a direction."""
 
-    def __init__(self, scores: Scores, n_fitted: float, covariance: Covariance) -> None:
-        self.scores, self.classical, self.members = scores, covariance.classical, None
+    def __init__(self, information: Information, covariance: Covariance) -> None:
+        scores, n_fitted = information.scores, information.n_fitted
+        self.scores, self.classical = scores, covariance.classical
+        self.members: Any = None
+        self.basis = None  # (rows, fitted) orthonormal under the Hessian
         n_rows = np.count_nonzero(scores.weight)
         self.residual_df = n_rows - n_fitted
         if self.residual_df < 0.5:
@@ -202,6 +209,21 @@ class _Sandwich:
             self.members = _membership(covariance.clusters)
             n_clusters = np.count_nonzero(self.members @ scores.weight)
             self.inflation = n_clusters / (n_clusters - 1) * (n_rows - 1) / self.residual_df
+            if covariance.corrected:
+                require_memory(16 * n_rows * len(information.root.T), information.data, ADVICE)
+                self.basis = np.ascontiguousarray(information.predict(information.root.T).T)
+
+    def _inflation(self, directions: Array) -> Array | float:
+        """Make up for the share of each cluster's part of a direction that the fit takes.
+
+        The power is the jackknife's, since noise that a cluster shares is the most easily fitted.
+        """
+        if self.basis is None:
+            return self.inflation
+        bent = directions * (self.scores.weight * self.scores.curvature)
+        taken = np.array([(((self.members * one) @ self.basis) ** 2).sum() for one in bent])
+        left = 1 - divide(taken, np.vecdot(bent, directions))
+        return np.maximum(np.maximum(left, _LEAST_LEFT) ** -2, self.inflation)
 
     def __call__(self, directions: Array) -> tuple[Array, Array]:
         """Also returns a variance that pools all rows, where too few carry the robust one."""
@@ -216,7 +238,7 @@ class _Sandwich:
         shares = divide(shares, shares.sum(axis=1, keepdims=True))
         pooled = information * scores.pooled() / self.residual_df
         is_thin = np.vecdot(shares, shares) * FEW_ROWS > 1
-        return np.vecdot(terms, terms) * self.inflation, pooled * is_thin
+        return np.vecdot(terms, terms) * self._inflation(directions), pooled * is_thin
 
 
 def _estimates(
@@ -228,7 +250,7 @@ def _estimates(
 ) -> Estimates:
     """`residuals_of` returns z, u and ``u·H x_j`` for some features."""
     information, scores = fit.information, fit.information.scores
-    sandwich = _Sandwich(scores, information.n_fitted, covariance)
+    sandwich = _Sandwich(information, covariance)
     if scores.loss.couples_rows and not fit.alpha:  # The estimator of Lin and Wei has no factor.
         sandwich.inflation = 1.0
     unidentified = information.support[~information.is_identified]
@@ -239,7 +261,7 @@ def _estimates(
         curvature = curvature * ~np.isin(own, unidentified)
         step = divide(residuals @ (scores.weight * scores.slope), curvature)
         variance, pooled = sandwich(unexplained)
-        variance = np.maximum(variance, pooled) if covariance.floored else variance
+        variance = np.maximum(variance, pooled) if covariance.corrected else variance
         spread = np.sqrt(variance + scores.rounding(unexplained))
         std_error = np.where(curvature > 0, divide(spread, curvature), np.inf)
         advance(len(own))
