@@ -31,9 +31,14 @@ from jaxreg._estimators.tweedie import (
     TweedieRegressor,
     TweedieRegressorCV,
 )
-from jaxreg.exceptions import ConvergenceWarning, DataConversionWarning, NotFittedError
+from jaxreg.exceptions import (
+    ConvergenceWarning,
+    DataConversionWarning,
+    GridEdgeWarning,
+    NotFittedError,
+)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BandedRidgeCV",
@@ -47,6 +52,7 @@ __all__ = [
     "GammaRegressorCV",
     "GeneralizedLinearEstimator",
     "GeneralizedLinearEstimatorCV",
+    "GridEdgeWarning",
     "GroupLasso",
     "GroupLassoCV",
     "Lasso",

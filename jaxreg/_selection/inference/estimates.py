@@ -25,7 +25,7 @@ from jaxreg._runtime.arrays import Array, chunks, divide
 from jaxreg._runtime.parallel import parallel_map
 from jaxreg._runtime.progress import advance, expect
 from jaxreg._selection.inference.information import Information
-from jaxreg._selection.inference.scores import Scores, scores_at
+from jaxreg._selection.inference.scores import scores_at
 
 # With this many rows for each coefficient, or events under a link, a fit needs no penalty.
 _ROWS_EACH, _EVENTS_EACH = 2, 20
