@@ -111,6 +111,7 @@ def test_scikit_learn_checks(estimator, check):
 def test_parameters_and_defaults_are_scikit_learns(model):
     ours, theirs = type(model)().get_params(), type(reference(model))().get_params()
     theirs = {name: value for name, value in theirs.items() if value not in ("deprecated", "warn")}
+    theirs |= {"alphas": None} if isinstance(model, RidgeCV) else {}  # Its grid follows the data.
     assert {name: ours[name] for name in theirs} == theirs
 
 
