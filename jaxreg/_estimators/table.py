@@ -1,7 +1,7 @@
 """Results that print as a table and convert to a data frame."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Literal
 lazy from html import escape
 
 import numpy as np
@@ -26,7 +26,7 @@ class Table(ABC):
     def _columns(self) -> dict[str, np.ndarray]:
         """Return one-dimensional arrays by name."""
 
-    def to_frame(self, backend: str = "pandas") -> Any:
+    def to_frame(self, backend: Literal["pandas", "polars"] = "pandas") -> Any:
         """Return the whole table as a data frame.
 
         Parameters
@@ -44,7 +44,7 @@ class Table(ABC):
             name: values.tolist() if values.dtype == object else values
             for name, values in self._arrays().items()
         }
-        return nw.from_dict(columns, backend=nw.Implementation(backend)).to_native()
+        return nw.from_dict(columns, backend=backend).to_native()
 
     def __repr__(self) -> str:
         columns = []

@@ -38,9 +38,8 @@ class Nodewise:
 
     def __init__(self, data: Data, usable: np.ndarray, dtype: type) -> None:
         self.design, self.dtype = data.design, dtype
-        loss, _ = rows_loss(data, np.ones((1, len(data.weight))))
-        self.loss: Any = loss
-        self.loss = self.loss._replace(per_scale=self.loss.per_scale * usable)
+        loss: Any = rows_loss(data, np.ones((1, len(data.weight))))[0]
+        self.loss = loss._replace(per_scale=loss.per_scale * usable)
         n_rows = 1 / (self.loss.root**4).sum()  # the effective number
         chance = np.sqrt(2 * np.log(usable.sum() + 1) / n_rows)
         self.correlation = min(_SHARE_OF_CHANCE * chance, _MOST_CORRELATION)

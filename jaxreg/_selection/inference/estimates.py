@@ -197,7 +197,7 @@ class _Sandwich:
         self.scores, self.classical = scores, covariance.classical
         self.members: Any = None
         self.basis = None  # (rows, fitted) orthonormal under the Hessian
-        n_rows = np.count_nonzero(scores.weight)
+        n_rows = int(np.count_nonzero(scores.weight))
         self.residual_df = n_rows - n_fitted
         if self.residual_df < 0.5:
             raise ValueError(
