@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.preprocessing import OneHotEncoder
 
 import jaxreg
-from jaxreg import GroupLasso, Lasso, LogisticRegression, PoissonRegressor, Ridge, functional
+from jaxreg import GroupLasso, Lasso, LogisticRegression, PoissonRegressor, Ridge, functional, plot
 from jaxreg._inputs.features import features_to_extend, features_to_fit
 from tests.support import TIGHT, assert_close, assert_same_model, reference, slow
 
@@ -166,6 +167,16 @@ def test_unpenalised_fits_drop_a_reference_level():
     assert jaxreg.CoxRegressor(alpha=0).fit(TABLE, SURVIVAL).coef_names_.tolist() == list(REDUCED)
 
 
+def test_a_plot_sets_an_unpenalised_model_beside_a_penalised_one():
+    models = [jaxreg.LinearRegression().fit(TABLE, y), Ridge().fit(TABLE, y)]
+    ax = plot.coefficients(models, Figure().subplots())
+    shown = [label.get_text() for label in ax.get_yticklabels()]
+    assert sorted(shown) == sorted(NAMES)
+    for model, bars in zip(models, ax.containers, strict=True):
+        coef = dict(zip(model.coef_names_, model.coef_, strict=True))
+        assert bars.datavalues.tolist() == [coef.get(name, 0) for name in shown]
+
+
 def test_the_reference_follows_the_dtype_the_weights_and_the_intercept():
     def references(table=TABLE, weight=None, **options):
         return Lasso(0, **options).fit(table, y, weight).reference_levels_
@@ -173,6 +184,8 @@ def test_the_reference_follows_the_dtype_the_weights_and_the_intercept():
     order = ["west", "south", "north"]
     assert references(TABLE.astype({"site": pd.CategoricalDtype(order)}))["site"] == "south"
     assert references(pl.DataFrame(COLUMNS).cast({"site": pl.Enum(order)}))["site"] == "south"
+    codes = pl.DataFrame({"visit": ["10", "2"] * (N // 2)}).cast(pl.Categorical)
+    assert references(codes) == {"visit": "2"}
     assert references(weight=1 - X[:, 1])["stage"] == "II"
     assert references(fit_intercept=False) == {"site": "north"}
     assert references(penalty_factor={"stage=III": np.inf}) == {"site": "north"}
@@ -229,6 +242,19 @@ def test_default_groups_are_weighted_by_column():
 def test_options_that_match_nothing_are_refused(given, message):
     with pytest.raises(ValueError, match=message):
         Lasso(penalty_factor=given).fit(TABLE, y)
+
+
+def test_a_name_must_stand_for_one_columns_coefficients():
+    with pytest.raises(ValueError, match=r"'stage=II', which names a level .* also another column"):
+        Ridge(penalty_factor={"stage=II": 0}).fit(TABLE.rename(columns={"age": "stage=II"}), y)
+    with pytest.raises(ValueError, match="'stage=I', the reference level"):
+        Lasso(0, bounds=({"stage=I": 1}, None)).fit(TABLE, y)
+
+
+def test_text_stays_a_factor_in_rows_where_it_is_all_missing():
+    rows = TABLE["stage"].isna().to_numpy()
+    model = Ridge().fit(TABLE[rows], y[rows])
+    assert_close(model.predict(TABLE), reference(model).fit(X[rows], y[rows]).predict(X))
 
 
 def test_coefficients_pass_to_the_next_model_as_they_are():

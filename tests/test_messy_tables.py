@@ -54,6 +54,8 @@ FAULTS = {
     "title": ("Survey,,\n" + CSV, "mostly numbers: row 0 has 'income'.*skip a title"),
     "semicolons": (CSV.replace(",", ";"), "whole lines.*separator ';'"),
     "index": (TABLE.to_csv(), "row numbers.*index_col=0"),
+    "index twice": ("Unnamed: 0.1" + TABLE.to_csv(), "row numbers"),
+    "space": (CSV.replace(INCOME, '" "'), "'income'.*numbers as text: row 2 is blank"),
     "totals": (CSV + "Total,120000,True\n", "'site'.*totals: row 24 has 'Total'"),
     "blank row": (CSV + ",,\n", "Row 24 has no number at all"),
     "case": (CSV.replace("Leeds", "leeds", 1), "'leeds', which differs from the level 'Leeds'"),
@@ -75,7 +77,14 @@ def test_a_misread_file_is_explained(library, text, message):
         ([1.5, 2, "n.d."], "mostly numbers: row 2 has 'n.d.'"),
         (["?", "?", "?", "3.5"], r"mostly numbers: row 0 has '\?'"),
         (["$1,200.50", "(300)", "12%"], r"mostly numbers: row 0 has '\$1,200.50'"),
-        (["1", "2", "3"], "mostly numbers: row 0 has '1'"),
+        (["1", "2", "3"], "numbers as text: row 0 has '1'"),
+        (["1", "2", "3", "2-3"], "mostly numbers: row 3 has '2-3'"),
+        (["<0.1", "0.5", "0.7"], "mostly numbers: row 0 has '<0.1'"),
+        (["<1", "<2", "<3", "4.5", "5.5"], "mostly numbers: row 0 has '<1'"),
+        (["4 mars 2021", "5. Januar 2021"], "mostly dates"),
+        (["1.5", "2.5", "3a"], "mostly numbers: row 2 has '3a'"),
+        ([f"USD {cost}" for cost in range(13)], "mostly numbers: row 0 has 'USD 0'"),
+        (["Monday, 4 September 2021", "Tue 5 Sept"], "mostly dates"),
         ([f"{60 + kg} kg" for kg in range(13)], "mostly numbers: row 0 has '60 kg'"),
         (["2021-03-04", "2021-03-05 10:30", "unknown"], "mostly dates.*row 2 has 'unknown'"),
         (["3/4/21", "04.03.2021"], "mostly dates.*row 0 has '3/4/21'"),
@@ -99,11 +108,33 @@ def test_text_that_is_no_category_is_a_factor_only_on_request(cells, message):
         ["A+", "A-", "O+"],
         ["T1", "T2a", "Stage 3"],
         ["yes", "no"],
+        ["1", "2", "3a"],
+        ["0", "1", "2", "3+"],
+        ["<18", "18-65", ">65"],
+        ["0", "1-2", "3-5", ">5"],
+        ["0", "0", "0", "0", "A", "B", "AB"],
+        ["AA", "Aa", "aa"],
+        ["Marker 1", "Decile 2", "Octane 95"],
+        ["version 1.2.10", "version 1.3.10"],
+        [f"LOT {lot}" for lot in range(13)],
     ],
 )
 def test_categories_may_have_digits_and_signs(cells):
     model = Ridge().fit(pd.DataFrame({"arm": np.resize(cells, N)}), y)
-    assert model.levels_ == {"arm": sorted(cells)}
+    assert model.levels_ == {"arm": sorted(set(cells))}
+
+
+def test_numbers_of_which_some_are_stored_as_text_are_numbers():
+    table = TABLE.astype({"income": object})
+    table.loc[2, "income"] = INCOME
+    assert_same_model(Ridge().fit(table, y), Ridge().fit(TABLE, y))
+
+
+@both_readers
+def test_a_later_file_may_lack_the_level_that_made_its_column_text(library):
+    model = fit(library, "stage,smoker\n" + "1,TRUE\n2,FALSE\n3a,unknown\n" * 8)
+    later = library.read_csv(io.StringIO("stage,smoker\n1,TRUE\n2,FALSE\n"))
+    assert_close(model.predict(later), model.intercept_ + model.coef_[[[0, 4], [1, 3]]].sum(axis=1))
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

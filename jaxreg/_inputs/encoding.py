@@ -1,6 +1,7 @@
 """Turn the factors of a table into indicator columns, each in its factor's place."""
 
 import functools
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -61,6 +62,11 @@ class Encoding:
     @property
     def reference_names(self) -> list[str]:
         return [f"{column}={level}" for column, level in self.references.items()]
+
+    @property
+    def ambiguous_names(self) -> set[str]:
+        times = Counter([*self.names, *self.reference_names, *self.levels])
+        return {name for name, count in times.items() if count > 1}
 
     @property
     def has_coefficient(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Read the categorical and text columns of a data frame."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +35,7 @@ class Factor(NamedTuple):
         levels = {*earlier, *self._spelt_as(column, earlier)} - {MISSING}
         ordered = [level for level in dict.fromkeys(map(_level, self.declared)) if level in levels]
         if len(ordered) < len(levels):
-            numeric = all(map(is_number, levels))
-            ordered = sorted(sorted(levels), key=float) if numeric else sorted(levels)
+            ordered = _sorted(levels)
         return ordered + [MISSING] * bool(MISSING in earlier or (self.codes < 0).any())
 
     def among(self, column: Any, levels: Sequence[str], reference: str | None) -> np.ndarray:
@@ -52,9 +51,8 @@ class Factor(NamedTuple):
         if self.is_text:
             check_spelling(column, self.levels, known)
             return self.levels
-        # A reader that takes the code "01234" for a number drops its zero.
-        padded = {_level(float(level)): level for level in known if is_number(level)}
-        return [padded.get(level, level) if level in unseen else level for level in self.levels]
+        written = {_parsed(level): level for level in known}
+        return [written.get(level, level) if level in unseen else level for level in self.levels]
 
 
 def factor_columns(frame: Any) -> list[int]:
@@ -67,9 +65,16 @@ def factor_columns(frame: Any) -> list[int]:
     return [
         at
         for at, dtype in enumerate(native.dtypes.tolist())
-        if dtype.kind in "OU"
-        and (dtype.name == "category" or any(isinstance(cell, str) for cell in native.iloc[:, at]))
+        if dtype.name in ("category", "str", "string")
+        or (dtype.kind in "OU" and _holds_text(native.iloc[:, at]))
     ]
+
+
+def _holds_text(column: Any) -> bool:
+    """Tell text from a spreadsheet's numbers, of which some may be stored as text."""
+    cells = column.dropna().tolist()
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    return bool(texts) and (len(texts) == len(cells) or not all(map(is_number, texts)))
 
 
 def read_factor(frame: Any, position: int) -> Factor:
@@ -94,6 +99,17 @@ def _level(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", str(value)).split()) or MISSING
 
 
+def _parsed(level: str) -> str:
+    """Spell a level as a reader leaves it that finds only numbers or booleans in its column."""
+    if level.casefold() in ("true", "false"):
+        return level.capitalize()
+    return _level(float(level)) if is_number(level) else level
+
+
+def _sorted(levels: Collection[str]) -> list[str]:
+    return sorted(sorted(levels), key=float) if all(map(is_number, levels)) else sorted(levels)
+
+
 def _pandas_codes(frame: Any, position: int) -> tuple[list[Any], np.ndarray, bool]:
     column = frame.to_native().iloc[:, position]
     if column.dtype.name == "category":
@@ -114,5 +130,7 @@ def _narwhals_codes(frame: Any, position: int) -> tuple[list[Any], np.ndarray, b
         return [], np.full(len(column), -1), False
     if isinstance(dtype, nw.Enum):
         values = list(dtype.categories)
+    elif isinstance(dtype, nw.Categorical):  # It can hold integer codes only as text.
+        values = _sorted(values)
     codes = column.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32)
     return values, codes.fill_null(-1).to_numpy(), isinstance(dtype, nw.Categorical | nw.Enum)

@@ -1,5 +1,6 @@
 """Explain what a file leaves in a table beside its data: gaps, empty rows and a saved index."""
 
+import re
 import reprlib
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from jaxreg._inputs.faults import Columns
 from jaxreg._runtime.arrays import Array, is_csr
 
-# What pandas and polars call a first column whose header is blank.
-_BLANK_HEADERS = ("Unnamed: 0", "")
+# What pandas and polars call a first column whose header is blank, also in a table saved twice.
+_BLANK_HEADER = re.compile(r"(?:Unnamed: 0(?:\.\d+)?)?")
 
 _IMPUTING_A_FRAME = """
     from sklearn.compose import make_column_transformer
@@ -64,7 +65,7 @@ def check_first_column(frame: Any) -> None:
                 f"X has only one column, {label!r}, which looks like whole lines of a file. Read "
                 f"the file with the separator {separator!r}."
             )
-    if label in _BLANK_HEADERS:
+    if _BLANK_HEADER.fullmatch(str(label)):
         first = frame[:, 0]
         if first.dtype.is_integer() and first.n_unique() == len(frame) > 1:
             raise ValueError(

@@ -118,6 +118,13 @@ def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
         raise ValueError(
             f"bounds must be a pair (lower, upper); got {reprlib.repr(given)}."
         ) from None
+    for side in lower, upper:
+        for level in header.encoding.reference_names if header.encoding else ():
+            if hasattr(side, "get") and np.isfinite(side.get(level, np.inf)):
+                raise ValueError(
+                    f"bounds name {level!r}, the reference level, which has no coefficient in an "
+                    "unpenalised fit. Bound the other levels, or put another category first."
+                )
     lower, upper = (
         header.numbers(free if side is None else side, name, free, allow_scalar=True)
         for side, name, free in [(lower, "bounds[0]", -np.inf), (upper, "bounds[1]", np.inf)]

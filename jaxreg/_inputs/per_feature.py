@@ -120,6 +120,11 @@ class Header(NamedTuple):
             raise ValueError(
                 f"{name} has {times[repeated[0]]} values for column {repeated[0]!r}. Give it one."
             )
+        if self.encoding and (shared := times.keys() & self.encoding.ambiguous_names):
+            raise ValueError(
+                f"{name} is labelled with {min(shared)!r}, which names a level of one column and "
+                "also another column or its level. Rename that column."
+            )
         # Spare labels are harmless if every column has its own. Otherwise they may be misspelt.
         known = {*self.names, *columns, *(self.encoding.reference_names if self.encoding else ())}
         unnamed = [key for at, key in enumerate(keys) if key not in times and at != self.offset]

@@ -10,22 +10,32 @@ import numpy as np
 
 _DIGITS = r"[.,]?\d+(?:[.,'’ ]\d+)*\.?(?:e[-+]?\d+)?"
 _NUMBER = re.compile(rf"[-+−(<>≤≥=~'\"$€£¥₹ ]*{_DIGITS}[-)\"%$€£¥₹ ]*", re.IGNORECASE)
-_QUANTITY = re.compile(rf"[-+−<>]?{_DIGITS} ?(\D+\d?)|([A-Z]{{3}}) {_DIGITS}")
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_CURRENCY = "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|SGD|HKD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|KRW"
+_QUANTITY = re.compile(rf"[-+−<>]?{_DIGITS} ?(\D+\d?)|({_CURRENCY}) ?{_DIGITS}")
+# A step of a scale: a whole number, or one that only a scale has, such as "3a" or "5+".
+_STEP = re.compile(r"\d\d?([a-c]\d?|\+| ?(?:or )?more)?", re.IGNORECASE)
+# Other spellings of a month count only before a year, since "Marker 1" is no date.
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|(?:sept?|nov|dec)(?:ember)?|oct(?:ober)?"
+    r"|(?:jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)[a-z]+(?=\.?[-/, ]+(?:19|20)\d\d))\.?"
+)
 _DATE = re.compile(
-    r"(?:[a-z]{3,9},? )?(?:"
+    r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? )?(?:"
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d\d){1,2}|\d{4}[-/](?:0\d|1[0-2])"
     rf"|\d\d?/\d{{4}}|\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:[-/, ]*\d{{2,4}})?"
     rf"|{_MONTH}[-/ ]\d{{1,4}}(?:st|nd|rd|th)?(?:,? \d{{4}})?|\d\d?:\d\d[\d:.]* ?(?:[ap]m)?"
     r")(?:(?:,? |T)\d\d?:\d\d.*)?",
     re.IGNORECASE,
 )
+_GENOTYPE = re.compile(r"([a-z])\1", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 # A terminal's colours, characters without width, and a full stop.
 _STRAY = re.compile(r"\x1b\[[\d;]*m|[\x00-\x1f\u200b-\u200f\ufeff]|\.$")
 
-# "10 mg" and "20 mg" are the arms of a trial. With more values than this they are measurements.
-_MOST_DOSES = 12
+# "10 mg" and "20 mg" are the arms of a trial. With more values than this they are measurements,
+# as the steps of a scale then are.
+_MOST_STEPS = 12
 # Text is an identifier if it has more distinct values than this share of its cells.
 _IDENTIFIER_SHARE = 0.8
 # Fewer values than this may all differ by chance, unless they fill the table.
@@ -41,7 +51,9 @@ def check_categories(column: Any, levels: Sequence[str], codes: np.ndarray) -> N
 
     def mostly(matches: Sequence[Any]) -> bool:
         found = np.array(matches, object).astype(bool)
-        return 2 * found.sum() >= len(found) > 0 or 2 * counts[found].sum() > counts.sum()
+        # One value may well be the commonest category, as blood group 0 is.
+        fills_cells = found.sum() > 1 and 2 * counts[found].sum() > counts.sum()
+        return 2 * found.sum() >= len(found) > 0 or fills_cells
 
     def first(faulty: Sequence[bool]) -> str:
         row = np.append(faulty if any(faulty) else np.ones(len(levels), bool), False)[
@@ -55,7 +67,13 @@ def check_categories(column: Any, levels: Sequence[str], codes: np.ndarray) -> N
             f"{first([not date for date in dates])}. Parse it and pass a number, such as the days "
             f"since a start. To fit an effect for each value, {_AS_CATEGORIES}."
         )
-    if mostly([_NUMBER.fullmatch(level) for level in levels]) or mostly(_in_one_unit(levels)):
+    if levels and all(map(is_number, levels)):
+        blank = f"row {codes.argmin()} is blank" if codes.min() < 0 else first([])
+        raise ValueError(
+            f"{where} holds numbers as text: {blank}. Spaces in a file's cells can cause this. "
+            f"Convert it to numbers, or if the values name categories, {_AS_CATEGORIES}."
+        )
+    if mostly(_numbers(levels)) or mostly(_in_one_unit(levels)):
         raise ValueError(
             f"{where} holds text that is mostly numbers: "
             f"{first([not is_number(level) for level in levels])}. Correct such cells or drop "
@@ -85,6 +103,9 @@ def check_categories(column: Any, levels: Sequence[str], codes: np.ndarray) -> N
 
 def check_spelling(column: Any, levels: Sequence[str], known: Sequence[str] = ()) -> None:
     """Refuse a new level that differs from another only as a typing slip does, which may matter."""
+    every = [*known, *levels]
+    if all(map(_GENOTYPE.fullmatch, every)) and len(set(map(_plain, every))) == 1:
+        return  # Case is all that tells AA, Aa and aa apart.
     spelling, seen = {_plain(level): level for level in known}, set(known)
     for level in levels:
         if level not in seen and (other := spelling.setdefault(_plain(level), level)) != level:
@@ -99,12 +120,25 @@ def _plain(level: str) -> str:
     return _STRAY.sub("", unicodedata.normalize("NFKC", level).casefold())
 
 
+def _numbers(levels: Sequence[str]) -> list[bool]:
+    """Mark what is written as a number, but for bands such as "<18" and the steps of a scale."""
+    found = [bool(_NUMBER.fullmatch(level)) for level in levels]
+    if len(levels) > _MOST_STEPS:
+        return found
+    steps = [_STEP.fullmatch(level) for level in levels]
+    if any(step and step[1] for step in steps):
+        found = [number and not step for number, step in zip(found, steps, strict=True)]
+    exact = [number and level[0] not in "<>≤≥" for number, level in zip(found, levels, strict=True)]
+    # Beside measurements, "<0.1" is a limit of detection.
+    return found if sum(exact) > 1 else exact
+
+
 def _in_one_unit(levels: Sequence[str]) -> list[bool]:
     """Mark the measurements, such as "71.5 kg", that have the commonest unit."""
     matches = map(_QUANTITY.fullmatch, levels)
     units = [match and (match[1] or match[2]) for match in matches]
     unit, count = max(Counter(filter(None, units)).items(), key=lambda one: one[1], default=("", 0))
-    return [count > _MOST_DOSES and one == unit for one in units]
+    return [count > _MOST_STEPS and one == unit for one in units]
 
 
 def is_number(text: str) -> bool:

@@ -34,6 +34,7 @@ def coefficients(
     ----------
     models : fitted estimator or result of `bootstrap`, or a list or a dict by name of them
         A bootstrap is drawn as its median, with whiskers over the middle 95% of its resamples.
+        Beside a penalised model, an unpenalised one has zeros at its reference levels.
     ax : matplotlib axes, optional
     feature_names : sequence of str, optional
         By default, those seen in the fit.
@@ -59,7 +60,14 @@ def coefficients(
     """
     check_count("n_features", n_features, 1)
     labelled = _labelled(models)
-    series = [bars for label, model in labelled for bars in _bars(label, model, output)]
+    fitted = [model for _, model in labelled]
+    widest = max((getattr(model, "coef_names_", ()) for model in fitted), key=len)
+    places = [_places(model, widest) for model in fitted]
+    series = [
+        bars if at is None else bars._replace(length=np.append(bars.length, 0)[at])
+        for (label, model), at in zip(labelled, places, strict=True)
+        for bars in _bars(label, model, output)
+    ]
     if len(labelled) == 1:
         series = [
             bars._replace(label=bars.label.removeprefix(f"{labelled[0][0]}, ")) for bars in series
@@ -67,7 +75,8 @@ def coefficients(
     if len(sizes := {len(bars.length) for bars in series}) > 1:
         raise ValueError(f"The models must share their features, but have {sorted(sizes)} of them.")
     size = np.max([abs(bars.length) for bars in series], axis=0)
-    names = _shared_names([model for _, model in labelled], feature_names, len(size))
+    whole = [model for model, at in zip(fitted, places, strict=True) if at is None]
+    names = _shared_names(whole, feature_names, len(size))
     shown = np.argsort(-size, kind="stable")[:n_features]
 
     ax = axes(ax, height=1 + len(shown) * min(0.13 + 0.07 * len(series), 0.5))
@@ -99,6 +108,17 @@ def _labelled(models: Any) -> list[tuple[str, Any]]:
     if not labelled:
         raise ValueError("models is empty. Pass at least one fitted estimator.")
     return labelled
+
+
+def _places(model: Any, names: Any) -> list[int] | None:
+    """Place `names` among the model's, if it lacks only its reference levels, which get -1."""
+    references = {"=".join(pair) for pair in getattr(model, "reference_levels_", {}).items()}
+    if not references or not references <= set(names):
+        return None
+    if [name for name in names if name not in references] != list(model.coef_names_):
+        return None
+    position = {name: at for at, name in enumerate(model.coef_names_)}
+    return [position.get(name, -1) for name in names]
 
 
 def _bars(label: str, model: Any, output: int | None) -> list[Bars]:
