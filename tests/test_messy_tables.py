@@ -82,6 +82,8 @@ def test_a_misread_file_is_explained(library, text, message):
         (["<0.1", "0.5", "0.7"], "mostly numbers: row 0 has '<0.1'"),
         (["<1", "<2", "<3", "4.5", "5.5"], "mostly numbers: row 0 has '<1'"),
         (["4 mars 2021", "5. Januar 2021"], "mostly dates"),
+        (["1981 Q1", "Q2 1981"], "mostly dates"),
+        ([f"120/{70 + low}" for low in range(13)], "mostly numbers: row 0 has '120/70'"),
         (["1.5", "2.5", "3a"], "mostly numbers: row 2 has '3a'"),
         ([f"USD {cost}" for cost in range(13)], "mostly numbers: row 0 has 'USD 0'"),
         (["Monday, 4 September 2021", "Tue 5 Sept"], "mostly dates"),

@@ -45,7 +45,7 @@ class GroupLasso(_FeatureGroups, AtOneAlpha):
         Neither changes the default weights.
     standardize : bool, default=False
         Penalise the coefficients of columns scaled to unit variance. `coef_` is in X's units.
-    fit_intercept, relax, offset_column
+    fit_intercept, relax, adaptive, offset_column
         As in `ElasticNet`.
     tol : float, default=1e-4
         The relative duality gap below which no warning is given. The model is then finished, so
@@ -87,11 +87,11 @@ class GroupLassoCV(_FeatureGroups, PathCV):
         A count, or the values. `n_alphas` is another name for the count.
     eps : float, default=1e-3
         The ratio of the last automatic alpha to the first, which zeroes every penalised group.
-    cv, scoring, rule, store_path, store_cv_predictions
+    cv, scoring, criterion, rule, store_path, store_cv_predictions
         As in `ElasticNetCV`.
     feature_groups, group_weights, penalty_factor, standardize
         As in `GroupLasso`. Scales are learnt inside each training fold.
-    fit_intercept, relax, offset_column, tol, max_iter, progress
+    fit_intercept, relax, adaptive, offset_column, tol, max_iter, progress
         As in `GroupLasso`.
 
     Attributes

@@ -89,6 +89,7 @@ class AtOneAlpha(PathModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit X (rows, features) to y, and return the estimator.
 
+        X may be a frame with categorical or text columns, whose levels `coef_names_` lists.
         `offset`, (rows,) or with a column for each output, is added to the linear predictor.
         """
         return self._commit(**self._fitted(self._posed(X, y, sample_weight, offset)))

@@ -11,7 +11,7 @@ import numpy as np
 _DIGITS = r"[.,]?\d+(?:[.,'’ ]\d+)*\.?(?:e[-+]?\d+)?"
 _NUMBER = re.compile(rf"[-+−(<>≤≥=~'\"$€£¥₹ ]*{_DIGITS}[-)\"%$€£¥₹ ]*", re.IGNORECASE)
 _CURRENCY = "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|SGD|HKD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|KRW"
-_QUANTITY = re.compile(rf"[-+−<>]?{_DIGITS} ?(\D+\d?)|({_CURRENCY}) ?{_DIGITS}")
+_QUANTITY = re.compile(rf"[-+−<>]?{_DIGITS} ?(\D+\d?)|({_CURRENCY}) ?{_DIGITS}|\d+(/)\d+")
 # A step of a scale: a whole number, or one that only a scale has, such as "3a" or "5+".
 _STEP = re.compile(r"\d\d?([a-c]\d?|\+| ?(?:or )?more)?", re.IGNORECASE)
 # Other spellings of a month count only before a year, since "Marker 1" is no date.
@@ -23,6 +23,7 @@ _MONTH = (
 _DATE = re.compile(
     r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?,? )?(?:"
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?(?:\d\d){1,2}|\d{4}[-/](?:0\d|1[0-2])"
+    r"|\d{4}[- ]?q[1-4]|q[1-4][- ]\d{4}"
     rf"|\d\d?/\d{{4}}|\d\d?(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}(?:[-/, ]*\d{{2,4}})?"
     rf"|{_MONTH}[-/ ]\d{{1,4}}(?:st|nd|rd|th)?(?:,? \d{{4}})?|\d\d?:\d\d[\d:.]* ?(?:[ap]m)?"
     r")(?:(?:,? |T)\d\d?:\d\d.*)?",
@@ -134,9 +135,9 @@ def _numbers(levels: Sequence[str]) -> list[bool]:
 
 
 def _in_one_unit(levels: Sequence[str]) -> list[bool]:
-    """Mark the measurements, such as "71.5 kg", that have the commonest unit."""
+    """Mark the measurements, such as "71.5 kg" or "120/80", that have the commonest unit."""
     matches = map(_QUANTITY.fullmatch, levels)
-    units = [match and (match[1] or match[2]) for match in matches]
+    units = [match and match[match.lastindex or 0] for match in matches]
     unit, count = max(Counter(filter(None, units)).items(), key=lambda one: one[1], default=("", 0))
     return [count > _MOST_STEPS and one == unit for one in units]
 
