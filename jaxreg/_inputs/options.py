@@ -107,6 +107,17 @@ def _penalty_factor(given: Any, header: Header) -> Array | None:
     return None if factor is None else _without_extremes(factor, _EXTREME_FACTOR)
 
 
+def _refuse_bounded_reference(side: Any, header: Header) -> None:
+    if header.encoding is None or not hasattr(side, "keys"):
+        return
+    for level in header.encoding.reference_names:
+        if np.isfinite(side.get(level, np.inf)):
+            raise ValueError(
+                f"bounds name {level!r}, the reference level, which has no coefficient in an "
+                "unpenalised fit. Bound the other levels, or put another category first."
+            )
+
+
 def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
     if given is None and not positive:
         return None
@@ -119,12 +130,7 @@ def _bounds(given: Any, positive: bool, header: Header) -> Bounds | None:
             f"bounds must be a pair (lower, upper); got {reprlib.repr(given)}."
         ) from None
     for side in lower, upper:
-        for level in header.encoding.reference_names if header.encoding else ():
-            if hasattr(side, "get") and np.isfinite(side.get(level, np.inf)):
-                raise ValueError(
-                    f"bounds name {level!r}, the reference level, which has no coefficient in an "
-                    "unpenalised fit. Bound the other levels, or put another category first."
-                )
+        _refuse_bounded_reference(side, header)
     lower, upper = (
         header.numbers(free if side is None else side, name, free, allow_scalar=True)
         for side, name, free in [(lower, "bounds[0]", -np.inf), (upper, "bounds[1]", np.inf)]
