@@ -49,7 +49,7 @@ def assert_equals_the_loop(model, X, y, cv=3, scoring=None, tol=1e-6):
 
 
 def name_of(value):
-    return " ".join(repr(value).split())[:50] if hasattr(value, "fit") else ""
+    return " ".join(repr(value).partition(" at 0x")[0].split())[:50] if hasattr(value, "fit") else ""
 
 
 @pytest.mark.parametrize(
@@ -216,11 +216,34 @@ def test_the_routes_of_accelerators(use_device, platform, model):
 
 
 def test_a_subclass_is_fitted_by_its_own_fit():
-    class Doubled(Lasso):
-        def fit(self, X, y, sample_weight=None):
-            return super().fit(X, 2 * y, sample_weight)
+    class Screened(RidgeCV):
+        def fit(self, X, y):
+            return super().fit(X, y - 5 * X[:, abs(y @ X).argmin()] + y.max())
 
-    assert_equals_the_loop(Doubled(0.1), X, y)
+    assert_equals_the_loop(Screened(cv=3), X, y)
+    assert_equals_the_loop(Screened(offset_column=1), X, y)
+
+
+class Squashed(Ridge):
+    def predict(self, X, offset=None):
+        return np.tanh(super().predict(X, offset))
+
+
+def test_a_fold_that_lacks_the_reference_level_chooses_another():
+    frame = pd.DataFrame({"age": X[:, 0], "site": ["a"] * 4 + list("bc") * 28})
+    result = nested_cv(jaxreg.LinearRegression(), frame, y, cv=3)
+    rest = np.c_[X[20:, 0], frame["site"][20:] == "c"]
+    age, site = linear_model.LinearRegression().fit(rest, y[20:]).coef_
+    assert_close(result.coef[0], np.array([age, 0, 0, site]))
+
+
+def test_a_splitter_gets_the_labels_of_the_groups():
+    class LastYear:
+        def split(self, X, y, groups):
+            yield np.flatnonzero(groups < 2020), np.flatnonzero(groups == 2020)
+
+    result = nested_cv(Ridge(), X, y, cv=LastYear(), groups=2018 + np.arange(60) // 20)
+    assert_close(result.coef[0], linear_model.Ridge().fit(X[:40], y[:40]).coef_)
 
 
 @pytest.mark.parametrize(
@@ -228,6 +251,7 @@ def test_a_subclass_is_fitted_by_its_own_fit():
     [
         (linear_model.Lasso(), {}, "must be a jaxreg estimator"),
         (Lasso, {}, "must be a jaxreg estimator"),
+        (Squashed(), {}, "has a `predict` of its own"),
         (Lasso(), {"scoring": "accuracy"}, "scoring='accuracy' is not one of"),
         (Lasso(), {"groups": np.arange(60) % 5}, "GroupKFold"),
         (Lasso(), {"cv": [(np.arange(40), np.arange(39, 60))]}, "row 39, which it also trains"),

@@ -237,6 +237,14 @@ def test_levels_may_first_appear_in_a_later_batch(library, model):
     assert ours.coef_names_[-2:].tolist() == ["site=<missing>", "dose"]
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_targets_keep_their_order(library):
+    X, y = regression()
+    Y = library.DataFrame({"u": y, "v": -y})
+    with pytest.raises(ValueError, match=r"had \['u', 'v'\] in the first"):
+        Ridge().partial_fit(X, Y).partial_fit(X, Y).partial_fit(X, Y[["v", "u"]])
+
+
 def test_a_reused_buffer_and_a_pickle_in_mid_stream():
     X, y = regression(LONG)
     model, buffer = RidgeCV(ALPHAS, cv=3), np.empty((20, 8))
@@ -303,6 +311,7 @@ def test_the_folds_need_rows_and_cannot_change():
     model = LassoCV(alphas=3).partial_fit(X[:3], y[:3])
     with pytest.raises(ValueError, match="none of positive weight in fold 3 of 5"):
         model.predict(X)
+    assert not hasattr(model, "coef_")
     with pytest.raises(ValueError, match="dealt to 5"):
         model.set_params(cv=3).partial_fit(X[3:], y[3:])
     with pytest.raises(ValueError, match="does not cross-validate"):
@@ -318,7 +327,13 @@ def test_too_many_features_are_refused_at_once():
 def test_estimators_that_cannot_stream_say_why():
     X, y = regression()
     poisson = jaxreg.GeneralizedLinearEstimator(jaxreg.datafits.Poisson())
+
+    class Logged(Ridge):
+        def fit(self, X, y, sample_weight=None):
+            return super().fit(X, np.log(y), sample_weight)
+
     reasons = {"leave-one-out": RidgeCV(), "keeps nothing": Ridge().fit(X, y), "squared": poisson}
+    reasons["its own `fit`"] = Logged()
     for reason, model in (reasons | {"every row": LassoCV(criterion="alo")}).items():
         with pytest.raises(AttributeError, match=reason):
             model.partial_fit(X, y)

@@ -14,6 +14,9 @@ from sklearn.model_selection import (
     KFold,
     LeaveOneOut,
     RepeatedStratifiedKFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    StratifiedShuffleSplit,
     check_cv,
     cross_val_score,
 )
@@ -36,10 +39,10 @@ def run(monkeypatch):
     def run(*arguments, n_permutations=3, cv=3, **options):
         drawn, kept = [], []
 
-        def spy(study, scoring, orders, keeps_folds):
+        def spy(study, scoring, orders, folds):
             drawn.extend(orders)
-            kept.append(keeps_folds)
-            return permuted_refits.permuted_scores(study, scoring, orders, keeps_folds)
+            kept.append(folds == "all")
+            return permuted_refits.permuted_scores(study, scoring, orders, folds)
 
         monkeypatch.setattr(permutations, "permuted_scores", spy)
         result = permutation_test(
@@ -60,6 +63,8 @@ BATCHED = [
     slow(LassoCV(alpha_per_target=True, rule="1se", **FEW), Y, None),
     (RidgeCV(), Y, None),
     (RidgeCV([1.0, 100.0], cv=2, scoring=lambda model, X, y: model.score(X, y)), y, None),
+    (RidgeCV([1.0, 10.0, 100.0], scoring=get_scorer("r2")), X[:, 0] + np.sin(np.arange(60)), None),
+    slow(LogisticRegression(l1_ratio=1, adaptive=True, tol=1e-9), LABELS, "neg_log_loss"),
     slow(LassoCV(criterion="aic", alphas=8, tol=1e-9), y, None),
     slow(jaxreg.LogisticRegressionCV(criterion="bic", l1_ratios=[1], tol=1e-9), LABELS, None),
     slow(RidgeCV(criterion="bic"), y, None),
@@ -120,6 +125,48 @@ def test_stratified_folds_stay_stratified(run):
     scores, orders, kept = run(RidgeClassifier(), X, THREE, cv=cv)
     assert not kept
     assert_close(scores, loop(RidgeClassifier(), THREE, orders, cv))
+
+
+HALVES = np.random.default_rng(0).permutation(60) % 2
+FAMILIES = np.repeat(np.arange(20), [1, 2, 3, 4, 5] * 4)
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        StratifiedKFold(5, shuffle=True, random_state=0),
+        RepeatedStratifiedKFold(n_splits=3, n_repeats=4, random_state=0),
+        StratifiedShuffleSplit(8, test_size=0.2, random_state=0),
+    ],
+    ids=lambda cv: type(cv).__name__,
+)
+def test_listed_folds_that_are_stratified_give_a_constant_model_no_edge(run, cv):
+    # Its scores depend only on the folds' shares of each class.
+    pairs = list(cv.split(X, HALVES))
+    for model in (Ridge(), jaxreg.RidgeClassifierCV([1.0], cv=4)):
+        scores, _, _ = run(model, 0 * X, HALVES, cv=pairs, n_permutations=2)
+        assert np.allclose(scores, scores[0])
+
+
+def test_folds_that_move_with_y_amount_to_permuting_X(run):
+    pairs = list(StratifiedShuffleSplit(8, test_size=0.4, random_state=0).split(X, HALVES))
+    model = RidgeCV([1.0, 30.0, 1e3], cv=2)
+    scores, orders, _ = run(model, X, HALVES, cv=pairs, n_permutations=1)
+    expected = [cross_val_score(model, X[one.argsort()], HALVES, cv=pairs).mean() for one in orders]
+    assert_close(scores, np.array(expected))
+
+
+def test_groups_of_unequal_size_get_stratified_folds_in_every_permutation(run):
+    cv, y = StratifiedGroupKFold(2), HALVES[FAMILIES]
+    scores, orders, _ = run(Ridge(), X, y, cv=cv, groups=FAMILIES)
+    folds = [list(cv.split(X, y[one], FAMILIES)) for one in orders]
+    expected = [loop(Ridge(), y, [one], own) for one, own in zip(orders, folds, strict=True)]
+    assert_close(scores, np.concatenate(expected))
+
+
+def test_a_callable_finds_the_permuted_offset_in_its_column(run):
+    given = Ridge(offset_column=8), np.c_[X, 9 * np.sin(np.arange(60))], y
+    assert_close(run(*given, scoring=get_scorer("r2"))[0], run(*given)[0])
 
 
 @pytest.mark.parametrize("weight", [counts(60), np.linspace(0, 2, 60)], ids=["few", "many"])

@@ -24,7 +24,8 @@ from jaxreg._selection.scores.regression import deviance_explained
 def in_place(
     study: Study, inputs: Inputs
 ) -> contextlib.AbstractContextManager[tuple[Data, Options]]:
-    return placed(inputs, study.estimator._parameters())
+    """Place the data to be scored. No option of a fit applies, and some refuse many columns."""
+    return placed(inputs, {"fit_intercept": study.estimator.fit_intercept})
 
 
 def outer_scorer(study: Study, inputs: Inputs, data: Data, scoring: Any) -> Scorer:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from jaxreg._estimators.linear import Regressor
+from jaxreg._estimators.subclasses import overrides
 from jaxreg._estimators.tuning import Tuned
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.batches import Batch, Stream, read_batch
@@ -53,6 +54,8 @@ class Incremental(Regressor):
                 "`fit` keeps nothing of its rows to add to. Give every batch, the first too, to "
                 "`partial_fit` of a new estimator."
             )
+        if overrides(self, "fit"):
+            return "its own `fit` would get only a summary of the rows."
         if not getattr(getattr(self, "datafit", None), "is_quadratic", True):
             return "only the squared loss can be summed exactly over batches."
         if isinstance(self, Tuned) and self._leaves_one_out and not self._by_information:

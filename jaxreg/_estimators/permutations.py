@@ -4,6 +4,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,23 +13,26 @@ from jaxreg._estimators.fitting import one_or_many, without_lone_target
 from jaxreg._estimators.held_out import check_scoring, target_names
 from jaxreg._estimators.permuted_refits import permuted_scores
 from jaxreg._estimators.ridge import RidgeModel
-from jaxreg._estimators.study import Study
+from jaxreg._estimators.study import Kept, Study
 from jaxreg._estimators.table import Table
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.row_labels import number_labels
-from jaxreg._runtime.arrays import chunks, is_csr
+from jaxreg._runtime.arrays import chunks, divide, is_csr
 from jaxreg._runtime.devices import settings_for
 from jaxreg._runtime.progress import expect, progress_bar
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.choice import mean_over_folds
 from jaxreg._selection.draws import generator
-from jaxreg._selection.folds import Folds
+from jaxreg._selection.folds import Folds, is_from_sklearn
 from jaxreg._selection.grids import DEFAULT_ALPHAS
 from jaxreg._selection.permutations import Exchange, crossed, p_values, spread_within
 from jaxreg.exceptions import GridEdgeWarning
 
 # Permutations are confined further only if this share of y's variance can still move.
 _MOVABLE = 0.8
+# Folds count as stratified if y varies between them by less than this share of what it does in so
+# many permutations.
+_STRATIFIED, _TRIALS = 0.5, 10
 # Bytes that a column of y takes for each row, and for each coefficient that is fitted to it.
 _ROW_BYTES, _COEF_BYTES = 128, 48
 
@@ -121,7 +125,7 @@ def permutation_test(
     study = Study(estimator, X, y, cv, sample_weight, offset, groups, strata)
     check_scoring(study, scoring)
     rng = generator(random_state)
-    exchange, keeps_folds = _confined(study, _exchange(study, blocks), rng)
+    exchange, kept = _confined(study, _exchange(study, blocks), rng)
 
     means: list[np.ndarray] = []
     with progress_bar(estimator.progress), warnings.catch_warnings():
@@ -132,7 +136,7 @@ def permutation_test(
             orders = exchange.draw(rng, batch.stop - batch.start)
             if not means:  # The observed y goes the way of the others, and gets their rounding.
                 orders[0] = np.arange(study.n_rows)
-            for scores in permuted_scores(study, scoring, orders, keeps_folds):
+            for scores in permuted_scores(study, scoring, orders, kept):
                 means.append(mean_over_folds(scores[:, None])[0])
                 if len(means) == 1 and np.isnan(means[0]).all():
                     raise ValueError(
@@ -169,7 +173,7 @@ def _spread(study: Study, cells: np.ndarray) -> np.ndarray:
 
 def _exchange(study: Study, blocks: Any) -> Exchange:
     """Read which rows are exchangeable if X says nothing about y."""
-    groups, cells, units = study.groups, study.weight > 0, np.arange(study.n_rows)
+    groups, cells, units = study.group_numbers, study.weight > 0, np.arange(study.n_rows)
     if groups is not None and not _spread(study, groups).any():
         units = groups
         own = [one for one in (study.weight, study.inputs.offset) if one is not None]
@@ -193,36 +197,63 @@ def _exchange(study: Study, blocks: Any) -> Exchange:
     return Exchange(cells.astype(np.intp), units)
 
 
-def _confined(study: Study, exchange: Exchange, rng: np.random.Generator) -> tuple[Exchange, bool]:
+def _confined(study: Study, exchange: Exchange, rng: np.random.Generator) -> tuple[Exchange, Kept]:
     """Let permutations keep the weights and the make-up of the folds, where that costs no power.
 
-    They can then share one batch, and the test is still exact. Also tells if the folds are kept.
+    They can then share one batch, and the test is still exact. Also tells which folds are kept.
     """
-    least = _MOVABLE * _spread(study, exchange.cells)
+    least, units = _MOVABLE * _spread(study, exchange.cells), exchange.units
 
-    def confined(sets: Iterable[np.ndarray]) -> Exchange | None:
+    def confined(labels: Iterable[np.ndarray]) -> Exchange | None:
         cells = exchange.cells
-        for counts in sets:
-            cells = crossed(cells, counts)
+        for one in labels:
+            cells = crossed(cells, one)
             if (_spread(study, cells) < least).any():
                 return None
-        return exchange._replace(cells=cells)
+        splits_groups = spread_within(units, cells[:, None]).any()
+        return None if splits_groups else exchange._replace(cells=cells)
 
-    def follow_y(folds_of: Callable[[Study], list[Folds]], kept: str) -> bool:
+    def within(splits: list[Folds]) -> Exchange | None:
+        # Whole groups keep a fold's make-up only if they trade with others of their size.
+        return confined(itertools.chain([np.bincount(units)[units]], _sets(splits)))
+
+    def follow_y(folds_of: Callable[[Study], list[Folds]], kept: Kept) -> bool:
         trial = study.permuted(exchange.draw(rng, 1)[0], kept)
         pairs = itertools.zip_longest(_sets(folds_of(study)), _sets(folds_of(trial)))
         return not all(itertools.starmap(np.array_equal, pairs))
 
     exchange = free = confined([study.weight]) or exchange
-    # Folds that are given may have been stratified too, which a free permutation would undo.
-    if (drawn_anew := follow_y(lambda one: [one.folds], "none")) or study.classes is not None:
-        exchange = confined(_sets([study.folds])) or exchange
-        if drawn_anew and exchange is free:
-            return free, False
+    drawn_anew, given = follow_y(lambda one: [one.folds], "none"), _are_given(study.cv)
+    # Stratified folds raise a score, so every permutation needs them as stratified as y has them.
+    if drawn_anew or given or study.classes is not None:
+        exchange = within([study.folds]) or exchange
+    if exchange is free and drawn_anew:
+        return free, "none"
+    if exchange is free and given and _look_stratified(study, free.draw(rng, _TRIALS)):
+        return free, "moved"
     if study.inner is None or not follow_y(lambda one: one.inner or [], "outer"):
-        return exchange, True
-    finest = confined(_sets(study.inner))
-    return finest or free, finest is not None
+        return exchange, "all"
+    finest = within(study.inner)
+    return (finest, "all") if finest else (exchange, "outer")
+
+
+def _are_given(cv: Any) -> bool:
+    """Tell whether the folds may have been made beforehand, from y."""
+    if is_from_sklearn(cv):
+        return hasattr(cv, "test_fold")
+    return not isinstance(cv, Integral | None)
+
+
+def _look_stratified(study: Study, orders: np.ndarray) -> bool:
+    """Tell whether y is spread over the test sets more evenly than these permutations of it."""
+    y, counted = _moving(study).astype(np.float64), study.weight > 0
+    y = np.where(counted[:, None], y - y[counted].mean(axis=0), 0)[:, np.ptp(y[counted], 0) > 0]
+
+    def imbalance(y: np.ndarray) -> np.ndarray:
+        return np.sum([(test @ y) ** 2 for test in study.folds.test], axis=0)
+
+    by_chance = np.mean([imbalance(y[order]) for order in orders], axis=0)
+    return bool(divide(imbalance(y), by_chance).mean() < _STRATIFIED)
 
 
 def _sets(splits: list[Folds]) -> Iterator[np.ndarray]:

@@ -12,13 +12,13 @@ from jaxreg._estimators.refits import (
     Refit,
     at_one_alpha,
     by_fit,
-    has_plain_fit,
+    can_batch,
     refit,
     tuned_together,
     within,
 )
 from jaxreg._estimators.ridge import RidgeModel
-from jaxreg._estimators.study import Study
+from jaxreg._estimators.study import Kept, Study
 from jaxreg._inputs import Inputs, class_weights
 from jaxreg._inputs.placing import placed
 from jaxreg._problems.grid import Grid
@@ -28,7 +28,6 @@ from jaxreg._runtime.arrays import Array, concatenate, divide, is_csr, namespace
 from jaxreg._runtime.progress import counted_as
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.criteria.information import INFORMATION_CRITERIA
-from jaxreg._selection.folds import Folds
 from jaxreg._selection.scorers import Scorer, decisions, held_out
 from jaxreg._selection.scores import CLASSIFICATION_SCORES
 
@@ -45,18 +44,21 @@ _WITHOUT_CLASSES = (
 
 
 def permuted_scores(
-    study: Study, scoring: Any, orders: np.ndarray, keeps_folds: bool
+    study: Study, scoring: Any, orders: np.ndarray, kept: Kept
 ) -> Iterator[np.ndarray]:
     """Yield the scores of each of these permutations, (folds, targets or 1)."""
-    batches = keeps_folds and has_plain_fit(study.estimator)
+    batches = kept == "all" and can_batch(study)
     batches = batches and bool((study.weight[orders] == study.weight).all())
+    # A callable reads an offset's column from X, which a batch leaves as it is.
+    if study.inputs.offset_column is not None:
+        batches &= not (callable(scoring) or callable(getattr(study.estimator, "scoring", None)))
     if batches and _can_be_targets(study):
         yield from _scores(study, scoring, orders, _as_targets(study, orders))
     elif batches and _can_be_weights(study, orders):
         yield from _scores(study, scoring, orders, _as_weights(study, orders))
     else:
         for order in orders:
-            permuted = study.permuted(order, "all" if keeps_folds else "none")
+            permuted = study.permuted(order, kept)
             yield held_out_scores(permuted, scoring, refit(permuted))
 
 
@@ -167,7 +169,7 @@ def _tuned_targets(study: Study, orders: np.ndarray, fold: int, train: np.ndarra
     """Tune every permutation on one outer fold, in one search."""
     estimator = study.variant(**({} if study.inner is None else {"cv": study.inner[fold]}))
     tuner = study.variant(alpha_per_target=True, _keeps_fold_models=False, _keeps_errors=False)
-    inputs = within(study.inputs, train, estimator.scoring)
+    inputs = within(study.inputs, train)
     folds = estimator._folds(inputs, None, None, None)
     scoring = estimator._scoring(inputs, folds)
     wide, width = _side_by_side(inputs, orders), inputs.y.size // study.n_rows
@@ -237,8 +239,8 @@ def _as_weights(study: Study, orders: np.ndarray) -> list[Refit]:
         found: list[Any]
         if study.posed is not None:
             found = at_one_alpha(study, study.posed._replace(inputs=repeated), trains)
-        else:
-            inner = Folds(*(sets[:][:, rows] for sets in study.inner[fold]))
+        elif study.inner is not None:
+            inner = study.inner[fold].at(rows)
             found = tuned_together(estimator, repeated, list(trains), [inner] * len(orders))
         pairs = zip(found, orders, strict=True)
         found = [one or by_fit(study.permuted(order), fold, train) for one, order in pairs]

@@ -3,17 +3,16 @@
 A batch is used where it gives the model that `fit` would, and `fit` itself everywhere else.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxreg._design.data import Data
-from jaxreg._estimators.callable_scorer import _takes
 from jaxreg._estimators.fitting import Posed, report_convergence
-from jaxreg._estimators.resampling import strata_for
 from jaxreg._estimators.ridge import RidgeModel
 from jaxreg._estimators.study import Study
+from jaxreg._estimators.subclasses import overrides
 from jaxreg._estimators.tuning import Tuned, report_missing_classes
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.placing import placed
@@ -46,7 +45,7 @@ def refit(study: Study) -> list[Refit]:
     trains, estimator = study.folds.train, study.estimator
     refits: Sequence[Refit | None] = [None] * len(trains)
     # Balanced class weights are learnt from each training set, and a batch has one set of weights.
-    if has_plain_fit(estimator) and getattr(estimator, "class_weight", None) != "balanced":
+    if can_batch(study) and getattr(estimator, "class_weight", None) != "balanced":
         report_missing_classes(study.inputs, study.folds)
         if study.posed is not None:
             refits = at_one_alpha(study, study.posed, trains)
@@ -56,22 +55,39 @@ def refit(study: Study) -> list[Refit]:
     return [one or by_fit(study, fold, train) for fold, (one, train) in pairs]
 
 
-def has_plain_fit(estimator: Any) -> bool:
+def can_batch(study: Study) -> bool:
     """Tell whether `fit` solves the posed problem, or searches a grid and refits, and no more."""
-    is_known = hasattr(estimator, "_posed") or isinstance(estimator, Tuned)
-    is_ours = type(estimator).fit.__module__.startswith("jaxreg.")
-    return is_known and is_ours and getattr(estimator, "refit", True)
+    estimator, posed = study.estimator, study.posed
+    if overrides(estimator, "fit") or not getattr(estimator, "refit", True):
+        return False
+    if posed is None:
+        return isinstance(estimator, Tuned)
+    if not (encoding := posed.inputs.encoding) or not encoding.references:
+        return True
+    # A training set that lacks a reference level must choose another.
+    references = study.inputs.X[:, ~encoding.has_coefficient]
+    return all(((study.weight * train) @ references).all() for train in study.folds.train)
 
 
 def by_fit(study: Study, fold: int, train: np.ndarray) -> Refit:
     """Call the estimator's own `fit`."""
-    estimator = study.variant(**({} if study.inner is None else {"cv": study.inner[fold]}))
-    if callable(getattr(estimator, "scoring", None)) and study.inputs.test_weight is None:
-        estimator.scoring = _without_weights(estimator.scoring)
-    rows = strata_for(estimator, study.strata)
-    rows |= {} if study.offset is None else {"offset": study.offset}
+    X, y, inner = study.X, study.y, study.inner and study.inner[fold]
+    per_row = {"sample_weight": study.sample_weight, "offset": study.offset, "strata": study.strata}
+    per_row = {name: values for name, values in per_row.items() if values is not None}
+    if overrides(study.estimator, "fit"):  # A user's code may learn from rows of weight zero.
+        rows = np.repeat(np.arange(study.n_rows), train)
+        X, y, inner = study.X_at(rows), study.outcomes[rows], inner and inner.at(rows)
+        per_row |= {"offset": study.inputs.offset} if "offset" in per_row else {}
+        per_row = {name: np.asarray(values)[rows] for name, values in per_row.items()}
+    else:
+        per_row["sample_weight"] = study.weight * train
     with counted_as(1):
-        model = estimator.fit(study.X, study.y, sample_weight=study.weight * train, **rows)
+        model = study.variant(**({"cv": inner} if inner else {})).fit(X, y, **per_row)
+    if study.classes is not None and len(model.classes_) < len(study.inputs.classes):
+        raise ValueError(
+            f"Fold {fold} of cv trains on only the classes {model.classes_.tolist()}. Use "
+            "stratified or fewer folds."
+        )
     alpha = model.alpha_ if study.posed is None else study.posed.grid.alphas
     if getattr(model, "use_legacy_attributes", False) is True:
         alpha = alpha[0]
@@ -79,15 +95,8 @@ def by_fit(study: Study, fold: int, train: np.ndarray) -> Refit:
     return _on_all_levels(Refit.of(model.coef_, model.intercept_, alpha), names, study.inputs)
 
 
-def _without_weights(scorer: Callable[..., float]) -> Callable[..., float]:
-    """Let a scorer be used in a fit whose weights only leave rows out."""
-    if _takes(scorer, "offset"):
-        return lambda model, X, y, sample_weight, **offset: scorer(model, X, y, **offset)
-    return lambda model, X, y, sample_weight: scorer(model, X, y)
-
-
 def _on_all_levels(one: Refit, names: np.ndarray | None, inputs: Inputs) -> Refit:
-    """Give the reference levels that an unpenalised fit has dropped a coefficient of zero."""
+    """Give a coefficient of zero to the levels that a fit took as references, or never saw."""
     if one.coef.shape[1] == inputs.X.shape[1]:
         return one
     coef = np.zeros((len(one.coef), inputs.X.shape[1]))
@@ -109,14 +118,12 @@ def at_one_alpha(study: Study, posed: Posed, trains: Any, n_copies: int = 1) -> 
     ]
 
 
-def within(inputs: Inputs, train: np.ndarray, scoring: Any) -> Inputs:
+def within(inputs: Inputs, train: np.ndarray) -> Inputs:
     """Weigh the rows by their counts in a training set."""
     weight, test_weight = (
         train * (1.0 if one is None else one) for one in (inputs.weight, inputs.test_weight)
     )
-    # A callable is handed only test rows, and may not take weights.
-    unweighted = callable(scoring) and inputs.test_weight is None
-    return inputs._replace(weight=weight, test_weight=None if unweighted else test_weight)
+    return inputs._replace(weight=weight, test_weight=test_weight)
 
 
 def tuned_together(
@@ -126,7 +133,7 @@ def tuned_together(
     scoring = estimator._scoring(inputs, inner[0])
 
     def training(data: Data, train: np.ndarray, folds: Folds) -> Training:
-        own, data = within(inputs, train, scoring), data._replace(weight=data.weight * train)
+        own, data = within(inputs, train), data._replace(weight=data.weight * train)
         check_training_weight(data, folds.train)
         return Training(train, folds, estimator._scorer(own, data, scoring))
 

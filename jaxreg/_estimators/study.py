@@ -2,28 +2,44 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 lazy import narwhals as nw
 lazy from scipy.sparse import csr_array
 
+from jaxreg._estimators.callable_scorer import _takes
 from jaxreg._estimators.fitting import Posed
 from jaxreg._estimators.linear import LinearModel
 from jaxreg._estimators.resampling import strata_for
+from jaxreg._estimators.subclasses import overrides
 from jaxreg._inputs import Inputs, check_weights
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.row_labels import number_labels
-from jaxreg._runtime.arrays import is_csr
-from jaxreg._runtime.sharding import to_host
+from jaxreg._runtime.arrays import assign, is_csr
+from jaxreg._runtime.sharding import relabelled, to_host
 from jaxreg._runtime.triplets import known_as_scipy
-from jaxreg._selection.folds import Folds, folds_among, make_folds, numbers_rows, uses_groups
+from jaxreg._selection.folds import (
+    Folds,
+    folds_among,
+    is_from_sklearn,
+    make_folds,
+    numbers_rows,
+    uses_groups,
+)
+
+# The folds of a permutation: all are kept, or the outer ones, or those move with y, or none is
+# kept. The others are drawn anew.
+type Kept = Literal["all", "outer", "moved", "none"]
+# Held-out rows are predicted and scored from the coefficients, without calling these.
+_BYPASSED = ("predict", "decision_function", "predict_proba", "predict_log_proba", "score")
 
 
 @dataclass(eq=False)
 class Study:
-    """A fold is passed on as weights that are zero outside it, so X is never cut."""
+    """A fold is passed on as weights that are zero outside it, so X is not copied for it."""
 
     estimator: Any  # an unfitted copy
     X: Any
@@ -40,6 +56,12 @@ class Study:
                 f"estimator must be a jaxreg estimator, such as `LassoCV()`; got "
                 f"{self.estimator!r}. In place of a pipeline's scaler, use `standardize=True`."
             )
+        if own := [name for name in _BYPASSED if overrides(self.estimator, name)]:
+            raise ValueError(
+                f"{type(self.estimator).__name__} has a `{own[0]}` of its own, but the folds are "
+                "judged by their coefficients. Use scikit-learn's `cross_validate` or "
+                "`permutation_test_score`."
+            )
         self.estimator = self.variant(progress=False)
         check_parameters(self.estimator._parameters())
         given = self.X, self.y, self.sample_weight, self.offset
@@ -54,7 +76,10 @@ class Study:
             self.inputs = self.posed.inputs
         self.n_rows = len(self.inputs.y)
         self.sample_weight = check_weights(self.sample_weight, self.n_rows)
-        self.groups = number_labels(self.groups, "groups", self.n_rows)
+        self.group_numbers = number_labels(self.groups, "groups", self.n_rows)
+        scoring = getattr(self.estimator, "scoring", None)
+        if callable(scoring) and self.inputs.test_weight is None:
+            self.estimator.scoring = _without_weights(scoring)
 
     def variant(self, **changes: Any) -> Any:
         """Return an unfitted copy of the estimator, with other parameters."""
@@ -116,29 +141,29 @@ class Study:
         if numbers_rows(cv) and len(cv) == self.n_rows:
             cv = np.asarray(cv)[rows]
         # scikit-learn's splitters only count the rows of X, which is not worth a copy.
-        if hasattr(cv, "split") and not type(cv).__module__.startswith("sklearn."):
-            is_frame = nw.dependencies.is_into_dataframe(self.X)
-            X = nw.from_native(self.X)[rows].to_native() if is_frame else self._matrix[rows]
+        if hasattr(cv, "split") and not is_from_sklearn(cv):
+            X = self.X_at(rows)
         groups, classes = self.groups if uses_groups(cv) else None, self.classes
         folds = make_folds(
             cv,
             len(rows),
             X=X,
             y=self.outcomes[rows],
-            groups=None if groups is None else groups[rows],
+            groups=None if groups is None else np.asarray(groups)[rows],
             stratify=None if classes is None else classes[rows],
         )
         return folds_among(folds, rows, self.n_rows)
 
-    @property
-    def _matrix(self) -> Any:
-        return known_as_scipy(self.inputs.X)
+    def X_at(self, rows: np.ndarray) -> Any:
+        """Return a copy of these rows of X, for a user's code."""
+        if nw.dependencies.is_into_dataframe(self.X):
+            return nw.from_native(self.X)[rows].to_native()
+        inputs = self.inputs
+        X = inputs.X if inputs.offset_column is None else inputs.X_with_offset
+        return relabelled(known_as_scipy(X))[rows]
 
-    def permuted(self, order: np.ndarray, kept: str = "all") -> Study:
-        """Give each row the y of the row that `order` names, with its weight and its offset.
-
-        "all", the "outer" or "none" of the folds are `kept`. The others are drawn anew.
-        """
+    def permuted(self, order: np.ndarray, kept: Kept = "all") -> Study:
+        """Give each row the y of the row that `order` names, with its weight and its offset."""
         inputs, X, offset = self.inputs, self.X, None
         if inputs.offset_column is not None:
             X = self._with_offset(inputs.offset[order])
@@ -147,10 +172,18 @@ class Study:
         weight = None if self.sample_weight is None else self.sample_weight[order]
         study = copy.replace(self, X=X, y=self.outcomes[order], sample_weight=weight, offset=offset)
         if kept != "none":
-            vars(study)["_splits"] = self._splits
+            vars(study)["_splits"] = self._moved_splits(order) if kept == "moved" else self._splits
         if kept == "all":
             vars(study)["inner"] = self.inner
         return study
+
+    def _moved_splits(self, order: np.ndarray) -> tuple[Folds, dict[int, np.ndarray]]:
+        def moved(rows: np.ndarray) -> np.ndarray:
+            rank = assign(np.full(self.n_rows, np.inf), rows, np.arange(len(rows)))[order]
+            return rank.argsort(kind="stable")[: np.isfinite(rank).sum()]
+
+        folds, shuffled = self._splits
+        return folds.at(order), {fold: moved(rows) for fold, rows in shuffled.items()}
 
     def _with_offset(self, offset: np.ndarray) -> Any:
         """Return X with other values in the offset's column."""
@@ -159,7 +192,14 @@ class Study:
             name = column if isinstance(column, str) else frame.columns[column]
             values = nw.new_series(name, offset, backend=frame.implementation)
             return frame.with_columns(values).to_native()
-        X = self._matrix
+        X = known_as_scipy(self.inputs.X)
         places = np.arange(self.n_rows), np.full(self.n_rows, self.inputs.offset_column)
         column = csr_array((offset.astype(X.dtype), places), shape=X.shape)
         return column + (X if is_csr(X) else to_host(X))
+
+
+def _without_weights(scorer: Callable[..., float]) -> Callable[..., float]:
+    """Let a scorer be used in a fit whose weights only leave rows out."""
+    if _takes(scorer, "offset"):
+        return lambda model, X, y, sample_weight=None, **offset: scorer(model, X, y, **offset)
+    return lambda model, X, y, sample_weight=None: scorer(model, X, y)

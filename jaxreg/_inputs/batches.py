@@ -1,6 +1,7 @@
 """The batches of a stream: checking each against the first, and dealing their rows to folds."""
 
 import math
+import reprlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from jaxreg._runtime.parallel import PASS, host_threads, parallel_map
 from jaxreg._runtime.sharding import to_host
 from jaxreg._runtime.streamed import BLOCK_ENTRIES, Streamed
 from jaxreg._runtime.triplets import known_as_scipy
+from jaxreg.exceptions import NotFittedError, compatible
 
 # The most entries of a batch that are made dense, or converted, at a time.
 _DENSE_ENTRIES = 8 * BLOCK_ENTRIES
@@ -36,6 +38,7 @@ class Batch(NamedTuple):
     y: np.ndarray
     weight: np.ndarray
     offset: np.ndarray | None
+    target_names: list[Any] | None
 
     @property
     def layout(self) -> Layout:
@@ -58,10 +61,12 @@ def read_batch(
     features = features_to_extend(X, model, stream.features) if stream else features_to_fit(X)
     X = known_as_scipy(features.values)
     n_rows, X = X.shape[0], X if is_csr(X) or isinstance(X, Streamed) else to_host(X)
+    names = list(y.columns) if hasattr(y, "columns") else None
     y = to_host(check_targets(y, n_rows, multi_output=True))
     weight = check_weights(sample_weight, n_rows, may_be_zero=True)
     weight = np.ones(n_rows) if weight is None else weight
-    batch = Batch(features._replace(values=X), y, weight, check_offset(offset, n_rows, y.shape[1:]))
+    offset = check_offset(offset, n_rows, y.shape[1:])
+    batch = Batch(features._replace(values=X), y, weight, offset, names)
     if stream and features.encoding is None and X.shape[1] != stream.n_features:
         raise ValueError(
             f"X has {X.shape[1]} features, but {model} is expecting {stream.n_features} features "
@@ -75,6 +80,11 @@ def read_batch(
                 f"{name} is {_described(now)} in this batch, but was {_described(first)} in the "
                 "first. Pass it alike in every batch."
             )
+    if stream and names and stream.target_names not in (None, names):
+        raise ValueError(
+            f"y has the columns {reprlib.repr(names)} in this batch, but had "
+            f"{reprlib.repr(stream.target_names)} in the first. Pass them in the same order."
+        )
     return batch
 
 
@@ -100,6 +110,7 @@ class Stream(NamedTuple):
     features: Encoded  # without values
     n_features: int  # with an indicator for each level so far
     layout: Layout
+    target_names: list[Any] | None
     dtype: np.dtype
     sketches: tuple[Sketch, ...]  # of the rows that each fold holds out
     n_rows: int = 0
@@ -112,7 +123,8 @@ class Stream(NamedTuple):
         advice = "A stream keeps square matrices of the features. Use fewer, or call `fit`."
         require_host_memory(8 * matrices * X.shape[1] * (X.shape[1] + n_targets), X.shape, advice)
         features = batch.features._replace(values=None)
-        return cls(features, X.shape[1], batch.layout, X.dtype, (Sketch(),) * n_folds)
+        sketches = (Sketch(),) * n_folds
+        return cls(features, X.shape[1], batch.layout, batch.target_names, X.dtype, sketches)
 
     def _with_levels_of(self, batch: Batch) -> Stream:
         """Give each new level of a factor a column, which is zero in all earlier rows."""
@@ -129,7 +141,9 @@ class Stream(NamedTuple):
             return np.concatenate([placed, offset], axis=-1)
 
         sketches = tuple(sketch.widened(place) for sketch in self.sketches)
-        return wider._replace(dtype=self.dtype, sketches=sketches, n_rows=self.n_rows)
+        return self._replace(
+            features=wider.features, n_features=wider.n_features, sketches=sketches
+        )
 
     def including(self, batch: Batch, folds: Any = None) -> Stream:
         """Add a batch, with each row's fold or else dealing them out in turn."""
@@ -161,7 +175,7 @@ class Stream(NamedTuple):
         parts = [sketch.rows() for sketch in self.sketches]
         if not all(parts):
             where = f" in fold {parts.index([])} of {len(parts)}" * (len(parts) > 1)
-            raise ValueError(
+            raise compatible(NotFittedError)(
                 f"After {self.n_rows} row(s), the stream has none of positive weight{where}. Pass "
                 "more to `partial_fit` before the model is used."
             )

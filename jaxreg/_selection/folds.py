@@ -42,6 +42,11 @@ class Folds(NamedTuple):
     train: Array  # (folds, rows) how often each row is trained on, as small unsigned integers
     test: Array  # (folds, rows) how often each row is scored
 
+    def at(self, rows: np.ndarray) -> Folds:
+        """Return the folds that these rows are in."""
+        pairs = ((train[rows], test[rows]) for train, test in zip(*self, strict=True))
+        return _collected(pairs, len(rows))
+
     def batches(self, size: int = MOST_AT_ONCE) -> Iterator[Folds]:
         """Yield dense folds, the first of which is one more: all rows, with none held out."""
         for part in chunks(1 + len(self.train), size):
@@ -223,13 +228,17 @@ def _count(indices: Any, where: str, n_rows: int) -> np.ndarray:
     return counts.astype(np.min_scalar_type(counts.max()))
 
 
+def is_from_sklearn(cv: Any) -> bool:
+    """Tell whether `cv` is one of scikit-learn's own splitters."""
+    return hasattr(cv, "split") and type(cv).__module__.startswith("sklearn.")
+
+
 def uses_groups(cv: Any) -> bool:
     """Tell whether `cv` is a splitter that looks at groups."""
     # scikit-learn's own splitters declare whether they use groups. Any other is trusted to.
-    declares = type(cv).__module__.startswith("sklearn.")
-    return hasattr(cv, "split") and (
-        not declares or bool(cv.get_metadata_routing().consumes("split", ["groups"]))
-    )
+    if is_from_sklearn(cv):
+        return bool(cv.get_metadata_routing().consumes("split", ["groups"]))
+    return hasattr(cv, "split")
 
 
 def _check_groups(cv: Any, groups: Any, n_rows: int) -> None:
