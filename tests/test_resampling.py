@@ -324,3 +324,12 @@ def test_strata_hold_in_every_resample():
 def test_bad_labels_of_rows_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         bootstrap(Ridge(), X, y, **arguments)
+
+
+def test_a_subclass_with_its_own_fit_is_refused():
+    class Logged(Lasso):
+        def fit(self, X, y):
+            return super().fit(X, np.log(y))
+
+    with pytest.raises(ValueError, match="Logged has a `fit` of its own"):
+        bootstrap(Logged(), np.eye(3), [1, 2, 3])

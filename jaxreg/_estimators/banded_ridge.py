@@ -36,8 +36,8 @@ class BandedRidgeCV(Incremental):
     ----------
     feature_groups : sequence of shape (features,) or dict, optional
         A label for each column, in order or by column name. By default all columns form one group.
-    cv : int, splitter or iterable of (train, test), optional
-        By default, 5 consecutive folds.
+    cv : int, splitter, iterable of (train, test) or array of shape (rows,), optional
+        By default, 5 consecutive folds. An array gives each row its fold number.
     alpha_per_target : bool, default=False
         Tune each column of y apart. Otherwise the alphas minimise the mean error over targets.
     rule : {"min", "1se"}, default="min"

@@ -89,6 +89,8 @@ class ElasticNet(_SparseRegressor):
     coef_ : array of shape ([targets], features)
     intercept_, dual_gap_ : float or array of shape (targets,)
     n_iter_ : int or list of int
+    coef_names_ : array of shape (features,)
+        If X is a frame. A categorical or text column has one for each level, `column=level`.
 
     Examples
     --------

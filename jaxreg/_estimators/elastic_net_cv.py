@@ -45,7 +45,8 @@ class ElasticNetCV(_SparseRegressorCV):
     eps : float, default=1e-3
         The ratio of the last automatic alpha to the first, which zeroes every coefficient. At its
         default, the grid reaches further if its edge is best.
-    cv : int, splitter or iterable of (train, test), default=5
+    cv : int, splitter, iterable of (train, test) or array of shape (rows,), default=5
+        An array gives each row its fold number.
     scoring : str or callable, optional
         A name, or ``scorer(estimator, X, y)``. By default the mean squared error.
     rule : {"min", "1se"}, default="min"

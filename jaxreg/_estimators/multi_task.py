@@ -70,7 +70,7 @@ class MultiTaskElasticNet(_MultiTaskAtOneAlpha):
     penalty_factor : array of shape (features,), optional
         Multiplies both terms of each feature's penalty. 0 leaves a feature unpenalised, and
         infinity leaves it out.
-    standardize, fit_intercept, relax, offset_column, tol, max_iter, warm_start, progress
+    standardize, fit_intercept, relax, adaptive, offset_column, tol, max_iter, warm_start, progress
         As in `GroupLasso`. The gap is relative to the sum of the targets' variances.
     copy_X, random_state, selection
         Accepted for scikit-learn's sake. They change nothing.
@@ -126,9 +126,11 @@ class MultiTaskElasticNetCV(_MultiTaskCV):
     Parameters
     ----------
     l1_ratio : float or sequence of float, default=0.5
-    alphas, n_alphas, eps, cv, scoring, rule, store_path, store_cv_predictions
+    alphas, n_alphas, eps, cv, scoring, criterion, rule, store_path, store_cv_predictions
         As in `ElasticNetCV`.
-    penalty_factor, standardize, fit_intercept, relax, offset_column, tol, max_iter, progress
+    penalty_factor, standardize, fit_intercept, relax, adaptive, offset_column
+        As in `MultiTaskElasticNet`.
+    tol, max_iter, progress
         As in `MultiTaskElasticNet`.
     copy_X, verbose, n_jobs, random_state, selection
         Accepted for scikit-learn's sake. They change nothing.

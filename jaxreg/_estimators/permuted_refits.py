@@ -17,7 +17,7 @@ from jaxreg._estimators.refits import (
     tuned_together,
     within,
 )
-from jaxreg._estimators.ridge import RidgeModel
+from jaxreg._estimators.ridge import RidgeCVBase, RidgeModel
 from jaxreg._estimators.study import Kept, Study
 from jaxreg._inputs import Inputs, class_weights
 from jaxreg._inputs.placing import placed
@@ -149,7 +149,7 @@ def _can_be_targets(study: Study) -> bool:
     if study.posed is not None or estimator.alpha_per_target or inputs.y.size == study.n_rows:
         return True
     # Targets that share an alpha can be scored together, if their grid depends on X alone.
-    if not isinstance(estimator, RidgeModel) or getattr(estimator, "criterion", None):
+    if not isinstance(estimator, RidgeCVBase) or estimator.criterion:
         return False
     return study.inner is not None or estimator.rule == "min"
 
@@ -185,7 +185,8 @@ def _tuned_targets(study: Study, orders: np.ndarray, fold: int, train: np.ndarra
         if width > 1 and not estimator.alpha_per_target:
             scorer = _pooled(scorer or make(wide, data), len(orders), width)
         model = tuner._search(wide, data, options, folds, scorer).model
-        return Refit.of(*model.solution(data.design.shift)[:2], None)
+        coef, intercept, *_ = model.solution(data.design.shift)
+        return Refit.of(coef, intercept, None)
 
 
 def _pooled(scorer: Scorer, n_orders: int, width: int) -> Scorer:

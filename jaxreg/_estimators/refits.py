@@ -77,7 +77,6 @@ def by_fit(study: Study, fold: int, train: np.ndarray) -> Refit:
     if overrides(study.estimator, "fit"):  # A user's code may learn from rows of weight zero.
         rows = np.repeat(np.arange(study.n_rows), train)
         X, y, inner = study.X_at(rows), study.outcomes[rows], inner and inner.at(rows)
-        per_row |= {"offset": study.inputs.offset} if "offset" in per_row else {}
         per_row = {name: np.asarray(values)[rows] for name, values in per_row.items()}
     else:
         per_row["sample_weight"] = study.weight * train

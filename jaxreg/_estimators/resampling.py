@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg._estimators.fitting import Posed, report_convergence
+from jaxreg._estimators.subclasses import overrides
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.placing import placed
@@ -208,6 +209,11 @@ def _posed(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any, stra
             f"estimator must be a jaxreg estimator with one penalty, such as `Lasso(alpha=0.1)`; "
             f"got {estimator!r}. To use a penalty that cross-validation chose, pass it on, as in "
             "`Lasso(alpha=tuned.alpha_)`. In place of a pipeline's scaler, use `standardize=True`."
+        )
+    if overrides(estimator, "fit"):
+        raise ValueError(
+            f"{type(estimator).__name__} has a `fit` of its own, which a batch of resamples would "
+            "not call. Pass the jaxreg estimator that it extends."
         )
     return estimator._posed(X, y, sample_weight, offset, **strata_for(estimator, strata))
 

@@ -18,7 +18,7 @@ from jaxreg._estimators.subclasses import overrides
 from jaxreg._inputs import Inputs, check_weights
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.row_labels import number_labels
-from jaxreg._runtime.arrays import assign, is_csr
+from jaxreg._runtime.arrays import assign, is_csr, select
 from jaxreg._runtime.sharding import relabelled, to_host
 from jaxreg._runtime.triplets import known_as_scipy
 from jaxreg._selection.folds import (
@@ -76,6 +76,7 @@ class Study:
             self.inputs = self.posed.inputs
         self.n_rows = len(self.inputs.y)
         self.sample_weight = check_weights(self.sample_weight, self.n_rows)
+        self.offset = None if self.offset is None else self.inputs.offset
         self.group_numbers = number_labels(self.groups, "groups", self.n_rows)
         scoring = getattr(self.estimator, "scoring", None)
         if callable(scoring) and self.inputs.test_weight is None:
@@ -143,14 +144,14 @@ class Study:
         # scikit-learn's splitters only count the rows of X, which is not worth a copy.
         if hasattr(cv, "split") and not is_from_sklearn(cv):
             X = self.X_at(rows)
-        groups, classes = self.groups if uses_groups(cv) else None, self.classes
+        groups = self.groups if uses_groups(cv) else None
         folds = make_folds(
             cv,
             len(rows),
             X=X,
             y=self.outcomes[rows],
             groups=None if groups is None else np.asarray(groups)[rows],
-            stratify=None if classes is None else classes[rows],
+            stratify=select(self.classes, rows),
         )
         return folds_among(folds, rows, self.n_rows)
 
@@ -164,12 +165,10 @@ class Study:
 
     def permuted(self, order: np.ndarray, kept: Kept = "all") -> Study:
         """Give each row the y of the row that `order` names, with its weight and its offset."""
-        inputs, X, offset = self.inputs, self.X, None
-        if inputs.offset_column is not None:
-            X = self._with_offset(inputs.offset[order])
-        elif inputs.offset is not None:
-            offset = inputs.offset[order]
-        weight = None if self.sample_weight is None else self.sample_weight[order]
+        X, offset = self.X, select(self.inputs.offset, order)
+        if offset is not None and self.inputs.offset_column is not None:
+            X, offset = self._with_offset(offset), None
+        weight = select(self.sample_weight, order)
         study = copy.replace(self, X=X, y=self.outcomes[order], sample_weight=weight, offset=offset)
         if kept != "none":
             vars(study)["_splits"] = self._moved_splits(order) if kept == "moved" else self._splits

@@ -93,7 +93,7 @@ def _tune_batch(
 
     bests, is_final = [], []
     for outer, (training, grid) in enumerate(zip(trainings, grids, strict=True)):
-        folds = zip(np.flatnonzero(owners == outer)[1:], training.inner.test, strict=True)
+        folds = zip(np.flatnonzero(owners == outer)[1:].tolist(), training.inner.test, strict=True)
         scores = np.stack(
             [
                 training.scorer(OffsetModels(models(fold), data.offset), test, grid.size)
