@@ -22,7 +22,7 @@ def on_near_rows(
     residual, kept = y - guess @ columns, np.zeros(len(y), bool)
     # The fit moves furthest at the rows that lie far out.
     per_reach = 1 / (np.sqrt(np.vecdot(columns, columns, axis=0)) + np.finfo(y.dtype).eps)
-    while max(kept.sum(), count) < _MOST_KEPT * len(y):
+    while max(int(kept.sum()), count) < _MOST_KEPT * len(y):
         distance = np.maximum(residual.min(axis=0), -residual.max(axis=0)) * per_reach
         kept[np.argpartition(distance, count)[:count]] = True
         side = np.where(residual[-1] > 0, 1, -1) * ~kept
