@@ -49,7 +49,9 @@ def assert_equals_the_loop(model, X, y, cv=3, scoring=None, tol=1e-6):
 
 
 def name_of(value):
-    return " ".join(repr(value).partition(" at 0x")[0].split())[:50] if hasattr(value, "fit") else ""
+    return (
+        " ".join(repr(value).partition(" at 0x")[0].split())[:50] if hasattr(value, "fit") else ""
+    )
 
 
 @pytest.mark.parametrize(
