@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._design.device_sparse import DeviceCentred
-from jaxreg._objective.smooth_loss import Hessian
+from jaxreg._objective.hessian import Hessian
 from jaxreg._objective.sparse_quadratic import SparseFactor
 from jaxreg._objective.sparse_smooth_loss import SparseSmoothLoss
 from jaxreg._objective.squared_loss import RowsLoss

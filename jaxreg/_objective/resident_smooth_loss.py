@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._design.standardised import ResidentStandardised
+from jaxreg._objective.hessian import Hessian
 from jaxreg._objective.quadratic import Quadratic
-from jaxreg._objective.smooth_loss import Hessian, OnCopiedColumns, SmoothLoss
+from jaxreg._objective.smooth_loss import OnCopiedColumns, SmoothLoss
 from jaxreg._runtime.arrays import Array, concatenate, select
 from jaxreg._runtime.parallel import add_into
 from jaxreg._runtime.resident import compiled_stage, in_bucket, on_accelerator

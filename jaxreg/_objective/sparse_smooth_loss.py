@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from jaxreg._design.centred import Centred
+from jaxreg._objective.hessian import Hessian
 from jaxreg._objective.quadratic import Gram, Quadratic
-from jaxreg._objective.smooth_loss import Hessian, SmoothLoss
+from jaxreg._objective.smooth_loss import SmoothLoss
 from jaxreg._objective.sparse_quadratic import SparseFactor, is_matrix_free
 from jaxreg._runtime.arrays import Array, divide
 

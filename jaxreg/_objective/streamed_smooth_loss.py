@@ -3,7 +3,8 @@
 from typing import Any
 
 from jaxreg._design.memory import require_host_memory
-from jaxreg._objective.smooth_loss import LARGEST_HESSIAN, Hessian, OnCopiedColumns, SmoothLoss
+from jaxreg._objective.hessian import LARGEST_HESSIAN, Hessian
+from jaxreg._objective.smooth_loss import OnCopiedColumns, SmoothLoss
 from jaxreg._runtime.arrays import Array, concatenate
 from jaxreg._runtime.room import is_affordable
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._objective.gaps import TYPICAL_ROUNDINGS, gap_without_dual, least_tol
-from jaxreg._objective.smooth_loss import LARGEST_HESSIAN, SmoothLoss
+from jaxreg._objective.hessian import LARGEST_HESSIAN
+from jaxreg._objective.smooth_loss import SmoothLoss
 from jaxreg._path.refinement import AlphaBlock, Report
 from jaxreg._problems.batch import StandardisedBatch
 from jaxreg._problems.result import Options

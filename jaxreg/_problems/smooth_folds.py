@@ -11,7 +11,8 @@ from jaxreg._design.tails import UNCENTRED_SQUARE
 from jaxreg._design.units import Units
 from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._objective.gaps import SATURATED
-from jaxreg._objective.smooth_loss import LARGEST_HESSIAN, SmoothLoss
+from jaxreg._objective.hessian import LARGEST_HESSIAN
+from jaxreg._objective.smooth_loss import SmoothLoss
 from jaxreg._objective.standardise import smooth_loss, standardise
 from jaxreg._problems.batch import Pieces, StandardisedBatch
 from jaxreg._problems.grid import Grid

@@ -7,7 +7,8 @@ a trace each fold gets a new one at every step.
 
 import numpy as np
 
-from jaxreg._objective.smooth_loss import LARGEST_HESSIAN, Batch, SmoothLoss
+from jaxreg._objective.hessian import LARGEST_HESSIAN
+from jaxreg._objective.smooth_loss import Batch, SmoothLoss
 from jaxreg._runtime.arrays import namespace, on_host
 from jaxreg._runtime.shapes import Coef, Mask, PerProblem
 from jaxreg._solvers.anderson import Anderson

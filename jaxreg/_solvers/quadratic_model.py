@@ -3,7 +3,7 @@
 import copy
 from typing import NamedTuple
 
-from jaxreg._objective.smooth_loss import Hessian
+from jaxreg._objective.hessian import Hessian
 from jaxreg._runtime.arrays import Array, broadcast
 from jaxreg._runtime.shapes import Coef, PerFeature
 from jaxreg._solvers.curvature import Curvature
