@@ -87,3 +87,10 @@ def test_one_class_is_refused(kind):
 def test_a_score_of_probabilities_is_refused():
     with pytest.raises(ValueError, match="no probabilities"):
         RidgeClassifierCV(scoring="neg_log_loss").fit(*classification())
+
+
+def test_rows_without_weight_do_not_shape_the_balance_of_several_labels():
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    Y = 1 * (X[:, :2] > 0.5)
+    model = RidgeClassifier(class_weight="balanced").fit(X, Y, np.arange(60) >= 20)
+    assert_close(model.coef_, reference(model).fit(X[20:], Y[20:]).coef_)

@@ -16,7 +16,7 @@ from jaxreg._inputs import (
     classification_inputs,
     regression_inputs,
 )
-from jaxreg._runtime.arrays import Array
+from jaxreg._runtime.arrays import Array, divide
 from jaxreg._selection.folds import Folds
 from jaxreg._selection.scorers import ClassificationScorer, Scorer
 from jaxreg._selection.scores.weighted import mean
@@ -31,7 +31,8 @@ def _multilabel_inputs(
     codes, weight = np.asarray(inputs.y, int), inputs.weight
     # A row's class weight is the product over its labels.
     for column in codes.T if class_weight else ():
-        factor = class_weights(class_weight, np.arange(2), column, None)
+        given = np.ones(len(column)) if inputs.weight is None else inputs.weight
+        factor = divide(class_weights(class_weight, np.arange(2), column, given), given)
         weight = factor if weight is None else weight * factor
     return inputs._replace(weight=weight, classes=np.arange(codes.shape[1]), codes=codes)
 
