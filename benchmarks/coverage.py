@@ -113,6 +113,7 @@ POISSON = jaxreg.PoissonRegressorCV(l1_ratio=1, **GRID)
 COX = jaxreg.CoxRegressorCV(alphas=12, eps=0.1)
 SETTINGS = {
     "least squares, classical": Setting(OLS, (30, 10), covariance="classical"),
+    "least squares, few rows": Setting(OLS, (30, 10)),
     "least squares, unequal variances": Setting(OLS, TALL, unequal),
     "logistic": Setting(jaxreg.LogisticRegression(alpha=0), TALL, binary),
     "logistic, few rows": Setting(jaxreg.LogisticRegression(alpha=0), (200, 30), binary),
@@ -146,6 +147,12 @@ SETTINGS = {
     "broken: least squares, rare indicators": Setting(OLS, (300, 100), design=rare),
     "broken: least squares, 50 clusters": Setting(OLS, TALL, n_clusters=50),
     "broken: least squares, 12 clusters": Setting(OLS, TALL, n_clusters=12),
+    "broken: Poisson, few rows": Setting(
+        jaxreg.PoissonRegressor(alpha=0), (30, 10), counts, size=0.3
+    ),
+    "broken: L2 Poisson, strong effects": Setting(
+        jaxreg.PoissonRegressor(), (200, 30), counts, n_effects=2, size=1
+    ),
     "broken: L2 logistic, strong effects": Setting(
         jaxreg.LogisticRegression(), (200, 60), binary, size=1
     ),

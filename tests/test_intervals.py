@@ -45,8 +45,8 @@ def assert_same(actual, expected, tol=1e-8):
 
 def fitted(model, kind, rows, **options):
     if kind == "cluster":
-        options |= {"cov_kwds": {"groups": CLUSTERS[rows]}, "use_t": True}
-    return model.fit(cov_type=kind, **options)
+        options |= {"cov_kwds": {"groups": CLUSTERS[rows]}}
+    return model.fit(cov_type=kind, use_t=kind == "cluster" or type(model) is sm.WLS, **options)
 
 
 @pytest.mark.parametrize("kind", COVARIANCES)
@@ -285,6 +285,15 @@ def test_a_fit_that_separates_noise_gives_no_discoveries():
     assert found.adjusted_pvalue.min() > 0.05
 
 
+def test_a_strong_effect_under_a_link_is_not_left_shrunken():
+    labels = np.random.default_rng(1).binomial(1, special.expit(2 * X[:120, 0]))
+    expected = sm.Logit(labels, sm.add_constant(X[:120])).fit(disp=0)
+    found = confidence_intervals(LogisticRegression(alpha=30), X[:120], labels)
+    assert found.method == "debiased"
+    assert found.coef[0] == pytest.approx(expected.params[1], rel=0.05)
+    assert (found.std_error > 0.95 * expected.bse[1:]).all()
+
+
 def test_rounding_is_no_evidence():
     found = confidence_intervals(LinearRegression(), X, X[:, 0] / 3)
     assert found.pvalue[0] == 0
@@ -352,6 +361,15 @@ def test_separable_classes_need_the_penalty():
 def test_refusals(model, arguments, message):
     with pytest.raises(ValueError, match=message):
         confidence_intervals(model, **{"X": X, "y": y} | arguments)
+
+
+def test_a_subclass_that_fits_in_its_own_way_is_refused():
+    class OfLogs(Lasso):
+        def fit(self, X, y):
+            return super().fit(X, np.log(y))
+
+    with pytest.raises(ValueError, match="a `fit` of its own"):
+        confidence_intervals(OfLogs(), X, AMOUNTS)
 
 
 @pytest.mark.parametrize(

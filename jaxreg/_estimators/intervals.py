@@ -15,6 +15,7 @@ from jaxreg._estimators.logistic import LogisticBase
 from jaxreg._estimators.path_model import PathModel
 from jaxreg._estimators.resampling import strata_for
 from jaxreg._estimators.ridge import RidgeModel
+from jaxreg._estimators.subclasses import overrides
 from jaxreg._estimators.table import Table
 from jaxreg._inputs import Inputs
 from jaxreg._inputs.parameters import check_parameters
@@ -166,6 +167,11 @@ def confidence_intervals(
         raise ValueError(
             "estimator must be a jaxreg estimator, such as `LassoCV()`, other than BandedRidgeCV; "
             f"got {estimator!r}. In place of a pipeline's scaler, use `standardize=True`."
+        )
+    if overrides(estimator, "fit"):
+        raise ValueError(
+            f"{type(estimator).__name__} has a `fit` of its own, which the intervals would not "
+            "follow. Pass the jaxreg estimator that it extends."
         )
     rows = {"sample_weight": sample_weight, "offset": offset, **strata_for(estimator, strata)}
     inputs, grid = _read(estimator, X, y, rows)
@@ -331,5 +337,4 @@ def _degrees_of_freedom(found: Estimates, covariance: Covariance, inputs: Inputs
     if covariance.clusters is not None:
         counted = slice(None) if inputs.weight is None else inputs.weight > 0
         return len(np.unique(covariance.clusters[counted])) - 1.0
-    is_exact = covariance.classical and inputs.datafit.is_quadratic
-    return float(found.residual_df) if is_exact or found.alpha else np.inf
+    return float(found.residual_df) if inputs.datafit.is_quadratic or found.alpha else np.inf

@@ -34,6 +34,9 @@ _ROWS_EACH, _EVENTS_EACH = 2, 20
 _EVENTS_PER_DF = 4
 # The step by which an alpha that is too weak is raised.
 _STRONGER = 2
+# The share of its penalty that a clear effect keeps, so that an optimum still exists, and how many
+# effects are examined.
+_RELEASED, _MOST_RELEASED = 0.01, 32
 # At an optimum a Newton step moves no prediction. Where none exists, it moves some by about one.
 _RUNAWAY = 0.1
 # A robust variance that rests on fewer rows than this is too noisy, and usually too small.
@@ -160,7 +163,39 @@ def debiased(
 ) -> Estimates:
     """Return the estimates that one corrected step takes an elastic net to."""
     fit = _restrained_fit(data, options, grid, covariance)
-    information, scores = fit.information, fit.information.scores
+    if not data.datafit.is_quadratic and len(clear := _clear(fit, options, covariance, strata)):
+        # The step is linear, so under a link it cannot undo the shrinkage of a strong effect.
+        factor = (
+            np.ones(len(fit.coef)) if options.penalty_factor is None else options.penalty_factor
+        )
+        factor = np.where(np.isin(range(len(factor)), clear), _RELEASED * factor, factor)
+        grid = grid._replace(alphas=np.full_like(grid.alphas, fit.alpha))
+        fit = _restrained_fit(data, options._replace(penalty_factor=factor), grid, covariance)
+    return _stepped(fit, options, features, covariance, strata)
+
+
+def _clear(
+    fit: Fit, options: Options, covariance: Covariance, strata: np.ndarray | None
+) -> np.ndarray:
+    """Return those of the largest effects that chance would give to none of the features."""
+    data = fit.information.data
+    size = abs(fit.coef) * deviations(data, np.ones((1, len(data.weight))))[0]
+    largest = np.argsort(-size)[: min(_MOST_RELEASED, np.count_nonzero(size))]
+    if not len(largest):
+        return largest
+    found = _stepped(fit, options, largest, covariance, strata)
+    chance = np.sqrt(2 * np.log(usable_features(data, options).sum() + 1))
+    return largest[abs(found.coef) > chance * found.std_error]
+
+
+def _stepped(
+    fit: Fit,
+    options: Options,
+    features: np.ndarray,
+    covariance: Covariance,
+    strata: np.ndarray | None,
+) -> Estimates:
+    information, scores, data = fit.information, fit.information.scores, fit.information.data
     weighted = _within(data._replace(weight=data.weight * scores.curvature), strata)
     nodewise = Nodewise(weighted, usable_features(data, options), options.settings.working_dtype)
 
@@ -262,6 +297,8 @@ def _estimates(
         step = divide(residuals @ (scores.weight * scores.slope), curvature)
         variance, pooled = sandwich(unexplained)
         variance = np.maximum(variance, pooled) if covariance.corrected else variance
+        if fit.alpha and not covariance.classical:
+            variance = np.maximum(variance, scores.least_variance(unexplained))
         spread = np.sqrt(variance + scores.rounding(unexplained))
         std_error = np.where(curvature > 0, divide(spread, curvature), np.inf)
         advance(len(own))

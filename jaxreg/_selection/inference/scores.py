@@ -43,6 +43,12 @@ class Scores:
         noise = _ROUNDINGS * np.finfo(np.float64).eps * largest
         return (directions * noise) ** 2 @ (self.weight * self.curvature) ** 2
 
+    def least_variance(self, directions: Array) -> Array | float:
+        """Return that of labels or events at the fitted means, which overfitted residuals hide."""
+        if not isinstance(self.loss, Logistic) and not self.loss.couples_rows:
+            return 0.0
+        return np.vecdot(directions * self.weight, self.bend(directions))
+
     def pearson(self) -> float:
         """Return Pearson's χ²."""
         return self.weight @ divide(self.slope**2, self.curvature)
