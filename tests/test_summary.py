@@ -65,6 +65,11 @@ def test_names_stay_text_in_a_notebook():
     assert "<td>a&amp;b</td>" in html
 
 
+def test_it_names_the_reference_levels():
+    frame = pd.DataFrame({"stage": ["I", "II", "III"] * 4})
+    assert "stage=I\n" in repr(jaxreg.LinearRegression().fit(frame, range(12)).summary())
+
+
 def test_it_tells_of_the_fit_and_not_of_later_parameters():
     with pytest.warns(ConvergenceWarning):
         model = jaxreg.LogisticRegression(C=100, max_iter=1).fit(*classification())
@@ -120,6 +125,12 @@ def test_a_classifier_at_an_alpha_of_a_shuffled_grid():
     exact = jaxreg.LogisticRegression(alpha=10).fit(X, y)
     assert_close(model.at_alpha(10).predict_proba(X), exact.predict_proba(X), 1e-6)
     assert model.at_alpha(10).C_ == 0.1
+
+
+def test_the_legacy_layout_takes_its_own_alpha_back():
+    model = LogisticRegressionCV(Cs=[0.1], store_path=True, use_legacy_attributes=True, tol=1e-14)
+    model.fit(*classification(3))
+    assert_same_model(model.at_alpha(model.alpha_), model, 1e-6)
 
 
 def test_each_target_at_its_own_alpha_and_ratio():

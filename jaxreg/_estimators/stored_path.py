@@ -31,6 +31,8 @@ def attributes_at(model: Any, alpha: Any) -> dict[str, Any]:
     if "intercept_path_" not in fitted:
         raise ValueError("The model kept no path with intercepts. Fit it with `store_path=True`.")
     tuning, alpha = read_tuning(model), np.asarray(alpha, np.float64)
+    if alpha.size and not np.ptp(alpha):  # The legacy layout repeats one alpha for each class.
+        alpha = alpha.ravel()[:1]
     if alpha.size not in (1, n_choices := len(tuning.chosen)):
         each = f", or one for each of the {n_choices} targets" * (n_choices > 1)
         raise ValueError(f"alpha must be one number{each}; got {reprlib.repr(alpha.tolist())}.")

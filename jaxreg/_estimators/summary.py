@@ -16,7 +16,7 @@ _LISTED = 6
 _CONVERGENCE = {
     True: "The fit converged.",
     False: "The fit did NOT converge.",
-    None: "Convergence was not recorded by the release that saved this model.",
+    None: "Convergence was not recorded.",
 }
 
 
@@ -42,6 +42,8 @@ class Summary(Table):
         The labels of the rows of `coef`, under what they are, if there are several.
     coef : array of shape (outputs, features)
     intercept : array of shape (outputs,) or None
+    references : dict
+        By factor, the level that an unpenalised fit compares the others with.
     """
 
     name: str
@@ -55,6 +57,7 @@ class Summary(Table):
     outputs: dict[str, np.ndarray]
     coef: np.ndarray
     intercept: np.ndarray | None
+    references: dict[str, str]
 
     def _heading(self) -> str:
         penalty = ", ".join(f"{name} = {_numbers(value)}" for name, value in self.penalty.items())
@@ -66,6 +69,8 @@ class Summary(Table):
         if self.score is not None:
             error = "" if self.std_error is None else f", standard error {_numbers(self.std_error)}"
             lines.append(f"{self.scoring} = {_numbers(self.score)}{error}")
+        if self.references:
+            lines.append(f"Reference levels: {', '.join(map('='.join, self.references.items()))}")
         return "\n".join([*lines, _CONVERGENCE[self.converged]])
 
     def _columns(self) -> dict[str, np.ndarray]:
@@ -110,6 +115,7 @@ def summarise(model: Any) -> Summary:
         outputs,
         coef,
         intercept if has_intercept or intercept.any() else None,
+        fitted.get("reference_levels_", {}),
     )
 
 
