@@ -123,6 +123,16 @@ def test_wide_data_gives_a_small_model(criterion):
     assert np.count_nonzero(model.coef_) <= 10
 
 
+def test_one_spare_row_is_not_trusted_for_the_noise():
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(32, 30)), rng.normal(size=32)
+    design = np.c_[np.ones(32), X]
+    noise = design @ np.linalg.lstsq(design, noise)[0] + 0.01 * noise  # as chance often has it
+    model = LassoCV(criterion="ebic").fit(X, 3 * X[:, 0] - 3 * X[:, 1] + noise)
+    assert model.coef_[:2].all()
+    assert np.count_nonzero(model.coef_) <= 6
+
+
 @pytest.mark.parametrize("kind", [LassoCV, RidgeCV])
 def test_weights_are_repeated_rows(kind):
     (X, y), weight = regression(), counts(TALL[0])

@@ -68,6 +68,20 @@ def test_a_grid_crosses_the_plateau_behind_a_column_in_large_units():
     assert model.best_score_ == pytest.approx(plain.best_score_, rel=0.1)
 
 
+@pytest.mark.parametrize("kind", [LassoCV, LogisticRegressionCV, PoissonRegressorCV])
+def test_a_grid_passes_noise_in_large_units_although_the_score_falls(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 5))
+    y = rng.poisson(np.exp(X[:, 0] + X[:, 1]))
+    y = y > 1 if kind is LogisticRegressionCV else y
+    X[:, 2:] *= 1e5
+    model = kind(alphas=10).fit(X, y)
+    with warnings.catch_warnings(action="ignore", category=GridEdgeWarning):
+        fine = kind(alphas=np.geomspace(1e2, 1e-4, 13)).fit(X, y)
+    assert model.best_score_ == pytest.approx(fine.best_score_, rel=0.02)
+    assert model.coef_.ravel()[:2].min() > 0.3
+
+
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_a_grid_without_an_L1_term_moves_either_way(scale):
     X, y = count_data()

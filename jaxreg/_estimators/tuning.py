@@ -131,7 +131,8 @@ class Tuned(LinearModel):
         negligible = functools.partial(_negligible_gain, scoring, problem.data.datafit)
         # Ridge's grid starts at the null model.
         may_rise = isinstance(problem, PathProblem)
-        return Extension(negligible, may_rise, penalised_variances(problem))
+        weight = to_host(problem.data.weight)
+        return Extension(negligible, may_rise, penalised_variances(problem), weight)
 
     def _search(
         self,
@@ -227,7 +228,11 @@ class Tuned(LinearModel):
         by_loss = self.scoring is None and scoring == inputs.datafit.default_scoring
         one_mean = len(problem.data.y) == problem.data.n_outputs and not inputs.datafit.couples_rows
         if isinstance(problem, ScoredByRow) and by_loss and one_mean:
-            error = to_host(problem.standard_error(False))[int(result.best[0]), 0]
+            chosen = slice(int(result.best[0]), int(result.best[0]) + 1)
+            if isinstance(problem, OnePathProblem):  # Each alpha would cost a pass over the rows.
+                error = problem.models.standard_error(False, chosen).item()
+            else:
+                error = to_host(problem.standard_error(False))[chosen].item()
             report["relative_error"] = float(divide(error, abs(to_host(result.best_score)[0])))
         return report
 

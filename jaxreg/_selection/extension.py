@@ -19,14 +19,20 @@ from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.choice import choose
 from jaxreg._selection.search import Search
 
-# How often a grid is extended at most, and by what factor each time.
-_MOST_EXTENSIONS, _REACH = 4, 1e3
+# The ends of a descending grid.
+_UP, _DOWN = 0, -1
+# How often each is extended at most, and by what factor each time.
+_MOST_EXTENSIONS, _REACH = 6, 1e3
 # The ratio of neighbouring alphas that stretching may leave.
 _COARSEST_STEP = 3.0
 # A column may yet enter until alpha has fallen this much further than its small scale explains.
 _LATE_ENTRY = 30.0
 # A score within this many negligible gains of the best may lie on a plateau.
 _PLATEAU = 10
+# A column is still shut out until alpha has fallen this much further than its small scale explains.
+_EARLIEST_ENTRY = 3.0
+# With this many rows for each column that is let in, their overfitting can hide a better model.
+_ROWS_EACH = 3
 
 # From the best scores and those of the strongest penalty, the gain that is not worth a search.
 type Negligible = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -66,12 +72,11 @@ class _Curves(NamedTuple):
 
 
 class _Moves(NamedTuple):
-    """Where the grid of each choice should go next."""
+    """Whether the grid of each choice should reach further up (`_UP`) and down (`_DOWN`)."""
 
-    up: np.ndarray
-    down: np.ndarray
-    improving: np.ndarray  # whether its edge is best, or it only looks beyond a plateau
-    margin: np.ndarray  # the gain that is negligible
+    wanted: np.ndarray  # (2, choices)
+    improving: np.ndarray  # (2, choices) whether that edge is best, or it only looks beyond
+    margin: np.ndarray  # (choices,) the gain that is negligible
 
 
 class Extension(NamedTuple):
@@ -80,27 +85,38 @@ class Extension(NamedTuple):
     negligible: Negligible
     may_rise: bool  # whether a grid without an L1 term can start too low
     variances: np.ndarray  # of the penalised columns
+    weight: np.ndarray  # (rows,)
+
+    def _shuts_out(self, first: _Curves, latest: _Curves) -> np.ndarray:
+        """Tell whether only a few columns in large units have been tried, whatever they scored."""
+        variances, total, last = self.variances, self.weight.sum(), latest.alphas[:, -1]
+        by_l1 = variances.max() * (_EARLIEST_ENTRY * last / first.alphas[:, 0]) ** 2
+        by_l2 = _EARLIEST_ENTRY * last / (total if latest.summed else 1)
+        tried = (variances > np.where(latest.l1_ratios == 0, by_l2, by_l1)[:, None]).sum(axis=1)
+        n_rows = max(total, np.count_nonzero(self.weight))
+        return (tried > 0) & (tried < min(len(variances), n_rows / _ROWS_EACH))
 
     def _moves(self, first: _Curves, latest: _Curves) -> _Moves:
         margin = self.negligible(latest.best, first.scores[:, 0])
         smooth, variances = latest.l1_ratios == 0, self.variances
-        rises = self.may_rise & smooth & latest.improves_at(0, margin)
-        improving = rises | latest.improves_at(-1, margin)
+        rises = self.may_rise & smooth & latest.improves_at(_UP, margin)
+        falls = latest.improves_at(_DOWN, margin)
         # The score may also end flat because columns in small units have yet to enter.
         needed = np.log(_LATE_ENTRY) + np.ptp(np.log(variances)) / np.where(smooth, 1, 2)
         depth = np.log(first.alphas[:, 0] / latest.alphas[:, -1])
         # Or a grid for the mean loss, which starts from an L1 bound, misses where an L2 term acts.
         low = (smooth & ~latest.summed) & (latest.alphas[:, 0] < variances.max())
         high = (smooth & ~latest.summed) & (latest.alphas[:, -1] > variances.min())
-        flat = latest.best - _PLATEAU * margin <= latest.scores[:, [0, -1]].T
-        up = rises | flat[0] & low & ~improving
-        down = ~up & (improving | flat[1] & (depth > 0) & (high | (depth < needed)))
-        return _Moves(up, down, improving, margin)
+        flat = latest.best - _PLATEAU * margin <= latest.scores[:, [_UP, _DOWN]].T
+        up = rises | flat[_UP] & low & ~falls
+        hidden = flat[_DOWN] & (high | (depth < needed)) | self._shuts_out(first, latest)
+        down = falls | hidden & (depth > 0)
+        return _Moves(np.stack([up, down]), np.stack([rises, falls]), margin)
 
     def is_wanted(self, grid: Grid, mean_scores: Array) -> bool:
         """Tell whether `apply` would search again, after these (candidates, choices) scores."""
         curves = _Curves.of(grid, mean_scores)
-        return bool(np.any(self._moves(curves, curves)[:2]))
+        return bool(self._moves(curves, curves).wanted.any())
 
     def apply(
         self, result: Search, again: Callable[[Grid, float], Search]
@@ -109,24 +125,31 @@ class Extension(NamedTuple):
 
         `again` searches a grid, to a relative gap of at most its second argument.
         """
-        grid, first = result.grid, _Curves.of(result.grid, result.mean_scores)
-        best, (up, down, improving, margin) = first.best, self._moves(first, first)
-        for _ in range(_MOST_EXTENSIONS):
-            if not (moving := up | down).any():
-                break
-            alphas = np.broadcast_to(grid.alphas, (len(up), *grid.alphas.shape[1:]))
-            alphas = _extended(alphas, up, down)
-            # Choices that share a grid all move it the same way.
-            grid = grid._replace(alphas=alphas if len(grid.alphas) > 1 else alphas[moving][:1])
-            # Where little is left to explain, the usual gap would drown the differences of scores.
-            explained = np.maximum(best - first.scores[:, 0], margin)
-            latest = again(grid, _PLATEAU * float(divide(margin, explained)[moving].min()))
-            curves = _Curves.of(grid, latest.mean_scores)
-            better = moving & (curves.best > best + np.where(improving, -margin, margin))
-            result, best = _merged(result, latest, better), np.where(better, curves.best, best)
-            rises, falls, improving, margin = self._moves(first, curves)
-            up, down = up & rises, down & falls
-        return result, improving & (up | down)
+        start, first = result.grid, _Curves.of(result.grid, result.mean_scores)
+        best, unfinished = first.best, np.zeros(len(first.best), bool)
+        for edge in _UP, _DOWN:
+            grid, moves = start, self._moves(first, first)
+            moving = moves.wanted[edge]
+            for _ in range(_MOST_EXTENSIONS):
+                if not moving.any():
+                    break
+                alphas = np.broadcast_to(grid.alphas, (len(best), *grid.alphas.shape[1:]))
+                alphas = np.where(moving[:, None, None], _extended(alphas, edge), alphas)
+                # Choices that share a grid all move it the same way.
+                grid = grid._replace(alphas=alphas if len(grid.alphas) > 1 else alphas[moving][:1])
+                # Where little is left to explain, the usual gap would drown a score's changes.
+                margin = moves.margin
+                explained = np.maximum(best - first.scores[:, 0], margin)
+                latest = again(grid, _PLATEAU * float(divide(margin, explained)[moving].min()))
+                curves = _Curves.of(grid, latest.mean_scores)
+                needed = np.where(moves.improving[edge], -margin, margin)
+                better = moving & (curves.best > best + needed)
+                result, best = _merged(result, latest, better), np.where(better, curves.best, best)
+                moves = self._moves(first, curves)
+                moving = moving & moves.wanted[edge]
+            else:
+                unfinished |= better & moving & moves.improving[edge]
+        return result, unfinished
 
 
 def best_on_edge(result: Search) -> tuple[np.ndarray, np.ndarray]:
@@ -137,17 +160,18 @@ def best_on_edge(result: Search) -> tuple[np.ndarray, np.ndarray]:
     return (best == least) & (least > 0) & (least < most), (best == most) & (least < most)
 
 
-def _extended(alphas: np.ndarray, up: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """Extend descending grids, (choices, l1_ratios, alphas), each at the end that is marked."""
+def _extended(alphas: np.ndarray, edge: int) -> np.ndarray:
+    """Extend descending grids, (choices, l1_ratios, alphas), at one end."""
     steps, last = alphas.shape[2] - 1, np.log(alphas[..., -1])
     span = steps * (np.log(alphas[..., -2]) - last)
     widest = np.maximum(steps * np.log(_COARSEST_STEP), span)
     reach = np.minimum(np.log(_REACH), widest / 2)  # The old edge stays well inside.
     wider = np.minimum(span + reach, widest)
-    first = np.where(up[:, None], last + span + reach, last - reach + wider)
+    first = last + span + reach if edge == _UP else last - reach + wider
     moved = np.exp(np.linspace(first, first - wider, steps + 1, axis=-1))
-    moved[down, :, 0] = alphas[down, :, 0]  # A path still starts at the null model.
-    return np.where((up | down)[:, None, None], moved, alphas)
+    if edge == _DOWN:
+        moved[..., 0] = alphas[..., 0]  # A path still starts at the null model.
+    return moved
 
 
 class _ByTarget(NamedTuple):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxreg._design.data import Data
-from jaxreg._runtime.arrays import divide, select
+from jaxreg._runtime.arrays import as_slice, divide, select
 from jaxreg._runtime.parallel import PASS, for_each, stop_if_abandoned
 from jaxreg._runtime.sharding import to_host
 from jaxreg._selection.criteria.penalty_curvature import PenaltyCurvature
@@ -140,7 +140,8 @@ class FittedPath(NamedTuple):
             if len(members) > 1:
                 inside = self.active[members, 0][:, places]
             directions, counts = _nested_directions(hessian, inside)
-            yield _Run(members, support, directions, counts * gains)
+            order = np.argsort(members)  # Neighbours then make a slice, which needs no copy.
+            yield _Run(sorted(members), support, directions, (counts * gains)[:, order])
 
     def _alike(
         self, anchor: int, others: list[int], support: Support, hessian: np.ndarray, at: Derivatives
@@ -179,12 +180,16 @@ class FittedPath(NamedTuple):
     def _step(self, run: _Run, linear: np.ndarray, at: Derivatives, rows: slice) -> None:
         support, share, n_outputs = run.support, self.rows.share[rows], linear.shape[1]
         block = support.read(rows)
-        slope, curvature, coupling = select(at, (run.candidates, slice(None), rows))
+        candidates = as_slice(np.array(run.candidates))
+        slope, curvature, coupling = select(at, (candidates, slice(None), rows))
         if n_outputs == 1:
             whitened = block @ run.directions
             q = (run.counts.T @ np.square(whitened, out=whitened).T)[:, None]
             q *= share
-            linear[run.candidates, :, rows] += slope * q / (1 - curvature * q).clip(_LEAST_FREEDOM)
+            freedom = 1 - curvature * q
+            q *= slope
+            q /= np.maximum(freedom, _LEAST_FREEDOM, out=freedom)
+            linear[candidates, :, rows] += q
             return
         each = support.outputs == np.arange(n_outputs)[:, None]
         whitened = np.stack(

@@ -17,6 +17,8 @@ from jaxreg._selection.scorers import make_scorer
 INFORMATION_CRITERIA = ("aic", "aicc", "bic", "ebic")
 # The weight that the extended BIC gives to the number of features (Foygel and Drton, 2010).
 _EBIC_GAMMA = 0.5
+# Least squares must leave this many degrees of freedom, or half the rows, to estimate the noise.
+_LEAST_LEFT = 20
 
 
 class InformationScorer:
@@ -73,7 +75,8 @@ class InformationScorer:
     def _least_squares_variance(self) -> np.ndarray | None:
         """The unbiased one from an unpenalised fit on all columns, if X is tall enough for it."""
         data, design = self.data, self.data.design
-        tall = self.n_rows > design.shape[1] + data.fit_intercept
+        left = self.n_rows - design.shape[1] - data.fit_intercept
+        tall = left >= min(_LEAST_LEFT, self.n_rows / 2)
         if not (data.datafit.is_quadratic and tall) or design.prefers_products:
             return None
         problem = on_all_rows(LeaveOneOutProblem, data, Options(self.options.settings))

@@ -128,7 +128,7 @@ class OnePathModels:
         return self.full.path()
 
     @np.errstate(over="ignore", invalid="ignore")  # Such a loss is never the best.
-    def standard_error(self, per_target: bool) -> np.ndarray:
+    def standard_error(self, per_target: bool, candidates: slice = slice(None)) -> np.ndarray:
         """Return that of the datafit's default score over rows, (candidates, models or 1)."""
         datafit, share = self.data.datafit, self.rows.share
         # A deviance is twice the loss, and the squared error of several tasks is their mean.
@@ -137,10 +137,8 @@ class OnePathModels:
         n_rows = np.count_nonzero(share)
 
         def losses(outputs: slice) -> np.ndarray:
-            y, linear = (
-                to_host(self.data.y[outputs]),
-                self._left_out(outputs) + self._offset(outputs),
-            )
+            y = to_host(self.data.y[outputs])
+            linear = self._left_out(outputs)[candidates] + self._offset(outputs)
             loss = over_outputs(to_host(datafit.loss_and_slope(y, linear)[0]))
             return np.where(share > 0, loss - over_outputs(to_host(datafit.least(y))), 0)
 
