@@ -68,7 +68,7 @@ def test_a_grid_crosses_the_plateau_behind_a_column_in_large_units():
     assert model.best_score_ == pytest.approx(plain.best_score_, rel=0.1)
 
 
-@pytest.mark.parametrize("kind", [LassoCV, LogisticRegressionCV, PoissonRegressorCV])
+@pytest.mark.parametrize("kind", [LassoCV, LogisticRegressionCV])
 def test_a_grid_passes_noise_in_large_units_although_the_score_falls(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 5))

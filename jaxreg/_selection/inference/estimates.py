@@ -297,8 +297,9 @@ def _estimates(
         step = divide(residuals @ (scores.weight * scores.slope), curvature)
         variance, pooled = sandwich(unexplained)
         variance = np.maximum(variance, pooled) if covariance.corrected else variance
-        if fit.alpha and not covariance.classical:
-            variance = np.maximum(variance, scores.least_variance(unexplained))
+        if fit.alpha and not (covariance.classical or scores.loss.is_quadratic):
+            least = scores.least_variance(unexplained, sandwich.residual_df)
+            variance = np.maximum(variance, least)
         spread = np.sqrt(variance + scores.rounding(unexplained))
         std_error = np.where(curvature > 0, divide(spread, curvature), np.inf)
         advance(len(own))

@@ -43,11 +43,12 @@ class Scores:
         noise = _ROUNDINGS * np.finfo(np.float64).eps * largest
         return (directions * noise) ** 2 @ (self.weight * self.curvature) ** 2
 
-    def least_variance(self, directions: Array) -> Array | float:
-        """Return that of labels or events at the fitted means, which overfitted residuals hide."""
-        if not isinstance(self.loss, Logistic) and not self.loss.couples_rows:
-            return 0.0
-        return np.vecdot(directions * self.weight, self.bend(directions))
+    def least_variance(self, directions: Array, residual_df: float) -> Array:
+        """Return the variance at the fitted means, which the residuals of a close fit may hide."""
+        bent = self.bend(directions)
+        if isinstance(self.loss, Logistic) or self.loss.couples_rows:  # They have no dispersion.
+            return np.vecdot(directions * self.weight, bent)
+        return np.vecdot(directions, bent) * self.pooled() / residual_df
 
     def pearson(self) -> float:
         """Return Pearson's χ²."""
