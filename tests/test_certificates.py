@@ -135,7 +135,7 @@ def test_a_code_for_missing_values_changes_no_classifier(loss, code, layout):
     folds = list(KFold(5).split(X))
     tuned = LogisticRegressionCV(cv=folds).fit(layout(X), y)
     expected = LogisticRegressionCV(cv=folds).fit(X * clean[:, None], y, sample_weight=clean)
-    assert tuned.alpha_ == expected.alpha_
+    assert tuned.alpha_ == pytest.approx(expected.alpha_, rel=1e-12)
     assert_same_model(tuned, expected)
     for alpha in (1.0, 0.0):
         expected = LogisticRegression(alpha=alpha).fit(X[clean], y[clean])

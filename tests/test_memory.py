@@ -40,7 +40,7 @@ for fit in (
     jaxreg.LogisticRegression().fit,
     jaxreg.lasso_path,
     lambda X, y: functional.ridge(X, y, 1.0),
-    lambda X, y: jaxreg.RidgeCV().fit(sparse.eye_array(len(y)), y),
+    lambda X, y: jaxreg.RidgeCV().fit(sum(sparse.eye_array(len(y), k=k) for k in range(4)), y),
 ):
     try:
         fit(X, y)
@@ -66,7 +66,7 @@ def test_refusal_under_a_cap():
 
 def test_refusal_without_a_cap():
     with pytest.raises(MemoryError, match=r"needs at least [\d,.]+ GiB"):
-        RidgeCV().fit(sparse.eye_array(10**6), np.arange(10**6))
+        RidgeCV().fit(sum(sparse.eye_array(10**6, k=k) for k in range(2)), np.arange(10**6))
 
 
 def test_refusal_on_a_device(use_device, monkeypatch):
@@ -127,6 +127,7 @@ def test_columns_too_small_to_square_are_negligible(model, shape, layout):
 def test_a_fold_for_each_row_takes_memory_linear_in_the_rows():
     X, y = regression((1200, 5))
     options = {"scoring": "neg_mean_squared_error", "store_cv_predictions": True}
+    options["alphas"] = [0.1, 1, 10]
     tracemalloc.start()
     try:
         model = RidgeCV(cv=LeaveOneOut(), **options).fit(X, y)

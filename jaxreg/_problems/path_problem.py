@@ -70,25 +70,31 @@ class PathProblem:
         assert isinstance(self.folds, SmoothFolds)
         return RowSpace.of(self.folds)
 
+    @functools.cached_property
+    def _without_tails(self) -> SmoothFolds | None:
+        """The first fold without the rows in a far tail, if it has any.
+
+        Under a link they are fitted at almost no cost, and so may not decide a grid.
+        """
+        data, folds = self.basis.data, self.folds
+        if not isinstance(folds, SmoothFolds) or not (far := far_rows(data, folds.x_scale)).any():
+            return None
+        data = data._replace(weight=data.weight * ~far)
+        return type(folds)(data, self.train[:1], self.test[:1], self._batch_options)
+
     def alpha_max(self) -> Array:
         def of(folds: QuadraticFolds | SmoothFolds) -> Array:
             batch = folds.batch(slice(1), slice(None))
             return batch.alpha_max(folds.options, exact_null=self.data.offset is None)
 
-        data, largest = self.basis.data, of(self.folds)
-        # Under a link, rows in a far tail are fitted at almost no cost, and may not decide a grid.
-        if (
-            isinstance(self.folds, SmoothFolds)
-            and (far := far_rows(data, self.folds.x_scale)).any()
-        ):
-            data = data._replace(weight=data.weight * ~far)
-            rest = of(type(self.folds)(data, self.train[:1], self.test[:1], self._batch_options))
-            return rest if 0 < _TAIL_GAIN * rest.max() < largest.max() else largest
-        return largest
+        largest = of(self.folds)
+        rest = of(self._without_tails) if self._without_tails else largest
+        return rest if 0 < _TAIL_GAIN * rest.max() < largest.max() else largest
 
     def variances(self) -> Array:
         """Return each column's variance on the first fold, in the units of its L2 penalty."""
-        return divide(1, self.folds.batch(slice(1), slice(1)).weights.l2[0, 0, 0])
+        batch = (self._without_tails or self.folds).batch(slice(1), slice(1))
+        return divide(1, batch.weights.l2[0, 0, 0])
 
     def fit_folds(
         self, grid: Grid, finish: bool = False
