@@ -193,13 +193,10 @@ def main(dump, *cluster):
     }
     if not cluster:
         lasso = functools.partial(jaxreg.LassoCV, alphas=GRID, cv=2, tol=1e-10, **keep)
-        multinomial = functools.partial(F.multinomial, n_classes=3)
         cases = {
             "ridge": lambda: function(auto, F.ridge, y, wrap=lambda solve: solve),
             "lasso": lambda: estimator(explicit, lasso, y),
             "logistic": lambda: estimator(auto, jaxreg.LogisticRegression, y > 3),
-            "multinomial under jit": lambda: function(auto, multinomial, CLASSES),
-            "poisson under jit": lambda: function(explicit, F.poisson, COUNTS),
             "wide": lambda: all_pairs_of_rows(auto),
             "gathering": lambda: gathering(auto),
             "targets": lambda: sharded_targets(explicit),
@@ -210,7 +207,10 @@ def main(dump, *cluster):
     if not cluster and int(os.environ.get("JAXREG_DRAWS", "1")) > 1:
         groups = {"feature_groups": np.arange(COLUMNS) // 5}
         banded = functools.partial(jaxreg.BandedRidgeCV, cv=2, **groups)
+        multinomial = functools.partial(F.multinomial, n_classes=3)
         cases |= {
+            "multinomial under jit": lambda: function(auto, multinomial, CLASSES),
+            "poisson under jit": lambda: function(explicit, F.poisson, COUNTS),
             "groups": lambda: estimator(auto, lambda: jaxreg.GroupLasso(alpha=0.1, **groups), y),
             "bands": lambda: estimator(explicit, banded, y),
             "resampled ridge": lambda: resampled(explicit, jaxreg.Ridge()),

@@ -27,7 +27,7 @@ from jaxreg._problems import repair
 from jaxreg._solvers.root_newton import RootNewton
 from tests.interior_point import Objective
 from tests.smooth_support import classification, count_data, tight_logistic
-from tests.support import assert_close, assert_same_model, both_shapes, regression
+from tests.support import assert_close, assert_same_model, both_shapes, only_thorough, regression
 from tests.test_ridge_precision import case, powers, shares, years
 
 
@@ -94,6 +94,7 @@ def test_near_copies_in_float32():
     assert_optimal(objective("squared", X, y, 1e-4), fit.coef, fit.intercept, 1e-3)
 
 
+@only_thorough
 def test_spectra_in_float32(load):
     X, y = (load("tecator")[name] for name in "Xy")
     fit = jitted_lasso(X, y, 1e-5)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxreg import functional as F
-from tests.support import TALL, WIDE, assert_close, both_shapes, regression
+from tests.support import TALL, WIDE, assert_close, both_shapes, only_thorough, regression
 from tests.test_functional import shapes_in
 
 ALPHAS = np.array([0.1, 0.3])
@@ -103,6 +103,7 @@ def test_a_coefficient_on_a_bound_moves_only_with_it():
     assert_close(by_bound, (coef(0.1, 0.7 + 1e-5) - found) / 1e-5, 1e-6)
 
 
+@only_thorough
 def test_identical_and_constant_columns_under_jit_and_vmap():
     X, y = regression()
     X[:, 3], X[:, 4], y = X[:, 0], 7, y + 2 * X[:, 0]

@@ -34,6 +34,7 @@ from tests.support import (
     counts,
     only_thorough,
     regression,
+    slow,
 )
 
 KEEP = {"store_path": True, "store_cv_predictions": True}
@@ -45,7 +46,7 @@ RIDGES = [Ridge(), Ridge(0), RidgeCV(**KEEP), RidgeCV(cv=2, **KEEP)]
     ("platform", "shape", "model"),
     [
         *(("gpu", shape, model) for shape in (TALL, WIDE) for model in RIDGES),
-        ("tpu", TALL, RidgeCV(**KEEP)),
+        slow("tpu", TALL, RidgeCV(**KEEP)),
         ("tpu", WIDE, Ridge()),
         ("gpu", TALL, LassoCV(alphas=8, cv=2, tol=0, **KEEP)),
         ("tpu", (20, 100), ElasticNet(0.1)),

@@ -12,7 +12,17 @@ from benchmarks.certificates import relative_gap
 from benchmarks.suites import REGRESSIONS
 from jaxreg import ElasticNet, LassoCV, Ridge, RidgeCV
 from jaxreg import functional as F
-from tests.support import TALL, WIDE, assert_close, both_shapes, counts, reference, regression, slow
+from tests.support import (
+    TALL,
+    WIDE,
+    assert_close,
+    both_shapes,
+    counts,
+    only_thorough,
+    reference,
+    regression,
+    slow,
+)
 
 ALPHAS = np.array([0.1, 1.0, 0.01])
 MSE = "neg_mean_squared_error"
@@ -80,6 +90,7 @@ def test_elastic_net_with_every_value_traced(x64):
     assert spoilt.converged.tolist() == [True, False]
 
 
+@only_thorough
 def test_float32_under_jit_with_one_row_more_than_a_power_of_two(optimised):
     X, y = (array.astype(np.float32) for array in regression((2**14 + 1, 8)))
     X[-1] *= 30
@@ -95,7 +106,7 @@ def test_float32_under_jit_with_one_row_more_than_a_power_of_two(optimised):
         assert solution.converged.all()
 
 
-@pytest.mark.parametrize("name", ["tecator", "riboflavin", slow("wide")])
+@pytest.mark.parametrize("name", ["tecator", slow("riboflavin"), slow("wide")])
 def test_lasso_meets_tol_under_jit(name, request, x64, optimised):
     if name == "wide":
         source, eps = REGRESSIONS[name]

@@ -28,6 +28,7 @@ from tests.support import (
     both_shapes,
     counts,
     regression,
+    slow,
 )
 from tests.test_derivatives import assert_matches_differences
 
@@ -128,7 +129,8 @@ def test_derivatives_match_finite_differences(datafit, penalty, shape, x64):
     assert_matches_differences(fit, arguments)
 
 
-def test_a_loss_and_a_penalty_from_outside_are_tuned_and_traced(x64):
+@pytest.mark.parametrize("wrap", [lambda tune: tune, slow(jax.jit)], ids=["eager", "jit"])
+def test_a_loss_and_a_penalty_from_outside_are_tuned_and_traced(wrap, x64):
     (X, y), alphas = data_for(Huber()), np.array([0.3, 0.1, 0.03])
     own = {"datafit": Huber(1.0), "penalty": SparseGroup(GROUPS)}
     model = EstimatorCV(**own, alphas=alphas, cv=2, tol=1e-8).fit(X, y)
@@ -146,7 +148,7 @@ def test_a_loss_and_a_penalty_from_outside_are_tuned_and_traced(x64):
     def tune(X, y, **own):
         return F.cross_validate(F.solve, X, y, alphas, folds=2, tol=1e-8, **own)
 
-    traced = jax.jit(tune)(X, y, **own)
+    traced = wrap(tune)(X, y, **own)
     assert traced.converged
     assert_close(traced.scores, model.cv_scores_, 1e-6)
     assert_close(traced.solution.predict(X), model.predict(X), 1e-7)

@@ -30,9 +30,7 @@ ON_HOST = [
 COMPILED = [
     ("jit", "logistic", "wide"),
     ("float32", "squared", "tall"),
-    ("float32", "poisson", "tall"),
     ("gpu", "squared", "wide"),
-    ("tpu", "squared", "tall"),
 ]
 if SCALE > 1:
     COMPILED = list(itertools.product(["jit", "float32", "gpu", "tpu"], LOSSES, SHAPES))

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.certificates import relative_gap
 from jaxreg import ElasticNet, ElasticNetCV, Lasso, LassoCV, Ridge, RidgeCV
-from tests.support import assert_close, reference
+from tests.support import assert_close, reference, slow
 
 TALL = ["california", "prostate", "hitters", "communities_crime", "ames", "hotel_rates", "tecator"]
 DENSE = [*TALL, "gasoline", "eyedata", "riboflavin", "wheat", "mice"]
@@ -69,7 +69,7 @@ def check_tuned(model, X, y):
     assert not model.coef_[pull < 0.99 * model.alpha_ * l1_ratio].any()
 
 
-@pytest.mark.parametrize("name", DENSE)
+@pytest.mark.parametrize("name", [*DENSE[:-1], slow(DENSE[-1])])
 def test_lasso_meets_tol(dataset, name):
     model = LassoCV(eps=5e-2 if name == "mice" else 1e-3, store_path=True)
     check_tuned(model, *dataset)

@@ -12,7 +12,7 @@ from jaxreg import BandedRidgeCV, Ridge, RidgeClassifier, RidgeCV
 from jaxreg import functional as F
 from jaxreg._ridge.training_set import TrainingSet
 from jaxreg.testing import as_device
-from tests.support import assert_close, assert_same_model, both_shapes, regression
+from tests.support import assert_close, assert_same_model, both_shapes, only_thorough, regression
 
 
 def powers(rng):
@@ -153,6 +153,7 @@ def test_a_wrong_model_is_not_certified(shape, alphas, free, x64, monkeypatch):
     assert not F.ridge(X, y, alphas, penalty_factor=factor).converged.any()
 
 
+@only_thorough
 def test_a_tpu_gives_the_model_of_a_cpu_on_unscaled_columns(load):
     X, y = (load("ames")[name].astype(np.float32) for name in "Xy")
     expected = Ridge().fit(X, y)

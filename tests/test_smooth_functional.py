@@ -94,7 +94,7 @@ def test_many_columns_are_independent_problems(solver, shape, l1_ratio, x64, shr
     ("solver", "shape"),
     [
         (F.logistic, WIDE),
-        (F.multinomial, TALL),
+        slow(F.multinomial, TALL),
         slow(F.poisson, TALL),
     ],
 )
@@ -122,6 +122,7 @@ def test_under_jit_and_vmap(solver, shape, x64):
         assert worst(solver, X, y, [array[member] for array in solution], l1_ratio, **rows) < 1e-8
 
 
+@only_thorough
 def test_float32_under_jit_and_no_optimum():
     X, y = classification()
     X = (X + 100).astype(np.float32)
