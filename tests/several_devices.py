@@ -196,7 +196,6 @@ def main(dump, *cluster):
         cases = {
             "ridge": lambda: function(auto, F.ridge, y, wrap=lambda solve: solve),
             "lasso": lambda: estimator(explicit, lasso, y),
-            "logistic": lambda: estimator(auto, jaxreg.LogisticRegression, y > 3),
             "wide": lambda: all_pairs_of_rows(auto),
             "gathering": lambda: gathering(auto),
             "targets": lambda: sharded_targets(explicit),
@@ -209,6 +208,7 @@ def main(dump, *cluster):
         banded = functools.partial(jaxreg.BandedRidgeCV, cv=2, **groups)
         multinomial = functools.partial(F.multinomial, n_classes=3)
         cases |= {
+            "logistic": lambda: estimator(auto, jaxreg.LogisticRegression, y > 3),
             "multinomial under jit": lambda: function(auto, multinomial, CLASSES),
             "poisson under jit": lambda: function(explicit, F.poisson, COUNTS),
             "groups": lambda: estimator(auto, lambda: jaxreg.GroupLasso(alpha=0.1, **groups), y),

@@ -87,6 +87,7 @@ def near_copies():
 jitted_lasso = jax.jit(F.lasso)
 
 
+@only_thorough
 def test_near_copies_in_float32():
     X, y = near_copies()
     fit = jitted_lasso(X, y, 1e-4)

@@ -69,6 +69,7 @@ def test_ridge_under_jit_and_vmap(shape, x64):
     assert solve(X, y * [1, np.nan], weight).converged.tolist() == [[True] * 4, [False] * 4]
 
 
+@only_thorough
 def test_elastic_net_with_every_value_traced(x64):
     X, y = regression(WIDE, (2,))
     weight = counts(len(y))

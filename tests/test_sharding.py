@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.several_devices import COLUMNS, ROWS
+from tests.support import only_thorough
 
 
 def run(dump, n_devices, *cluster):
@@ -56,6 +57,7 @@ def test_four_devices(tmp_path):
     assert_fitted_in_shards(report)
 
 
+@only_thorough
 def test_two_processes(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])

@@ -6,17 +6,18 @@ import numpy as np
 
 from jaxreg._inputs.parameters import is_unset
 from jaxreg._problems.grid import Grid
+from jaxreg._runtime.arrays import Array
 
 
 class Tuning(NamedTuple):
     name: str  # of the parameter, "alpha" or "C"
-    grids: np.ndarray  # (targets or 1, l1_ratios, alphas) of that parameter
-    l1_ratios: np.ndarray
-    chosen: np.ndarray  # (targets or 1,) values
-    chosen_ratios: np.ndarray  # (targets or 1,) positions in `l1_ratios`
+    grids: Array  # (targets or 1, l1_ratios, alphas) of that parameter
+    l1_ratios: Array
+    chosen: Array  # (targets or 1,) values
+    chosen_ratios: Array  # (targets or 1,) positions in `l1_ratios`
 
     @property
-    def values(self) -> np.ndarray:
+    def values(self) -> Array:
         return self.grids[0]
 
     @property
@@ -25,14 +26,14 @@ class Tuning(NamedTuple):
 
     @property
     @np.errstate(invalid="ignore")  # A C may be infinite.
-    def best(self) -> np.ndarray:
+    def best(self) -> Array:
         """The numbers of the chosen candidates, (targets or 1,)."""
         grids = np.broadcast_to(self.grids, (len(self.chosen), *self.grids.shape[1:]))
         own = grids[np.arange(len(grids)), self.chosen_ratios]
         position = np.where(own == self.chosen[:, None], 0, abs(own - self.chosen[:, None]))
         return self.chosen_ratios * own.shape[1] + position.argmin(axis=1)
 
-    def at_best(self, scores: np.ndarray) -> np.ndarray:
+    def at_best(self, scores: Array) -> Array:
         """Pick the chosen candidates from `cv_scores_`: (folds, targets or 1)."""
         scores = scores.reshape(len(scores), self.values.size, -1)
         return scores[:, self.best, np.arange(scores.shape[2])]

@@ -59,11 +59,11 @@ def leave_one_out_kind(data: Data) -> type[Problem]:
 class AbsorbedModels(NamedTuple):
     """Every candidate on all rows, and its error on each row that is left out."""
 
-    y: np.ndarray  # (targets, rows)
-    weight: np.ndarray  # (rows,)
-    coef: np.ndarray  # (alphas, targets, features)
-    level: np.ndarray  # (alphas, targets)
-    residuals: np.ndarray  # (alphas, targets, rows)
+    y: Array  # (targets, rows)
+    weight: Array  # (rows,)
+    coef: Array  # (alphas, targets, features)
+    level: Array  # (alphas, targets)
+    residuals: Array  # (alphas, targets, rows)
 
     def predict(self, rows: Rows, targets: slice) -> Array:
         return (self.y[targets] - self.residuals[:, targets])[..., rows]
@@ -121,7 +121,7 @@ class AbsorbedProblem:
     def variances(self) -> Array:
         return (self.x_scale[0] * self.stretch * self.penalised) ** 2
 
-    def _solve(self, alpha: float, targets: slice) -> tuple[np.ndarray, ...]:
+    def _solve(self, alpha: float, targets: slice) -> tuple[Array, ...]:
         """Return the coefficients, the levels, and the residuals, or NaN where they are unsure."""
         data, A, n_others = self.data, self.A, self.Z.shape[1]
         y, y_shift = (one[targets] for one in shift_targets(data))
@@ -151,7 +151,7 @@ class AbsorbedProblem:
         return coef, level, residuals / np.where(freedom > _LEAST_FREEDOM, freedom, np.nan)
 
     def _models(self, grid: Grid) -> AbsorbedModels:
-        def solve(alphas: np.ndarray) -> tuple[np.ndarray, ...]:
+        def solve(alphas: Array) -> tuple[Array, ...]:
             if (alphas == alphas[0]).all():
                 return self._solve(alphas[0], slice(None))
             each = (self._solve(alpha, slice(at, at + 1)) for at, alpha in enumerate(alphas))

@@ -35,16 +35,16 @@ _EARLIEST_ENTRY = 3.0
 _ROWS_EACH = 3
 
 # From the best scores and those of the strongest penalty, the gain that is not worth a search.
-type Negligible = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Negligible = Callable[[Array, Array], Array]
 
 
 class _Curves(NamedTuple):
     """The mean scores along the `l1_ratio` of the best candidate, for each choice that is made."""
 
-    alphas: np.ndarray  # (choices, alphas)
-    scores: np.ndarray  # (choices, alphas)
-    l1_ratios: np.ndarray  # (choices,)
-    position: np.ndarray  # (choices,) of the best
+    alphas: Array  # (choices, alphas)
+    scores: Array  # (choices, alphas)
+    l1_ratios: Array  # (choices,)
+    position: Array  # (choices,) of the best
     summed: np.bool  # see `Grid`
 
     @classmethod
@@ -57,11 +57,11 @@ class _Curves(NamedTuple):
         return cls(own, mean[each, ratio], l1_ratios[0][ratio], position, np.bool(grid.summed))
 
     @property
-    def best(self) -> np.ndarray:
+    def best(self) -> Array:
         return self.scores.max(axis=1)
 
     @np.errstate(invalid="ignore")
-    def improves_at(self, edge: int, negligible: np.ndarray) -> np.ndarray:
+    def improves_at(self, edge: int, negligible: Array) -> Array:
         """Tell whether the score is best at the first (0) or last (-1) alpha, and still rising."""
         distance = abs(np.log(self.alphas / self.alphas[:, edge, None]))
         # The very next alpha may differ by no more than the solver's tolerance.
@@ -74,9 +74,9 @@ class _Curves(NamedTuple):
 class _Moves(NamedTuple):
     """Whether the grid of each choice should reach further up (`_UP`) and down (`_DOWN`)."""
 
-    wanted: np.ndarray  # (2, choices)
-    improving: np.ndarray  # (2, choices) whether that edge is best, or it only looks beyond
-    margin: np.ndarray  # (choices,) the gain that is negligible
+    wanted: Array  # (2, choices)
+    improving: Array  # (2, choices) whether that edge is best, or it only looks beyond
+    margin: Array  # (choices,) the gain that is negligible
 
 
 class Extension(NamedTuple):
@@ -84,10 +84,10 @@ class Extension(NamedTuple):
 
     negligible: Negligible
     may_rise: bool  # whether a grid without an L1 term can start too low
-    variances: np.ndarray  # of the penalised columns
-    weight: np.ndarray  # (rows,)
+    variances: Array  # of the penalised columns
+    weight: Array  # (rows,)
 
-    def _shuts_out(self, first: _Curves, latest: _Curves) -> np.ndarray:
+    def _shuts_out(self, first: _Curves, latest: _Curves) -> Array:
         """Tell whether only a few columns in large units have been tried, whatever they scored."""
         variances, total, last = self.variances, self.weight.sum(), latest.alphas[:, -1]
         by_l1 = variances.max() * (_EARLIEST_ENTRY * last / first.alphas[:, 0]) ** 2
@@ -118,9 +118,7 @@ class Extension(NamedTuple):
         curves = _Curves.of(grid, mean_scores)
         return bool(self._moves(curves, curves).wanted.any())
 
-    def apply(
-        self, result: Search, again: Callable[[Grid, float], Search]
-    ) -> tuple[Search, np.ndarray]:
+    def apply(self, result: Search, again: Callable[[Grid, float], Search]) -> tuple[Search, Array]:
         """Return the best of all searches, and mark the choices that would go further still.
 
         `again` searches a grid, to a relative gap of at most its second argument.
@@ -152,7 +150,7 @@ class Extension(NamedTuple):
         return result, unfinished
 
 
-def best_on_edge(result: Search) -> tuple[np.ndarray, np.ndarray]:
+def best_on_edge(result: Search) -> tuple[Array, Array]:
     """Mark the choices whose best alpha is the smallest, unless that is zero, and the largest."""
     alphas, _, _, position, _ = _Curves.of(result.grid, result.mean_scores)
     best = alphas[np.arange(len(alphas)), position]
@@ -160,7 +158,7 @@ def best_on_edge(result: Search) -> tuple[np.ndarray, np.ndarray]:
     return (best == least) & (least > 0) & (least < most), (best == most) & (least < most)
 
 
-def _extended(alphas: np.ndarray, edge: int) -> np.ndarray:
+def _extended(alphas: Array, edge: int) -> Array:
     """Extend descending grids, (choices, l1_ratios, alphas), at one end."""
     steps, last = alphas.shape[2] - 1, np.log(alphas[..., -1])
     span = steps * (np.log(alphas[..., -2]) - last)
@@ -179,7 +177,7 @@ class _ByTarget(NamedTuple):
 
     rest: FoldModels
     models: FoldModels
-    marked: np.ndarray
+    marked: Array
     n_features: int
 
     def predict(self, rows: Rows, targets: slice) -> Array:
@@ -193,14 +191,14 @@ class _ByTarget(NamedTuple):
         return _merged_paths(self.rest.path(), self.models.path(), self.marked, self.n_features)
 
 
-def _merged_paths(rest: Path, path: Path, marked: np.ndarray, n_features: int) -> Path:
+def _merged_paths(rest: Path, path: Path, marked: Array, n_features: int) -> Path:
     xp = namespace(path.level)
     coef = xp.where(marked[:, None], path.dense(n_features), rest.dense(n_features))
     pairs = zip(path[1:-1], rest[1:-1], strict=True)
     return Path(coef, *(xp.where(marked, *pair) for pair in pairs))
 
 
-def _merged(rest: Search, result: Search, marked: np.ndarray) -> Search:
+def _merged(rest: Search, result: Search, marked: Array) -> Search:
     """Take `result` for the marked targets, so that each gets the model that it would alone."""
     if marked.all() or not marked.any():
         return result if marked.all() else rest

@@ -20,10 +20,10 @@ _GRADIENT_UNIT = 1e-12
 
 
 class Minimum(NamedTuple):
-    point: np.ndarray  # (problems, coordinates)
-    value: np.ndarray  # (problems,)
-    n_iter: np.ndarray  # (problems,) evaluations
-    converged: np.ndarray  # (problems,)
+    point: Array  # (problems, coordinates)
+    value: Array  # (problems,)
+    n_iter: Array  # (problems,) evaluations
+    converged: Array  # (problems,)
 
 
 @jax.jit
@@ -44,8 +44,8 @@ def _directions(
 
 
 def minimise_each(
-    evaluate: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]],
-    start: np.ndarray,
+    evaluate: Callable[[Array, Array], tuple[Array, Array]],
+    start: Array,
     tol: float,
     max_iter: int,
 ) -> Minimum:

@@ -40,16 +40,14 @@ class PenaltyCurvature:
         self.is_straight = options.relax or (penalty.separable and penalty.convex)
 
     @functools.cached_property
-    def _colours(self) -> np.ndarray:
+    def _colours(self) -> Array:
         """Number the coefficients of each block, so that one product serves all blocks."""
         order = np.argsort(self.labels, kind="stable")
         place = np.empty_like(order)
         place[order] = np.arange(len(order)) - self.labels[order].searchsorted(self.labels[order])
         return place * self.shape[0] + np.arange(self.shape[0])[:, None]
 
-    def on(
-        self, outputs: np.ndarray, features: np.ndarray, values: np.ndarray, l1: float, l2: float
-    ) -> np.ndarray:
+    def on(self, outputs: Array, features: Array, values: Array, l1: float, l2: float) -> Array:
         """Return the Hessian for these coefficients, or its diagonal if that is all of it."""
         diagonal = l2 * self.l2[features]
         if self.is_straight or not l1:

@@ -25,7 +25,7 @@ _ROUNDING = 1e-11
 _MET = 1e-6
 
 
-def _density_at_zero(residual: np.ndarray, weight: np.ndarray, n_rows: int) -> np.ndarray:
+def _density_at_zero(residual: Array, weight: Array, n_rows: int) -> Array:
     """Estimate it by a normal kernel, whose width rests on the median size that outliers spare."""
     width = np.quantile(abs(residual), 0.5, -1, weights=weight + 1e-300, method="inverted_cdf")
     width = np.where(width > 0, width, 1)[..., None] * n_rows**-0.2
@@ -64,10 +64,10 @@ class OnePathModels:
         offset = self.data.offset
         return 0 if offset is None else to_host(offset if offset.ndim == 1 else offset[outputs])
 
-    def _in_sample(self, outputs: slice) -> np.ndarray:
+    def _in_sample(self, outputs: slice) -> Array:
         return np.require(to_host(self.full.predict(slice(None), outputs)), np.float64, "W")
 
-    def _derivatives(self, outputs: slice, linear: np.ndarray) -> Derivatives:
+    def _derivatives(self, outputs: slice, linear: Array) -> Derivatives:
         y, datafit = to_host(self.data.y[outputs]), self.rows.datafit
         if datafit.is_quadratic:
             return Derivatives(linear - y, np.broadcast_to(1.0, linear.shape))
@@ -81,17 +81,17 @@ class OnePathModels:
         density = _density_at_zero(linear - y, share * ~met, int(np.count_nonzero(share)))
         return Derivatives(slope * (density > 0), np.broadcast_to(density, linear.shape))
 
-    def _is_met(self, residual: np.ndarray) -> np.ndarray:
+    def _is_met(self, residual: Array) -> Array:
         """Mark the rows that a quantile model passes through."""
         share = self.rows.share
         return (abs(residual) <= _MET * (abs(residual) @ share)[..., None]) & (share > 0)
 
-    def degrees_of_freedom(self) -> np.ndarray:
+    def degrees_of_freedom(self) -> Array:
         """Return (candidates, models)."""
 
         data, datafit = self.data, self.data.datafit
 
-        def of(outputs: slice) -> np.ndarray:
+        def of(outputs: slice) -> Array:
             path, shape = self._path(outputs), (len(self.coef), data.n_outputs, len(data.weight))
             if datafit.is_quadratic:
                 return path.degrees_of_freedom(Derivatives(None, np.broadcast_to(1.0, shape)))
@@ -106,7 +106,7 @@ class OnePathModels:
 
         return np.stack(list(map(of, self.models)), axis=1)
 
-    def _left_out(self, outputs: slice) -> np.ndarray:
+    def _left_out(self, outputs: slice) -> Array:
         if self._latest[0] != outputs:
             linear = self._in_sample(outputs)
             crowded = self._path(outputs).leave_out(linear, self._derivatives(outputs, linear))
@@ -128,7 +128,7 @@ class OnePathModels:
         return self.full.path()
 
     @np.errstate(over="ignore", invalid="ignore")  # Such a loss is never the best.
-    def standard_error(self, per_target: bool, candidates: slice = slice(None)) -> np.ndarray:
+    def standard_error(self, per_target: bool, candidates: slice = slice(None)) -> Array:
         """Return that of the datafit's default score over rows, (candidates, models or 1)."""
         datafit, share = self.data.datafit, self.rows.share
         # A deviance is twice the loss, and the squared error of several tasks is their mean.
@@ -136,13 +136,13 @@ class OnePathModels:
         unit /= self.data.n_outputs if datafit.is_quadratic else 1
         n_rows = np.count_nonzero(share)
 
-        def losses(outputs: slice) -> np.ndarray:
+        def losses(outputs: slice) -> Array:
             y = to_host(self.data.y[outputs])
             linear = self._left_out(outputs)[candidates] + self._offset(outputs)
             loss = over_outputs(to_host(datafit.loss_and_slope(y, linear)[0]))
             return np.where(share > 0, loss - over_outputs(to_host(datafit.least(y))), 0)
 
-        def of(values: np.ndarray) -> np.ndarray:
+        def of(values: Array) -> Array:
             spread = (values - (values @ share)[:, None]) * share
             return unit * np.sqrt(np.vecdot(spread, spread) * n_rows / (n_rows - 1))
 
