@@ -16,6 +16,7 @@ def main(module: str, n_shapes: int) -> None:
     library = import_module(module)
     if module == "jaxreg":
         warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", "The best alpha")  # Each workload fixes its grid.
     data = np.load(BytesIO(sys.stdin.buffer.read()))
     X, y = data[:, :-1], data[:, -1]
     # Growing corners of X, ending with all of it so that the last fit can be checked.

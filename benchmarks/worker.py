@@ -65,6 +65,7 @@ def main(name: str, folder: Path) -> None:
         call = partial(adapter.whole_path, problem) if request == "path" else calls[int(request)]
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default")
+            warnings.filterwarnings("ignore", "The best alpha")  # Each workload fixes its grid.
             if contender.is_peer:
                 warnings.simplefilter("ignore", DeprecationWarning)
             start = time.perf_counter()

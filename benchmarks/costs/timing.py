@@ -30,6 +30,7 @@ def measure(
     """
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.filterwarnings("ignore", "The best alpha")  # Each workload fixes its grid.
         start = time.perf_counter()
         fit = call()
         times = [time.perf_counter() - start - COMPILING.seconds_since(start)]
