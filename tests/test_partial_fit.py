@@ -345,3 +345,11 @@ def test_weights_are_routed_to_partial_fit():
         model = MultiOutputRegressor(Ridge().set_partial_fit_request(sample_weight=True))
         model = streamed(model, X, y, sample_weight=counts(60))
     assert_close(model.predict(X), Ridge().fit(X, y, counts(60)).predict(X))
+
+
+def test_a_notebook_can_show_a_stream_whose_folds_are_not_yet_filled():
+    X, y = regression()
+    model = jaxreg.RidgeCV(cv=5).partial_fit(X[:2], y[:2])
+    assert model._repr_html_() is None
+    assert model.partial_fit(X[2:], y[2:]).alpha_ > 0
+    assert "<table" in model._repr_html_()

@@ -136,6 +136,10 @@ class Incremental(Regressor):
         """Return the attributes that depend on the number of rows, and not only on their weight."""
         return {}
 
+    def _repr_html_(self) -> str | None:
+        """Being shown solves nothing, since the rows so far may not make a model yet."""
+        return None if "_unsolved_" in vars(self) else super()._repr_html_()
+
     def _check_fitted(self) -> None:
         super()._check_fitted()
         self._solve()
