@@ -1,9 +1,8 @@
 """Approximate leave-one-out against the true one, and against the time of five folds.
 
-Run as `python -m benchmarks.criteria accuracy` or `python -m benchmarks.criteria speed`.
+Run as `python -m benchmarks.criteria`.
 """
 
-import sys
 import timeit
 import warnings
 from typing import Any
@@ -56,4 +55,5 @@ def speed() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", GridEdgeWarning)
-    {"accuracy": accuracy, "speed": speed}[sys.argv[1]]()
+    accuracy()
+    speed()
