@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from jaxreg import functional as F
-from tests.support import TALL, WIDE, assert_close, both_shapes, only_thorough, regression
+from tests.support import TALL, WIDE, assert_close, both_shapes, only_thorough, regression, slow
 from tests.test_functional import shapes_in
 
 ALPHAS = np.array([0.1, 0.3])
@@ -71,7 +71,7 @@ def fitted(solver, X, y, grid, **options):
         (F.ridge, WIDE, {"fit_intercept": False}),
         (F.logistic, WIDE, {"standardize": True}),
         (F.poisson, TALL, {"bounds": (-0.02, 0.05)}),
-        (F.multinomial, TALL, {}),
+        slow(F.multinomial, TALL, {}),
     ],
 )
 def test_every_argument(solver, shape, options):

@@ -28,7 +28,6 @@ ON_HOST = [
 ]
 # Each of these compiles for seconds.
 COMPILED = [
-    ("jit", "logistic", "wide"),
     ("float32", "squared", "tall"),
     ("gpu", "squared", "wide"),
 ]

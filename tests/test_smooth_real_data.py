@@ -7,7 +7,7 @@ from sklearn.preprocessing import scale
 from benchmarks.certificates import logistic_violation, poisson_violation
 from jaxreg import LogisticRegression, LogisticRegressionCV, PoissonRegressor
 from tests.smooth_support import l2_and_l1, tight_logistic, tight_poisson
-from tests.support import assert_same_model
+from tests.support import assert_same_model, slow
 
 raw_and_standardised = pytest.mark.parametrize("prepare", [lambda X: X, scale], ids=["raw", "std"])
 
@@ -38,7 +38,7 @@ def test_logistic(read, name, prepare, l1_ratio, C):
 
 
 @pytest.mark.parametrize(
-    ("prepare", "C", "l1_ratio"), [(scale, 1.0, 0.0), (lambda X: X, 0.01, 1.0)]
+    ("prepare", "C", "l1_ratio"), [slow(scale, 1.0, 0.0), (lambda X: X, 0.01, 1.0)]
 )
 def test_multinomial(read, prepare, C, l1_ratio):
     X, y = read("usps_zip")

@@ -13,7 +13,7 @@ lazy from scipy.linalg import lapack, solve_triangular
 
 from jaxreg._design.data import middle, typical_rows
 from jaxreg._design.magnitudes import check_squares, quietly
-from jaxreg._runtime.arrays import chunks
+from jaxreg._runtime.arrays import Array, chunks
 from jaxreg._runtime.parallel import PASS, sum_of
 
 # Rows wait until there are this many for each column. More would spare factorisations, and take
@@ -37,15 +37,15 @@ _MOST_STRETCH = 2.0**40
 
 
 # Moves the features, along the last axis, among columns of zeros.
-type Placer = Callable[[np.ndarray], np.ndarray]
+type Placer = Callable[[Array], Array]
 
 
 class Rows(NamedTuple):
     """Weighted rows on the host."""
 
-    X: np.ndarray  # (rows, features)
-    y: np.ndarray  # (rows, targets)
-    weight: np.ndarray  # (rows,)
+    X: Array  # (rows, features)
+    y: Array  # (rows, targets)
+    weight: Array  # (rows,)
 
     def take(self, rows: Any) -> Rows:
         return Rows(*(array[rows] for array in self))
@@ -62,10 +62,10 @@ class Root(NamedTuple):
     Products between targets are left out, so that it grows only linearly with their number.
     """
 
-    shift: np.ndarray  # (features + targets,) typical values, so that large means do not cancel
-    x: np.ndarray  # (1 + features, 1 + features) upper triangular
-    y: np.ndarray  # (1 + features, targets)
-    residual: np.ndarray  # (targets,) the squares of y that lie outside the span of [1 X]
+    shift: Array  # (features + targets,) typical values, so that large means do not cancel
+    x: Array  # (1 + features, 1 + features) upper triangular
+    y: Array  # (1 + features, targets)
+    residual: Array  # (targets,) the squares of y that lie outside the span of [1 X]
     is_regular: bool = True  # whether the columns that are not zero are far from collinear
 
     @classmethod
@@ -77,7 +77,7 @@ class Root(NamedTuple):
         return cls.empty(shift, 1 + rows.X.shape[1])
 
     @classmethod
-    def empty(cls, shift: np.ndarray, side: int) -> Root:
+    def empty(cls, shift: Array, side: int) -> Root:
         n_targets = 1 + len(shift) - side
         return cls(shift, np.zeros((side, side)), np.zeros((side, n_targets)), np.zeros(n_targets))
 
@@ -103,7 +103,7 @@ class Root(NamedTuple):
         return empty.merged(self._replace(x=x))
 
     @quietly
-    def _block(self, parts: list[Rows]) -> tuple[np.ndarray, np.ndarray]:
+    def _block(self, parts: list[Rows]) -> tuple[Array, Array]:
         """Return [1, X − shift] and y − shift, each row times the root of its weight."""
         x_shift, y_shift = np.split(self.shift, [len(self.x) - 1])
         weight = np.concatenate([rows.weight for rows in parts])
@@ -126,7 +126,7 @@ class Root(NamedTuple):
         return self._replace(is_regular=least**2 > _LEAST_SHARE)
 
     @quietly
-    def _products(self, block: list[Rows]) -> tuple[np.ndarray, ...]:
+    def _products(self, block: list[Rows]) -> tuple[Array, ...]:
         return _products(*self._block(block))
 
     @quietly
@@ -150,13 +150,13 @@ class Root(NamedTuple):
         root = Root(self.shift, lower.T, y, yy - np.einsum("it,it->t", y, y))._judged()
         return root if root.is_regular and (root.residual >= _LEAST_SHARE * yy).all() else None
 
-    def _is_constant(self, rows: Rows, columns: np.ndarray) -> bool:
+    def _is_constant(self, rows: Rows, columns: Array) -> bool:
         of_x, of_y = np.split(columns, [columns.searchsorted(n_features := len(self.x) - 1)])
         values = np.hstack([rows.X[:, of_x], rows.y[:, of_y - n_features]])
         return bool((values == self.shift[columns]).all())
 
     @quietly
-    def _by_qr(self, block: np.ndarray, targets: np.ndarray) -> Root:
+    def _by_qr(self, block: Array, targets: Array) -> Root:
         x, reflectors, factors, _ = lapack.dtpqrt(0, min(_PANEL, len(self.x)), self.x, block)
         y, outside, _ = lapack.dtpmqrt(0, reflectors, factors, self.y, targets, trans="T")
         root = Root(self.shift, x, y, self.residual + np.einsum("nt,nt->t", outside, outside))
@@ -184,12 +184,12 @@ class Root(NamedTuple):
         return Rows(rows[:, :n_features], rows[:, n_features:], total * share)
 
 
-def _products(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+def _products(x: Array, y: Array) -> tuple[Array, ...]:
     return x.T @ x, x.T @ y, np.einsum("nt,nt->t", y, y)
 
 
 @quietly
-def _check_range(X: np.ndarray, y: np.ndarray) -> None:
+def _check_range(X: Array, y: Array) -> None:
     """Refuse values whose squares overflow, which no later row could make up for."""
     for name, values in (("X", X), ("y", y)):
         squares = np.einsum("nj,nj->j", values, values, dtype=np.float64)

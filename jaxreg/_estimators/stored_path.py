@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxreg._estimators.fitted_grid import read_tuning
 from jaxreg._inputs.parameters import check_parameters
-from jaxreg._runtime.arrays import divide
+from jaxreg._runtime.arrays import Array, divide
 from jaxreg._runtime.devices import like
 from jaxreg._runtime.sharding import to_host
 
@@ -58,7 +58,7 @@ def attributes_at(model: Any, alpha: Any) -> dict[str, Any]:
     return fitted | dict.fromkeys(_OF_THE_CHOICE)
 
 
-def _between(alphas: np.ndarray, path: np.ndarray, alpha: float) -> np.ndarray:
+def _between(alphas: Array, path: Array, alpha: float) -> Array:
     """Interpolate one output's (alphas, features and intercept)."""
     alphas, order = np.unique(alphas, return_index=True)
     # Beyond a model without coefficients, nothing changes.

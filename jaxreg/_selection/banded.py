@@ -16,7 +16,7 @@ from jaxreg._ridge.banded.lbfgs import Minimum, minimise_each
 from jaxreg._ridge.banded.systems import Bands
 from jaxreg._ridge.banded.tall import tall_folds
 from jaxreg._ridge.banded.wide import wide_folds
-from jaxreg._runtime.arrays import assign, chunks, concatenate, divide
+from jaxreg._runtime.arrays import Array, assign, chunks, concatenate, divide
 from jaxreg._runtime.parallel import parallel_map
 from jaxreg._runtime.progress import advance, expect
 from jaxreg._runtime.sharding import to_host
@@ -50,36 +50,34 @@ _CHUNK_ENTRIES = 2**20
 
 
 class BandedSearch(NamedTuple):
-    alphas: np.ndarray  # (targets or 1, bands)
-    scores: np.ndarray  # (folds, targets) at those alphas
-    coef: np.ndarray  # (targets, features) refitted on all rows
-    level: np.ndarray  # (targets,)
-    n_iter: np.ndarray  # (targets or 1,)
-    converged: np.ndarray  # (targets or 1,)
+    alphas: Array  # (targets or 1, bands)
+    scores: Array  # (folds, targets) at those alphas
+    coef: Array  # (targets, features) refitted on all rows
+    level: Array  # (targets,)
+    n_iter: Array  # (targets or 1,)
+    converged: Array  # (targets or 1,)
 
 
 class _Criterion(NamedTuple):
     """The folds' mean squared errors. A problem is a target, or all that share alphas."""
 
     folds: list[BandedFold]
-    unit: np.ndarray  # (bands,) of the gains
+    unit: Array  # (bands,) of the gains
     n_targets: int
     per_target: bool
 
-    def by_problem(self, values: np.ndarray) -> np.ndarray:
+    def by_problem(self, values: Array) -> Array:
         """Turn (..., targets) into (..., problems)."""
         return values if self.per_target else values.mean(axis=-1, keepdims=True)
 
-    def batches(
-        self, gains: np.ndarray, problems: np.ndarray
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
+    def batches(self, gains: Array, problems: Array) -> list[tuple[Array, Array]]:
         """Return gains and their targets, in the batches that a fold takes."""
         if not self.per_target:
             return [(gains * self.unit, np.arange(self.n_targets))]
         parts = chunks(len(problems), _CHUNK_ENTRIES // self.folds[0].size ** 2)
         return [(gains[part] * self.unit, problems[part]) for part in parts]
 
-    def errors(self, gains: np.ndarray, problems: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def errors(self, gains: Array, problems: Array) -> tuple[Array, Array]:
         """Return errors, (folds, targets), and their gradients, (folds, targets, bands)."""
         tasks = [(fold, batch) for fold in self.folds for batch in self.batches(gains, problems)]
         flops = len(self.folds) * len(gains) * self.folds[0].size ** 3
@@ -89,7 +87,7 @@ class _Criterion(NamedTuple):
         advance(errors.size)
         return errors, gradients.reshape(*errors.shape, -1)
 
-    def best_of_grid(self, mixtures: np.ndarray) -> np.ndarray:
+    def best_of_grid(self, mixtures: Array) -> Array:
         """Return each problem's best multiple of a mixture of the bands, (problems, bands)."""
         tasks = [(fold, mixture * self.unit) for fold in self.folds for mixture in mixtures]
         flops = 10 * len(tasks) * self.folds[0].size ** 3
@@ -103,27 +101,25 @@ class _Criterion(NamedTuple):
         return (mixtures[:, None] * _MULTIPLES[:, None]).reshape(len(errors), -1)[best]
 
 
-def _mixtures(squares: np.ndarray) -> np.ndarray:
+def _mixtures(squares: Array) -> Array:
     """Return the ratios of gains that the grid tries, (mixtures, bands). One is plain ridge's."""
     tilts = np.eye(len(squares))[: len(squares) * (len(squares) <= _FEW_BANDS)]
     mixtures = np.vstack([squares, squares**0, _CONTRAST**tilts, _CONTRAST**-tilts])
     return np.unique((mixtures / mixtures.max(axis=1, keepdims=True)).astype(np.float32), axis=0)
 
 
-def _descend(
-    criterion: _Criterion, start: np.ndarray, problems: np.ndarray, options: Options
-) -> Minimum:
+def _descend(criterion: _Criterion, start: Array, problems: Array, options: Options) -> Minimum:
     """Minimise the logarithm of these problems' mean errors, so that `tol` is relative."""
     strongest = start.max(axis=1, keepdims=True)
     scale = np.minimum(strongest / np.sinh(_STARTS[1]) ** 2, start / np.sinh(_STARTS[0]) ** 2)
 
-    def gains_at(z: np.ndarray, at: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    def gains_at(z: Array, at: Array | slice) -> tuple[Array, Array]:
         """Return the gains, and the slopes of their logarithms."""
         gains = _LEAST_GAIN + scale[at] * np.sinh(z) ** 2
         slopes = scale[at] * np.sinh(2 * z) / gains
         return np.minimum(gains, _GREATEST_GAIN), slopes * (gains < _GREATEST_GAIN)
 
-    def evaluate(z: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(z: Array, at: Array) -> tuple[Array, Array]:
         gains, slopes = gains_at(z, at)
         errors, gradients = criterion.errors(gains, problems[at])
         error = criterion.by_problem(errors.mean(axis=0)) + np.finfo(float).tiny
@@ -136,8 +132,8 @@ def _descend(
 
 
 def _off_plateaus(
-    criterion: _Criterion, found: Minimum, knee: np.ndarray, tol: float
-) -> tuple[np.ndarray, np.ndarray]:
+    criterion: _Criterion, found: Minimum, knee: Array, tol: float
+) -> tuple[Array, Array]:
     """Shrink one unshrunk band after another, where that helps. Also tell which problems gained."""
     gains, error = found.point.copy(), np.exp(found.value)
     for band, multiple in itertools.product(range(len(knee)), _TRIALS):
@@ -151,9 +147,7 @@ def _off_plateaus(
     return gains, error < np.exp(found.value - tol)
 
 
-def _minimise(
-    criterion: _Criterion, start: np.ndarray, knee: np.ndarray, options: Options
-) -> Minimum:
+def _minimise(criterion: _Criterion, start: Array, knee: Array, options: Options) -> Minimum:
     """Descend, and do so again from wherever leaving a plateau has lowered the error."""
     found = _descend(criterion, start, np.arange(len(start)), options)
     while (left := options.max_iter - found.n_iter.max()) > 0:
@@ -168,7 +162,7 @@ def _minimise(
     return found
 
 
-def _within_one_error(criterion: _Criterion, gains: np.ndarray) -> np.ndarray:
+def _within_one_error(criterion: _Criterion, gains: Array) -> Array:
     """Strengthen a problem's alphas by one factor, until its error is a standard error up."""
     problems = np.arange(len(gains))
     errors = criterion.by_problem(criterion.errors(gains, problems)[0])
@@ -180,14 +174,14 @@ def _within_one_error(criterion: _Criterion, gains: np.ndarray) -> np.ndarray:
     return gains
 
 
-def _bands(data: Data, train: np.ndarray, codes: np.ndarray, options: Options) -> Bands:
+def _bands(data: Data, train: Array, codes: Array, options: Options) -> Bands:
     factor = np.ones(len(codes)) if options.penalty_factor is None else options.penalty_factor
     unit = to_host(deviations(data, train)) if options.standardize else np.ones((len(train), 1))
     factor = to_host(factor)
     return Bands(codes, divide(1, factor**0.5) / unit, np.flatnonzero(factor == 0))
 
 
-def _refuse_dwarfed(scale: np.ndarray, stretch: np.ndarray, codes: np.ndarray) -> None:
+def _refuse_dwarfed(scale: Array, stretch: Array, codes: Array) -> None:
     """Refuse columns that the large units of others would keep out of the model.
 
     Where a column is further from 1 than its band is, it is the one that is negligible.
@@ -214,7 +208,7 @@ def _require_memory(data: Data, n_sets: int, n_bands: int) -> None:
 
 
 def _banded_folds(
-    data: Data, folds: Folds, wanted: np.ndarray, codes: np.ndarray, options: Options
+    data: Data, folds: Folds, wanted: Array, codes: Array, options: Options
 ) -> Iterator[BandedFold]:
     """Yield all rows as a training set, and then the folds, as far as they are `wanted`."""
     form = tall_folds if len(codes) <= len(data.weight) else wide_folds
@@ -226,7 +220,7 @@ def _banded_folds(
 
 
 def search_bands(
-    data: Data, folds: Folds, codes: np.ndarray, options: Options, per_target: bool, rule: str
+    data: Data, folds: Folds, codes: Array, options: Options, per_target: bool, rule: str
 ) -> BandedSearch:
     """Tune the alphas of the bands that `codes` numbers, and refit on all rows."""
     check_training_weight(data, folds.train)

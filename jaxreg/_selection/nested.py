@@ -12,7 +12,7 @@ from jaxreg._problems.grid import Grid
 from jaxreg._problems.problem import OffsetModels, Problem
 from jaxreg._problems.result import Fitted, Options
 from jaxreg._problems.several_grids import SeveralGrids
-from jaxreg._runtime.arrays import chunks, concatenate, probes
+from jaxreg._runtime.arrays import Array, chunks, concatenate, probes
 from jaxreg._runtime.progress import counted_as
 from jaxreg._selection.choice import choose, mean_over_folds, standard_error
 from jaxreg._selection.folds import MOST_AT_ONCE, Folds
@@ -25,7 +25,7 @@ _SAMPLED_ROWS = 2048
 class Training(NamedTuple):
     """The rows that one model is tuned and fitted on."""
 
-    counts: np.ndarray  # (rows,)
+    counts: Array  # (rows,)
     inner: Folds  # within those rows, and without their counts
     scorer: Scorer
 
@@ -38,12 +38,12 @@ class Tuning(NamedTuple):
     per_target: bool
     rule: str
     # From the mean scores, whether the search is over, or would go on with another grid.
-    is_final: Callable[[Problem, Grid, np.ndarray], bool]
+    is_final: Callable[[Problem, Grid, Array], bool]
 
 
 class TunedModel(NamedTuple):
     model: Fitted  # (targets,)
-    alphas: np.ndarray  # (targets or 1,)
+    alphas: Array  # (targets or 1,)
     unmet_gap: float  # of its batch
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from jaxreg._design.data import Data
 from jaxreg._design.units import shift_targets
 from jaxreg._ridge.banded.systems import Bands, factorise, free_fit, shrunk_solutions
-from jaxreg._runtime.arrays import add_to_diagonal
+from jaxreg._runtime.arrays import Array, add_to_diagonal
 from jaxreg._runtime.sharding import to_host
 
 
-def wide_folds(data: Data, train: np.ndarray, test: np.ndarray, bands: Bands) -> list[WideFold]:
+def wide_folds(data: Data, train: Array, test: Array, bands: Bands) -> list[WideFold]:
     folds: list[WideFold] = []
     for fold, stretch in enumerate(bands.stretch):
         # Only standardising gives each training set kernels of its own.
@@ -30,11 +30,11 @@ class WideFold:
     def __init__(
         self,
         data: Data,
-        train: np.ndarray,
-        test: np.ndarray,
-        kernels: np.ndarray,
+        train: Array,
+        test: Array,
+        kernels: Array,
         bands: Bands,
-        stretch: np.ndarray,
+        stretch: Array,
     ) -> None:
         self.design, self.bands, self.stretch = data.design, bands, stretch
         train, test = train * to_host(data.weight), test * to_host(data.weight)
@@ -48,7 +48,7 @@ class WideFold:
         # Values on all rows, times this, are their coefficients on `free`.
         self.onto_free = np.hstack([self.share[:, None], train[:, None] * values])
 
-        def residual(values: np.ndarray) -> np.ndarray:
+        def residual(values: Array) -> Array:
             return values - values @ self.onto_free @ free.T
 
         self.all_y, self.y_shift = map(to_host, shift_targets(data))
@@ -58,7 +58,7 @@ class WideFold:
         self.kernels = kernels.take(self.rows, axis=-1) * self.root  # (bands, size, size)
         self.test_kernels = kernels.take(tested, axis=-1) * test_root  # (bands, size, test rows)
 
-    def errors_along(self, gain: np.ndarray, multiples: np.ndarray) -> np.ndarray:
+    def errors_along(self, gain: Array, multiples: Array) -> Array:
         vectors, duals = shrunk_solutions(np.tensordot(gain, self.kernels, 1), self.y, multiples)
         test_kernel, errors = vectors.T @ np.tensordot(gain, self.test_kernels, 1), []
         for targets, dual in duals:
@@ -67,10 +67,10 @@ class WideFold:
             errors.append(np.vecdot(residual, residual))
         return np.concatenate(errors, axis=1)
 
-    def _solver(self, gains: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def _solver(self, gains: Array) -> Callable[[Array], Array]:
         return factorise(add_to_diagonal(np.tensordot(gains, self.kernels, 1), np.ones(())))
 
-    def error(self, gains: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def error(self, gains: Array, targets: Array) -> tuple[Array, Array]:
         solve, by_band = self._solver(gains), gains.T[:, :, None]
         dual = solve(self.y[targets])
         residual = (by_band * (dual @ self.test_kernels)).sum(axis=0) - self.test_y[targets]
@@ -78,7 +78,7 @@ class WideFold:
         adjoint -= by_band * (solve(adjoint.sum(axis=0)) @ self.kernels)
         return np.vecdot(residual, residual), 2 * np.vecdot(adjoint, dual).T
 
-    def model(self, gains: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def model(self, gains: Array, targets: Array) -> tuple[Array, Array]:
         dual = np.zeros((len(targets), len(self.free)))
         dual[:, self.rows] = self._solver(gains)(self.y[targets]) * self.root
         dual -= dual @ self.free @ self.onto_free.T
