@@ -15,6 +15,7 @@ from jaxreg._estimators.permuted_refits import permuted_scores
 from jaxreg._estimators.ridge import RidgeModel
 from jaxreg._estimators.study import Kept, Study
 from jaxreg._estimators.table import Table
+from jaxreg._estimators.tuning import UNDEFINED_SCORE
 from jaxreg._inputs.parameters import check_parameters
 from jaxreg._inputs.row_labels import number_labels
 from jaxreg._runtime.arrays import chunks, divide, is_csr
@@ -139,10 +140,8 @@ def permutation_test(
             for scores in permuted_scores(study, scoring, orders, kept):
                 means.append(mean_over_folds(scores[:, None])[0])
                 if len(means) == 1 and np.isnan(means[0]).all():
-                    raise ValueError(
-                        "The score is undefined on every fold, as R² is on one row and ROC AUC on "
-                        "one class. Change `scoring`, or pass a `cv` with larger test sets."
-                    )
+                    raise ValueError(UNDEFINED_SCORE)
+
     scores = np.array(means)
     plain, adjusted = map(one_or_many, p_values(scores))
     null, names = without_lone_target(scores[1:]), target_names(y, scores.shape[1])

@@ -33,6 +33,10 @@ from jaxreg._selection.search import Search, out_of_fold, search
 from jaxreg.datafits import Datafit
 from jaxreg.exceptions import GridEdgeWarning, warn
 
+UNDEFINED_SCORE = (
+    "The score is undefined on every fold, as R² is on one row and ROC AUC on one class. Change "
+    "`scoring`, or pass a `cv` with larger test sets."
+)
 # In a shorter grid, an edge that is best does not say that the optimum lies beyond it.
 _SHORTEST_EXTENDED = 5
 # A gain is not worth another search below this share of what the score lacks of a perfect one.
@@ -171,8 +175,7 @@ class Tuned(LinearModel):
             raise ValueError(
                 f"criterion={self.criterion!r} is undefined at every alpha. Pass larger alphas."
                 if self.criterion
-                else "The score is undefined on every fold, as R² is on one row and ROC AUC on one "
-                "class. Change `scoring`, or pass a `cv` with larger test sets."
+                else UNDEFINED_SCORE
             )
         if candidates.extends and result.grid.alphas.shape[2] >= _SHORTEST_EXTENDED:
             extension = self._extension(scoring, result.problem)

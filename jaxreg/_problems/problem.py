@@ -69,6 +69,12 @@ class Problem(Protocol):
         """Fit the first training set, (candidates, targets), from a model for each target."""
 
 
+def error_over_rows(losses: Array, share: Array) -> Array:
+    """Return the standard error of the weighted mean of (..., rows) losses on the host."""
+    n_rows, spread = np.count_nonzero(share), (losses - (losses @ share)[..., None]) * share
+    return np.sqrt(np.vecdot(spread, spread) * n_rows / (n_rows - 1))
+
+
 @runtime_checkable
 class ScoredByRow(Protocol):
     """A problem whose one fold holds a model for each row, so that rows stand in for folds."""

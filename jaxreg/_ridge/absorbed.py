@@ -16,7 +16,7 @@ from jaxreg._design.memory import require_memory
 from jaxreg._design.scales import deviations
 from jaxreg._design.units import fold_units, shift_targets
 from jaxreg._problems.grid import Grid
-from jaxreg._problems.problem import FoldModels, Problem
+from jaxreg._problems.problem import FoldModels, Problem, error_over_rows
 from jaxreg._problems.result import Options, Path
 from jaxreg._ridge.leave_one_out import LeaveOneOutProblem
 from jaxreg._runtime.arrays import Array, divide, is_csr
@@ -77,9 +77,7 @@ class AbsorbedModels(NamedTuple):
 
     def standard_error(self, per_target: bool) -> Array:
         errors = self.residuals**2 if per_target else (self.residuals**2).mean(1, keepdims=True)
-        share, n_rows = self.weight / self.weight.sum(), np.count_nonzero(self.weight)
-        spread = (errors - (errors @ share)[..., None]) * share
-        return np.sqrt(np.vecdot(spread, spread) * n_rows / (n_rows - 1))
+        return error_over_rows(errors, self.weight / self.weight.sum())
 
 
 class AbsorbedProblem:

@@ -6,17 +6,21 @@ from jaxreg._runtime.arrays import Array, is_traced, namespace
 from jaxreg._runtime.record import Record
 
 
-def _running_sums(values: Array, compensated: bool) -> list[Array]:
-    """Return the sums of the first 0, 1, 2, ... values, and if asked what rounding took."""
+def _from_zero(values: Array) -> Array:
     xp = namespace(values)
-    sums = xp.concatenate([xp.zeros_like(values[..., :1]), values], axis=-1).cumsum(axis=-1)
-    return [sums, *_running_sums(values - xp.diff(sums), False)] if compensated else [sums]
+    return xp.concatenate([xp.zeros_like(values[..., :1]), values], axis=-1).cumsum(axis=-1)
+
+
+def _running_sums(values: Array) -> list[Array]:
+    """Return the sums of the first 0, 1, 2, ... values, and of what rounding took from them."""
+    sums = _from_zero(values)
+    return [sums, _from_zero(values - namespace(values).diff(sums))]
 
 
 def _difference(sums: list[Array], stop: Array, others: list[Array], start: Array) -> Array:
     pairs = zip(sums, others, strict=True)
-    first, *rest = (one.take(stop, axis=-1) - other.take(start, axis=-1) for one, other in pairs)
-    return first + rest[0] if rest else first
+    rough, lost = (one.take(stop, axis=-1) - other.take(start, axis=-1) for one, other in pairs)
+    return rough + lost
 
 
 class RiskSets(Record):
@@ -63,9 +67,9 @@ class RiskSets(Record):
         if self.is_nested:
             running = values.cumsum(axis=-1)
             return running.take(self.last - 1, axis=-1) if self.has_ties else running
-        others = sums = _running_sums(values, True)
+        others = sums = _running_sums(values)
         if self.by_entry is not None:
-            others = _running_sums(values.take(self.by_entry, axis=-1), True)
+            others = _running_sums(values.take(self.by_entry, axis=-1))
         return _difference(sums, self.last, others, self.absent)
 
     def while_at_risk(self, values: Array) -> Array:
@@ -73,12 +77,12 @@ class RiskSets(Record):
         values, n_rows = values[..., ::-1], len(self.order)
         if self.is_nested:
             return values.cumsum(axis=-1).take(n_rows - 1 - self.first, axis=-1)
-        sums = _running_sums(values, True)
+        sums = _running_sums(values)
         return _difference(sums, n_rows - self.first, sums, n_rows - self.end)
 
     def tied(self, values: Array) -> Array:
         """Sum the values over each place's time."""
         if not self.has_ties:
             return values
-        sums = _running_sums(values, True)
+        sums = _running_sums(values)
         return _difference(sums, self.last, sums, self.first)

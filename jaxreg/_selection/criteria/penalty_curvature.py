@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from jaxreg._design.data import Data
-from jaxreg._design.scales import deviations
+from jaxreg._design.scales import penalty_scale
 from jaxreg._objective.feature_weights import FeatureWeights
 from jaxreg._problems.result import Options
 from jaxreg._runtime.arrays import Array
@@ -25,11 +25,9 @@ class PenaltyCurvature:
 
     def __init__(self, data: Data, options: Options) -> None:
         n_rows, n_features = data.design.shape
-        scale = np.ones((1, n_features))
-        if options.standardize:
-            scale /= to_host(deviations(data, np.ones((1, n_rows), np.uint8)))
-        if options.stretch is not None:
-            scale *= to_host(options.stretch)[:1]
+        train, stretch = np.ones((1, n_rows), np.uint8), options.stretch
+        scale = penalty_scale(data, train, np.ones(n_features), options.standardize, stretch)
+        scale = to_host(scale).astype(np.float64)
         factor, penalty, self.blocks = jax.tree.map(
             to_host, (options.penalty_factor, options.penalty, options.blocks)
         )

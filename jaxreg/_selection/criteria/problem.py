@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg._design.data import Data, Rows
 from jaxreg._problems.grid import Grid
 from jaxreg._problems.path_problem import PathProblem
-from jaxreg._problems.problem import FoldModels, PathModels
+from jaxreg._problems.problem import FoldModels, PathModels, error_over_rows
 from jaxreg._problems.result import Options, Path
 from jaxreg._runtime.arrays import Array, chunks, concatenate, divide, namespace
 from jaxreg._runtime.sharding import to_host
@@ -134,7 +134,6 @@ class OnePathModels:
         # A deviance is twice the loss, and the squared error of several tasks is their mean.
         unit = 1.0 if datafit.default_scoring == "neg_log_loss" else 2.0
         unit /= self.data.n_outputs if datafit.is_quadratic else 1
-        n_rows = np.count_nonzero(share)
 
         def losses(outputs: slice) -> Array:
             y = to_host(self.data.y[outputs])
@@ -142,14 +141,11 @@ class OnePathModels:
             loss = over_outputs(to_host(datafit.loss_and_slope(y, linear)[0]))
             return np.where(share > 0, loss - over_outputs(to_host(datafit.least(y))), 0)
 
-        def of(values: Array) -> Array:
-            spread = (values - (values @ share)[:, None]) * share
-            return unit * np.sqrt(np.vecdot(spread, spread) * n_rows / (n_rows - 1))
-
         each = map(losses, self.models)
         if per_target:
-            return np.stack(list(map(of, each)), axis=1)
-        return of(functools.reduce(np.add, each) / len(self.models))[:, None]
+            return unit * np.stack([error_over_rows(one, share) for one in each], axis=1)
+        mean = functools.reduce(np.add, each) / len(self.models)
+        return unit * error_over_rows(mean, share)[:, None]
 
 
 def unless_crowded(scorer: Scorer, models: Any, test: Array, n_candidates: int) -> Array:
